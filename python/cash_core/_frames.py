@@ -1,0 +1,98 @@
+"""The engine's columns as Polars frames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ._arguments import Floats, Integers
+from ._engine import Engine
+from ._notes import LOG_COLUMNS, Notes
+from ._settings import Settings
+
+# In the order of the core crate's `Status` and `Fate`.
+STATUSES = ("best", "racing", "parked", "failed")
+_FAILED = STATUSES.index("failed")
+_DIVERGED, _LATE = 2, 5
+_NO_RUNG = 255
+
+
+def _fidelity(name: str, rungs: NDArray[Any], settings: Settings) -> pl.Series:
+    """The fidelity of each rung, and 0 where there is none."""
+    table = np.zeros(_NO_RUNG + 1, np.int64 if settings.whole_fidelities else np.float64)
+    table[: len(settings.fidelities)] = settings.fidelities
+    return pl.Series(name, table[rungs])
+
+
+def _sparse_text(name: str, length: int, texts: dict[int, str]) -> pl.Series:
+    """A column that is null but for a few rows, at a byte a row where plain text takes 16."""
+    kinds = {text: code for code, text in enumerate(dict.fromkeys(texts.values()))}
+    codes = np.full(length, len(kinds), np.min_scalar_type(len(kinds)))
+    codes[list(texts)] = [kinds[text] for text in texts.values()]
+    return pl.Series(name, [*kinds, None], pl.Enum(list(kinds))).gather(codes)
+
+
+def _reasons(columns: dict[str, NDArray[Any]], notes: Notes) -> dict[int, str]:
+    """Why each row of a log has no score that counts. The first reason given for a job stands."""
+    ids, fates = columns["id"], columns["fate"]
+    said = {id_: reason for batch, reason in reversed(notes.reasons) for id_ in batch.tolist()}
+    reasons = {}
+    for row in np.flatnonzero(fates >= _DIVERGED).tolist():
+        if fates[row] == _DIVERGED:
+            reasons[row] = f"the score was {columns['score'][row]}"
+        else:
+            reasons[row] = said.get(int(ids[row]), "another attempt reported first")
+    return reasons
+
+
+def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -> pl.DataFrame:
+    columns = engine.log(lost)
+    series: dict[str, Any] = {
+        **columns,
+        "reason": _sparse_text("reason", len(columns["id"]), _reasons(columns, notes)),
+        "start": _fidelity("start", columns["start"], settings),
+        "fidelity": _fidelity("fidelity", columns["rung"], settings),
+    }
+    frame = pl.DataFrame({name: series[name] for name in LOG_COLUMNS})
+    if not notes.metrics:
+        return frame
+    return frame.join(_metrics(notes.metrics), on="id", how="left", maintain_order="left")
+
+
+def _metrics(batches: Sequence[tuple[Integers, dict[str, Floats]]]) -> pl.DataFrame:
+    names = dict.fromkeys(name for _, metrics in batches for name in metrics)
+    columns = {"id": np.concatenate([ids for ids, _ in batches]).astype(np.uint32)}
+    for name in names:
+        parts = [metrics.get(name, np.full(len(ids), np.nan)) for ids, metrics in batches]
+        columns[name] = np.concatenate(parts)
+    return pl.DataFrame(columns, nan_to_null=True).unique("id", keep="first")
+
+
+def arms_frame(engine: Engine, settings: Settings, notes: Notes) -> pl.DataFrame:
+    columns = engine.arms()
+    size = len(settings.capacity)
+    failures = {}
+    if np.any(columns["status"] == _FAILED):
+        log = engine.log(False)
+        for row, reason in reversed(_reasons(log, notes).items()):
+            failures[int(log["arm"][row])] = reason
+        for ids, reason in notes.reasons:
+            # An arm may also be failed through a job that had scored.
+            for arm in log["arm"][np.isin(log["id"], ids)].tolist():
+                if columns["status"][arm] == _FAILED:
+                    failures.setdefault(arm, reason)
+    frame = pl.DataFrame(
+        {
+            "arm": np.arange(size, dtype=np.uint32),
+            "capacity": settings.capacity,
+            "status": pl.Series(STATUSES, dtype=pl.Enum(STATUSES)).gather(columns["status"]),
+            "fidelity": _fidelity("fidelity", columns["rung"], settings),
+            **{name: columns[name] for name in ("seeds", "score", "optimistic", "assured", "cost")},
+            "reason": _sparse_text("reason", size, failures),
+        }
+    )
+    return frame.with_columns(pl.col("score").fill_nan(None))

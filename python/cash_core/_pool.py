@@ -1,0 +1,81 @@
+"""The candidates: bare capacities, or a table with a row for each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ._arguments import Floats, floats
+from ._engine import MAX_ARMS
+
+
+class Pool:
+    """A private copy of the pool, so that later changes to the user's own do not reach a search."""
+
+    def __init__(self, pool: Any, capacity: str | None) -> None:
+        if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
+            raise TypeError(
+                f"pool must be capacities or a table (Polars, pandas, list of dicts), got {pool!r}"
+            )
+        if len(pool) > MAX_ARMS:
+            raise ValueError(f"pool has {len(pool)} arms; the limit is {MAX_ARMS}")
+        if len(pool) == 0:
+            raise ValueError("pool is empty: it needs at least one arm")
+        self.table = _table(pool)
+        if self.table is None:
+            if capacity is not None:
+                raise ValueError(f"capacity names the column {capacity!r}, but pool is no table")
+            self.capacity = floats("pool", pool).copy()
+        elif capacity is None:
+            raise ValueError(f"capacity must name a column of the pool: one of {self._names()}")
+        else:
+            self.capacity = self.column("capacity", capacity)
+
+    def __len__(self) -> int:
+        return len(self.capacity)
+
+    def _names(self) -> list[str]:
+        if self.table is None:
+            return []
+        if isinstance(self.table, pl.DataFrame):
+            return self.table.columns
+        return list(dict.fromkeys(name for row in self.table for name in row))
+
+    def column(self, argument: str, name: str) -> Floats:
+        """The numbers in the column that `argument` names."""
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must be the name of a column, got {type(name).__name__}")
+        if self.table is None or name not in self._names():
+            raise ValueError(f"{argument} names the column {name!r}; the pool has {self._names()}")
+        label = f"{argument} column {name!r}"
+        if isinstance(self.table, pl.DataFrame):
+            return floats(label, self.table[name].to_numpy())
+        return floats(label, [row.get(name) for row in self.table])
+
+    def __getitem__(self, arm: int) -> dict[str, Any]:
+        if self.table is None:
+            return {"capacity": float(self.capacity[arm])}
+        if isinstance(self.table, pl.DataFrame):
+            return self.table.row(arm, named=True)
+        return dict(self.table[arm])
+
+
+def _table(pool: Any) -> pl.DataFrame | list[dict[str, Any]] | None:
+    """Values that Polars might coerce, such as mixed types or classes, stay in plain rows."""
+    if isinstance(pool, pl.DataFrame):
+        return pool.clone()
+    if hasattr(pool, "columns") and hasattr(pool, "to_dict"):
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in pool.dtypes):
+            return pl.DataFrame({str(name): np.array(pool[name]) for name in pool.columns})
+        return list(pool.to_dict("records"))
+    if isinstance(pool, Mapping):
+        raise TypeError("pool is a dict: pass polars.DataFrame(pool), or a list of dicts")
+    if isinstance(pool, Sequence) and isinstance(pool[0], Mapping):
+        for at, row in enumerate(pool):
+            if not isinstance(row, Mapping):
+                raise TypeError(f"pool must hold only dicts, got {row!r} at position {at}")
+        return [dict(row) for row in pool]
+    return None

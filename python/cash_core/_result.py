@@ -1,0 +1,84 @@
+"""The answer of a search, as it stood at one moment."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from . import _frames, _wording
+from ._engine import Engine
+from ._notes import Notes
+from ._pool import Pool
+from ._settings import Settings
+
+_FAILED_ARMS_NAMED = 10
+
+
+class Result:
+    """What `Eliminator.result()` gives. It does not change as the search goes on.
+
+    Attributes:
+        best: The winner's row in the pool, or the best guess. None if no arm has a score.
+        score: The mean score of `best` at the highest fidelity that it reached.
+        config: The pool's row for `best`.
+        certified: Whether `best` is within ε of the best arm, with probability 1 − δ.
+        proved: Whether that is a theorem: certified, with a given envelope and a known σ.
+        gap: How much better than `best` any other arm might still be.
+        cost: The cost of the jobs in `log`.
+        basis: Where the envelope comes from: "given" or "learned".
+        stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted" or
+            "all_failed".
+    """
+
+    def __init__(self, engine: Engine, pool: Pool, settings: Settings, notes: Notes) -> None:
+        self._engine, self._settings = engine, settings
+        self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
+        self._summary = summary = engine.summary()
+        self.best: int | None = summary["best"]
+        self.score: float | None = None if self.best is None else summary["best_row"][0]
+        self.config: dict[str, Any] | None = None if self.best is None else pool[self.best]
+        self.stop_reason: str = summary["stop_reason"]
+        self.certified: bool = self.stop_reason == "certified"
+        self.proved: bool = summary["proved"]
+        self.gap: float = summary["gap"]
+        self.cost: float = summary["cost"]
+        self.basis: str = summary["basis"]
+
+    @property
+    def _notes(self) -> Notes:
+        reasons, metrics = self._noted
+        return Notes(self._all_notes.reasons[:reasons], self._all_notes.metrics[:metrics])
+
+    @cached_property
+    def assumptions(self) -> list[str]:
+        """All that the certificate rests on, and what the data said against it, in sentences."""
+        failed = []
+        if self._summary["failed"]:
+            arms = self.arms["arm"].filter(self.arms["status"] == "failed")
+            failed = arms.head(_FAILED_ARMS_NAMED).to_list()
+        return _wording.assumptions(self._settings, self._summary, failed)
+
+    @cached_property
+    def arms(self) -> pl.DataFrame:
+        """A row for each arm, in the order of the pool."""
+        return _frames.arms_frame(self._engine, self._settings, self._notes)
+
+    @cached_property
+    def log(self) -> pl.DataFrame:
+        """A row for each job that counts, in the order that they were told."""
+        return _frames.log_frame(self._engine, self._settings, self._notes, lost=False)
+
+    @cached_property
+    def lost(self) -> pl.DataFrame:
+        """A row for each attempt that was given up, or that another attempt overtook."""
+        return _frames.log_frame(self._engine, self._settings, self._notes, lost=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The engine cannot be pickled, so all that would be read from it is read now.
+        built = {name: getattr(self, name) for name in ("assumptions", "arms", "log", "lost")}
+        return {**self.__dict__, **built, "_engine": None, "_all_notes": None}
+
+    def __repr__(self) -> str:
+        return _wording.describe(self, self._settings, self._summary)

@@ -1,0 +1,132 @@
+//! The core's rows, turned into NumPy columns and plain values.
+
+use cash_core::{Basis, Engine, Fate, StopReason};
+use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+/// Stands for "no rung" in a column of rungs.
+const NO_RUNG: u8 = u8::MAX;
+
+/// A read-only block with the rows id, arm, seed, random_seed, rung, start and fidelity. Unless
+/// fidelities are `whole`, the last two rows hold the bits of floats.
+pub fn jobs<'py>(
+    py: Python<'py>,
+    search: &Engine,
+    ids: impl ExactSizeIterator<Item = u32>,
+    whole: bool,
+) -> PyResult<Bound<'py, PyArray2<i64>>> {
+    let count = ids.len();
+    let fidelities = &search.setup().fidelities;
+    let encode = |rung: u8| match whole {
+        true => fidelities[rung as usize] as i64,
+        false => fidelities[rung as usize].to_bits() as i64,
+    };
+    let block = PyArray2::zeros(py, [7, count], false);
+    let mut writable = block.readwrite();
+    let cells = writable.as_slice_mut()?;
+    for (at, id) in ids.enumerate() {
+        let job = &search.jobs()[id as usize];
+        let row = [
+            id.into(),
+            job.arm.into(),
+            job.seed.into(),
+            search.random_seed(job).into(),
+            job.rung.into(),
+            job.start().map_or(0, encode),
+            encode(job.rung),
+        ];
+        for (column, value) in row.into_iter().enumerate() {
+            cells[column * count + at] = value;
+        }
+    }
+    writable.make_nonwriteable();
+    Ok(block)
+}
+
+pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
+    let summary = py.detach(|| search.summary());
+    let stop_reason = summary.stop_reason.map_or("running", |reason| match reason {
+        StopReason::Certified => "certified",
+        StopReason::EnvelopeRefuted => "envelope_refuted",
+        StopReason::Budget => "budget",
+        StopReason::MaxSeeds => "max_seeds",
+        StopReason::AllFailed => "all_failed",
+    });
+    let basis = match summary.basis {
+        Basis::Given => "given",
+        Basis::Learned => "learned",
+    };
+    let violations = summary.violations.iter();
+    let violations: Vec<_> = violations.map(|v| (v.arm, v.rung, v.bound, v.score)).collect();
+    let best = summary.best.map(|arm| search.arm_row(arm, summary.best));
+    let dict = PyDict::new(py);
+    dict.set_item("best", summary.best)?;
+    dict.set_item("best_row", best.map(|row| (row.score, row.rung, row.seeds)))?;
+    dict.set_item("stop_reason", stop_reason)?;
+    dict.set_item("proved", summary.proved)?;
+    dict.set_item("gap", summary.gap)?;
+    dict.set_item("cost", summary.cost)?;
+    dict.set_item("basis", basis)?;
+    dict.set_item("ledger", summary.ledger.shares().to_vec())?;
+    dict.set_item("racing", summary.racing)?;
+    dict.set_item("failed", summary.failed)?;
+    dict.set_item("audited", summary.audited)?;
+    dict.set_item("violations", violations)?;
+    dict.set_item("sigma", summary.sigma)?;
+    dict.set_item("unequal_noise", summary.unequal_noise)?;
+    dict.set_item("jobs", search.counted().len())?;
+    Ok(dict)
+}
+
+fn put<T: Element>(
+    dict: &Bound<'_, PyDict>,
+    name: &str,
+    values: impl Iterator<Item = T>,
+) -> PyResult<()> {
+    dict.set_item(name, PyArray1::from_iter(dict.py(), values))
+}
+
+pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
+    let (best, capacity) = (search.best(), &search.setup().capacity);
+    let rows = || (0..capacity.len() as u32).map(|arm| search.arm_row(arm, best));
+    let mut costs = vec![0.0; capacity.len()];
+    for &id in search.counted() {
+        costs[search.jobs()[id as usize].arm as usize] += search.charge(id);
+    }
+    let dict = PyDict::new(py);
+    put(&dict, "status", rows().map(|row| row.status as u8))?;
+    put(&dict, "rung", rows().map(|row| row.rung.unwrap_or(NO_RUNG)))?;
+    put(&dict, "seeds", rows().map(|row| row.seeds))?;
+    put(&dict, "score", rows().map(|row| row.score))?;
+    put(&dict, "optimistic", rows().map(|row| row.optimistic))?;
+    put(&dict, "assured", rows().map(|row| row.assured))?;
+    put(&dict, "cost", costs.into_iter())?;
+    Ok(dict)
+}
+
+/// The jobs that count, in the order of their outcomes; or else the `lost` ones.
+pub fn log<'py>(py: Python<'py>, search: &Engine, lost: bool) -> PyResult<Bound<'py, PyDict>> {
+    let lost_ids: Vec<u32>;
+    let ids = if lost {
+        let jobs = (0..).zip(search.jobs());
+        lost_ids = jobs
+            .filter(|(_, job)| matches!(job.fate, Fate::Lost | Fate::Late))
+            .map(|(id, _)| id)
+            .collect();
+        &lost_ids
+    } else {
+        search.counted()
+    };
+    let jobs = || ids.iter().map(|&id| &search.jobs()[id as usize]);
+    let dict = PyDict::new(py);
+    put(&dict, "id", ids.iter().copied())?;
+    put(&dict, "arm", jobs().map(|job| job.arm))?;
+    put(&dict, "seed", jobs().map(|job| job.seed))?;
+    put(&dict, "rung", jobs().map(|job| job.rung))?;
+    put(&dict, "start", jobs().map(|job| job.start().unwrap_or(NO_RUNG)))?;
+    put(&dict, "score", jobs().map(|job| job.score))?;
+    put(&dict, "cost", ids.iter().map(|&id| search.charge(id)))?;
+    put(&dict, "fate", jobs().map(|job| job.fate as u8))?;
+    Ok(dict)
+}

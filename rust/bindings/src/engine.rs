@@ -1,0 +1,129 @@
+//! The Python class around one search. Callers hold a lock: two calls never overlap.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::marker::Ungil;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::setup::{Floats, Settings};
+use crate::{columns, value_error};
+
+type Indices<'py> = PyReadonlyArray1<'py, i64>;
+
+/// Below this many jobs, a call is shorter than the hand-over of the GIL.
+const WORTH_RELEASING: usize = 64;
+
+#[pyclass(module = "cash_core._engine")]
+pub struct Engine {
+    /// Shared with snapshots, and copied only if the search moves on while one is alive.
+    search: Arc<cash_core::Engine>,
+    whole_fidelities: bool,
+}
+
+impl Engine {
+    fn change<T: Ungil + Send>(
+        &mut self,
+        py: Python<'_>,
+        jobs: usize,
+        change: impl FnOnce(&mut cash_core::Engine) -> T + Send,
+    ) -> T {
+        let search = &mut self.search;
+        match jobs < WORTH_RELEASING {
+            true => change(Arc::make_mut(search)),
+            false => py.detach(|| change(Arc::make_mut(search))),
+        }
+    }
+}
+
+fn narrow(name: &str, indices: &Indices<'_>) -> PyResult<Vec<u32>> {
+    let indices = indices.as_array();
+    match indices.iter().find(|&&i| u32::try_from(i).is_err()) {
+        Some(bad) => Err(PyValueError::new_err(format!("{name} {bad} does not exist"))),
+        None => Ok(indices.iter().map(|&i| i as u32).collect()),
+    }
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(py: Python<'_>, settings: Settings<'_>) -> PyResult<Self> {
+        let whole_fidelities = settings.whole_fidelities;
+        let setup = settings.into_setup()?;
+        let search = py.detach(|| cash_core::Engine::new(setup));
+        Ok(Self {
+            search: Arc::new(search.map_err(value_error)?),
+            whole_fidelities,
+        })
+    }
+
+    #[getter]
+    fn done(&self) -> bool {
+        self.search.stop_reason().is_some()
+    }
+
+    fn ask<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let ids = self.change(py, most, |search| search.ask(most));
+        columns::jobs(py, &self.search, ids, self.whole_fidelities)
+    }
+
+    fn tell(
+        &mut self,
+        py: Python<'_>,
+        ids: Indices<'_>,
+        scores: Floats<'_>,
+        costs: Option<Floats<'_>>,
+    ) -> PyResult<()> {
+        // Copied, as other threads may write to the arrays once the GIL is released.
+        let (ids, scores) = (narrow("job", &ids)?, scores.to_vec()?);
+        let costs = costs.map(|costs| costs.to_vec()).transpose()?;
+        let tell = |search: &mut cash_core::Engine| search.tell(&ids, &scores, costs.as_deref());
+        self.change(py, ids.len(), tell).map_err(value_error)
+    }
+
+    fn fail(&mut self, py: Python<'_>, ids: Indices<'_>, retry: bool) -> PyResult<()> {
+        let ids = narrow("job", &ids)?;
+        self.change(py, ids.len(), |search| search.fail(&ids, retry))
+            .map_err(value_error)
+    }
+
+    fn forget(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
+        let arms = narrow("arm", &arms)?;
+        self.change(py, arms.len(), |search| search.forget(&arms))
+            .map_err(value_error)
+    }
+
+    fn set_limits(
+        &mut self,
+        epsilon: f64,
+        budget: Option<f64>,
+        max_seeds: Option<u32>,
+    ) -> PyResult<()> {
+        Arc::make_mut(&mut self.search)
+            .set_limits(epsilon, budget, max_seeds)
+            .map_err(value_error)
+    }
+
+    fn snapshot(&self, py: Python<'_>) -> Self {
+        let search = match py.detach(|| self.search.refreshed()) {
+            Cow::Borrowed(_) => Arc::clone(&self.search),
+            Cow::Owned(refreshed) => Arc::new(refreshed),
+        };
+        Self { search, ..*self }
+    }
+
+    fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        columns::summary(py, &self.search)
+    }
+
+    fn arms<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        columns::arms(py, &self.search)
+    }
+
+    fn log<'py>(&self, py: Python<'py>, lost: bool) -> PyResult<Bound<'py, PyDict>> {
+        columns::log(py, &self.search, lost)
+    }
+}

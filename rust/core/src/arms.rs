@@ -1,0 +1,348 @@
+//! What is known of each arm: its scores by rung, its checkpoints and its jobs out.
+//!
+//! Nearly every arm of a large pool only ever runs seed 0, one rung after another. Such an arm is
+//! one small record, and its earlier scores are a chain through the log. An arm that does anything
+//! else also gets a [`Repeats`] entry. Scores here are signed so that higher is better.
+
+use std::collections::BTreeMap;
+
+use crate::log::{Job, Log, NO_JOB};
+
+const NO_RUNG: u8 = u8::MAX;
+
+const STARTED: u8 = 1;
+const BUSY: u8 = 2;
+const FAILED: u8 = 4;
+const REPEATED: u8 = 8;
+const PROBED: u8 = 16;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Arm {
+    /// U, as last computed.
+    pub upper: f64,
+    /// The mean at the highest rung with a counted score.
+    pub score: f64,
+    /// The newest job of the chain, or the index of the `Repeats` entry.
+    link: u32,
+    rung: u8,
+    /// The rung of the one seed's checkpoint.
+    saved: u8,
+    /// The rung of the one seed's job that is out.
+    aim: u8,
+    flags: u8,
+}
+
+impl Arm {
+    /// The highest rung with a counted score.
+    #[inline]
+    pub fn rung(&self) -> Option<u8> {
+        (self.rung != NO_RUNG).then_some(self.rung)
+    }
+
+    #[inline]
+    pub fn started(&self) -> bool {
+        self.flags & STARTED != 0
+    }
+
+    #[inline]
+    pub fn failed(&self) -> bool {
+        self.flags & FAILED != 0
+    }
+
+    #[inline]
+    pub fn repeated(&self) -> bool {
+        self.flags & REPEATED != 0
+    }
+
+    /// Chosen to be finished whatever its bounds say.
+    #[inline]
+    pub fn probed(&self) -> bool {
+        self.flags & PROBED != 0
+    }
+
+    /// Not failed, and waiting for a result.
+    #[inline]
+    pub fn busy(&self) -> bool {
+        self.flags & (BUSY | FAILED) == BUSY
+    }
+
+    /// Started, not failed, and waiting for no result.
+    #[inline]
+    pub fn idle(&self) -> bool {
+        self.flags & (STARTED | BUSY | FAILED) == STARTED
+    }
+}
+
+/// The unbroken prefix of seeds 0..n−1 at one rung of one arm.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub mean: f64,
+    /// The sum of squared deviations from the mean.
+    pub squares: f64,
+    pub n: u32,
+    /// How many seeds have been issued, counted or not.
+    pub issued: u32,
+    pub rung: u8,
+}
+
+impl Tally {
+    #[inline]
+    pub fn single(rung: u8, score: f64) -> Self {
+        Self {
+            mean: score,
+            squares: 0.0,
+            n: 1,
+            issued: 1,
+            rung,
+        }
+    }
+
+    /// Welford's update. Returns what was added to `squares`.
+    fn add(&mut self, score: f64) -> f64 {
+        self.n += 1;
+        let before = score - self.mean;
+        self.mean += before / f64::from(self.n);
+        let added = before * (score - self.mean);
+        self.squares += added;
+        added
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+struct Repeats {
+    /// Highest rung first.
+    tallies: Vec<Tally>,
+    /// The rung of each seed's checkpoint.
+    saved: Vec<u8>,
+    out: u32,
+}
+
+impl Repeats {
+    fn tally(&mut self, rung: u8) -> &mut Tally {
+        let at = self.tallies.partition_point(|tally| tally.rung > rung);
+        if self.tallies.get(at).is_none_or(|tally| tally.rung != rung) {
+            let empty = Tally {
+                rung,
+                ..Tally::default()
+            };
+            self.tallies.insert(at, empty);
+        }
+        &mut self.tallies[at]
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Arms {
+    records: Vec<Arm>,
+    repeats: Vec<Repeats>,
+    /// Scores that came before those of lower seeds, by (arm, seed, rung).
+    early: BTreeMap<(u32, u32, u8), f64>,
+    /// 1 to maximise, −1 to minimise.
+    pub sign: f64,
+    pub failed: usize,
+    pub started: usize,
+}
+
+impl std::ops::Index<u32> for Arms {
+    type Output = Arm;
+
+    #[inline]
+    fn index(&self, arm: u32) -> &Arm {
+        &self.records[arm as usize]
+    }
+}
+
+impl Arms {
+    pub fn new(arms: usize, minimize: bool) -> Self {
+        let unstarted = Arm {
+            upper: f64::INFINITY,
+            score: f64::NAN,
+            link: NO_JOB,
+            rung: NO_RUNG,
+            saved: NO_RUNG,
+            aim: NO_RUNG,
+            flags: 0,
+        };
+        Self {
+            records: vec![unstarted; arms],
+            repeats: Vec::new(),
+            early: BTreeMap::new(),
+            sign: if minimize { -1.0 } else { 1.0 },
+            failed: 0,
+            started: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &Arm)> {
+        (0..).zip(&self.records)
+    }
+
+    #[inline]
+    pub fn set_upper(&mut self, arm: u32, upper: f64) {
+        self.records[arm as usize].upper = upper;
+    }
+
+    #[inline]
+    fn repeats(&self, arm: u32) -> Option<&Repeats> {
+        let record = &self[arm];
+        record
+            .repeated()
+            .then(|| &self.repeats[record.link as usize])
+    }
+
+    /// The tally at the highest rung with a counted score.
+    #[inline]
+    pub fn highest(&self, arm: u32) -> Option<Tally> {
+        match self.repeats(arm) {
+            Some(repeats) => repeats.tallies.iter().find(|tally| tally.n > 0).copied(),
+            None => Some(Tally::single(self[arm].rung()?, self[arm].score)),
+        }
+    }
+
+    /// The tallies with a counted score, highest rung first.
+    #[inline]
+    pub fn tallies<'a>(&'a self, arm: u32, log: &'a Log) -> impl Iterator<Item = Tally> + 'a {
+        let (listed, mut link) = match self.repeats(arm) {
+            Some(repeats) => (&repeats.tallies[..], NO_JOB),
+            None => (&[][..], self[arm].link),
+        };
+        let chained = std::iter::from_fn(move || {
+            let job = log.jobs.get(link as usize)?;
+            link = job.previous;
+            Some(Tally::single(job.rung, self.sign * job.score))
+        });
+        chained.chain(listed.iter().filter(|tally| tally.n > 0).copied())
+    }
+
+    /// How many seeds have been issued at `rung`, which is at or above the arm's highest.
+    #[inline]
+    pub fn issued(&self, arm: u32, rung: u8) -> u32 {
+        match self.repeats(arm) {
+            Some(repeats) => {
+                let tally = repeats.tallies.iter().find(|tally| tally.rung == rung);
+                tally.map_or(0, |tally| tally.issued)
+            }
+            None => u32::from(self[arm].rung == rung || self[arm].aim == rung),
+        }
+    }
+
+    /// The rung of this seed's checkpoint, if that lies below `rung`.
+    #[inline]
+    pub fn checkpoint(&self, arm: u32, seed: u32, rung: u8) -> Option<u8> {
+        let saved = match self.repeats(arm) {
+            Some(repeats) => *repeats.saved.get(seed as usize)?,
+            None if seed == 0 => self[arm].saved,
+            None => return None,
+        };
+        (saved < rung).then_some(saved)
+    }
+
+    pub fn mark_probed(&mut self, arm: u32) {
+        self.records[arm as usize].flags |= PROBED;
+    }
+
+    pub fn forget(&mut self, arm: u32) {
+        let record = &mut self.records[arm as usize];
+        record.saved = NO_RUNG;
+        if record.repeated() {
+            self.repeats[record.link as usize].saved.clear();
+        }
+    }
+
+    pub fn fail(&mut self, arm: u32) {
+        let record = &mut self.records[arm as usize];
+        self.failed += usize::from(!record.failed());
+        record.flags |= FAILED;
+        record.upper = f64::NEG_INFINITY;
+    }
+
+    /// Notes the first attempt at a piece of work.
+    #[inline]
+    pub fn issue(&mut self, job: &Job, log: &Log) {
+        let record = &mut self.records[job.arm as usize];
+        self.started += usize::from(!record.started());
+        let climbs = record.rung().is_none_or(|rung| rung < job.rung);
+        if job.seed == 0 && climbs && record.flags & (BUSY | REPEATED) == 0 {
+            record.flags |= STARTED | BUSY;
+            record.aim = job.rung;
+        } else {
+            self.issue_repeat(job, log);
+        }
+    }
+
+    fn issue_repeat(&mut self, job: &Job, log: &Log) {
+        let mut record = self[job.arm];
+        if !record.repeated() {
+            let mut repeats = Repeats {
+                tallies: self.tallies(job.arm, log).collect(),
+                saved: vec![record.saved],
+                out: 0,
+            };
+            if record.flags & BUSY != 0 {
+                repeats.tally(record.aim).issued = 1;
+                repeats.out = 1;
+            }
+            record.link = self.repeats.len() as u32;
+            self.repeats.push(repeats);
+        }
+        record.flags |= STARTED | BUSY | REPEATED;
+        self.records[job.arm as usize] = record;
+        let repeats = &mut self.repeats[record.link as usize];
+        repeats.out += 1;
+        let tally = repeats.tally(job.rung);
+        tally.issued = tally.issued.max(job.seed + 1);
+    }
+
+    /// Takes in the score of job `id`. `on_repeat` sees the tally after each seed beyond the first
+    /// joins it, and what that seed added to its squares.
+    #[inline]
+    pub fn record(&mut self, id: u32, log: &mut Log, on_repeat: impl FnMut(&Tally, f64)) {
+        let job = &mut log.jobs[id as usize];
+        let record = &mut self.records[job.arm as usize];
+        if record.repeated() {
+            return self.record_repeat(job, on_repeat);
+        }
+        job.previous = std::mem::replace(&mut record.link, id);
+        record.score = self.sign * job.score;
+        record.rung = job.rung;
+        record.saved = job.rung;
+        record.flags &= !BUSY;
+    }
+
+    fn record_repeat(&mut self, job: &Job, mut on_repeat: impl FnMut(&Tally, f64)) {
+        let record = &mut self.records[job.arm as usize];
+        let repeats = &mut self.repeats[record.link as usize];
+        repeats.out -= 1;
+        if repeats.out == 0 {
+            record.flags &= !BUSY;
+        }
+        let seed = job.seed as usize;
+        if repeats.saved.len() <= seed {
+            repeats.saved.resize(seed + 1, NO_RUNG);
+        }
+        repeats.saved[seed] = job.rung;
+        let tally = repeats.tally(job.rung);
+        if job.seed != tally.n {
+            // Counting it now would let fast or lucky seeds bias the mean.
+            self.early.insert(job.work(), self.sign * job.score);
+            return;
+        }
+        let mut next = Some(self.sign * job.score);
+        while let Some(score) = next {
+            let added = tally.add(score);
+            if tally.n > 1 {
+                on_repeat(tally, added);
+            }
+            next = self.early.remove(&(job.arm, tally.n, job.rung));
+        }
+        if record.rung().is_none_or(|rung| rung <= job.rung) {
+            record.rung = job.rung;
+            record.score = tally.mean;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Catches finished arms that end above what their envelope allowed.
+
+use std::collections::BTreeMap;
+
+use crate::arms::Tally;
+use crate::bounds::Bounds;
+use crate::radius::Radius;
+
+/// A false alarm needs some L too high (at most 0.45δ, from the ledger) or some arm's mean too low
+/// at some rung, which gets this part of δ. Together that is below δ at any pool size. It is no
+/// share of the ledger, as withdrawing a certificate never makes one wrong.
+const FALSE_ALARM_SHARE: f64 = 0.1;
+
+/// A finished arm that ended above its earlier bound by more than noise explains.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Violation {
+    /// The row in the pool.
+    pub arm: u32,
+    /// The rung at which it was under-rated.
+    pub rung: u8,
+    /// The best that it seemed able to reach from there.
+    pub bound: f64,
+    /// Its mean at the top rung.
+    pub score: f64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Audit {
+    /// Holds for every arm and rung at once.
+    radius: Radius,
+    /// The rung and U that each arm had when it was drawn from the parked.
+    drawn: BTreeMap<u32, (u8, f64)>,
+    pub violations: BTreeMap<u32, Violation>,
+}
+
+impl Audit {
+    pub fn new(delta: f64, arms: usize, rungs: usize) -> Self {
+        Self {
+            radius: Radius::new(FALSE_ALARM_SHARE * delta / arms as f64 / rungs as f64),
+            drawn: BTreeMap::new(),
+            violations: BTreeMap::new(),
+        }
+    }
+
+    pub fn note_drawn(&mut self, arm: u32, rung: u8, upper: f64) {
+        self.drawn.insert(arm, (rung, upper));
+    }
+
+    pub fn count_drawn(&self) -> usize {
+        self.drawn.len()
+    }
+
+    /// Holds a given envelope to a finished arm with this `lower` bound.
+    pub fn check_given(
+        &mut self,
+        arm: u32,
+        lower: f64,
+        mut tallies: impl Iterator<Item = Tally>,
+        bounds: &Bounds,
+    ) {
+        let Some(top) = tallies.next() else { return };
+        for tally in tallies {
+            let margin = bounds.noise.of(&tally) * self.radius.of(tally.n);
+            let bound = bounds.ceiling(arm, &tally) + margin;
+            if lower > bound + rounding(top.mean) + rounding(tally.mean) {
+                self.record(arm, (tally.rung, bound), top.mean);
+            }
+        }
+    }
+
+    /// Holds a fitted envelope to the U that a finished arm had when it was drawn, or else to the
+    /// one that it had `before` its last job.
+    pub fn check_fitted(&mut self, arm: u32, lower: f64, score: f64, before: (u8, f64)) {
+        let earlier = self.drawn.get(&arm).copied().unwrap_or(before);
+        if lower > earlier.1 + 2.0 * rounding(score) {
+            self.record(arm, earlier, score);
+        }
+    }
+
+    fn record(&mut self, arm: u32, (rung, bound): (u8, f64), score: f64) {
+        let violation = Violation {
+            arm,
+            rung,
+            bound,
+            score,
+        };
+        self.violations.entry(arm).or_insert(violation);
+    }
+}
+
+/// How far a score may be off from rounding alone. Many are computed in single precision.
+fn rounding(score: f64) -> f64 {
+    let single = f64::from(score as f32) == score;
+    score.abs()
+        * match single {
+            true => f64::from(f32::EPSILON),
+            false => 8.0 * f64::EPSILON,
+        }
+}

@@ -1,0 +1,285 @@
+//! The event loop: jobs out, and the stop rule. Outcomes come in through `outcomes`.
+
+use std::ops::Range;
+
+use crate::attempts::Attempts;
+use crate::envelope::Basis;
+use crate::error::{Result, ensure};
+use crate::log::Job;
+use crate::policy::{BestFirst, Step};
+use crate::setup::Setup;
+use crate::state::State;
+
+/// Why a search has stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StopReason {
+    /// The gap is at most ε.
+    Certified,
+    /// The gap is at most ε, but the data refute the given envelope that it rests on.
+    EnvelopeRefuted,
+    /// No job that would narrow the gap fits the budget.
+    Budget,
+    /// The arms that hold the gap open have run all the seeds allowed.
+    MaxSeeds,
+    /// Every arm has failed.
+    AllFailed,
+}
+
+/// The answer at the moment that the gap closed.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Certificate {
+    pub best: u32,
+    pub gap: f64,
+}
+
+/// One search.
+#[derive(Debug, Clone)]
+pub struct Engine {
+    pub(crate) state: State,
+    pub(crate) policy: BestFirst,
+    pub(crate) attempts: Attempts,
+    /// The step whose jobs are going out.
+    pub(crate) step: Option<Step>,
+    pub(crate) certificate: Option<Certificate>,
+    stop: Option<StopReason>,
+    /// The jobs counted and their cost, at the last refresh.
+    refreshed: (usize, f64),
+}
+
+impl Engine {
+    /// Checks the set-up and starts a search.
+    pub fn new(setup: Setup) -> Result<Self> {
+        setup.check()?;
+        let state = State::new(setup);
+        let mut engine = Self {
+            policy: BestFirst::new(&state),
+            state,
+            attempts: Attempts::default(),
+            step: None,
+            certificate: None,
+            stop: None,
+            refreshed: (0, 0.0),
+        };
+        engine.review();
+        Ok(engine)
+    }
+
+    /// The set-up, with its limits as they now stand.
+    pub fn setup(&self) -> &Setup {
+        &self.state.setup
+    }
+
+    /// Every job issued, indexed by id.
+    pub fn jobs(&self) -> &[Job] {
+        &self.state.log.jobs
+    }
+
+    /// The ids of the jobs that are out, oldest first.
+    pub fn jobs_out(&self) -> impl Iterator<Item = u32> + '_ {
+        self.state.log.out()
+    }
+
+    /// Why the search has stopped, or `None` while it runs.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.stop
+    }
+
+    /// The trainer's seed for a job, below 2^31. Distinct for the repeats of one arm.
+    #[inline]
+    pub fn random_seed(&self, job: &Job) -> u32 {
+        let setup = self.setup();
+        let stream = match setup.shared_seeds {
+            true => 0,
+            false => u64::from(job.arm) + 1,
+        };
+        // SplitMix64's finaliser. Stored checkpoints depend on these values: never change them.
+        let mut z = (setup.seed.wrapping_add(1).wrapping_mul(0xD1B5_4A32_D192_ED03))
+            .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        ((z >> 33) as u32).wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
+    }
+
+    /// Issues at most `most` jobs, and returns their ids: fewer when more would be waste, and none
+    /// only while jobs are out or once the search has stopped.
+    pub fn ask(&mut self, most: usize) -> Range<u32> {
+        let first = self.jobs().len();
+        while self.stop.is_none() && self.jobs().len() - first < most {
+            match self.next_job() {
+                Some(job) => self.issue(job),
+                None if self.state.log.count_out() == 0 => self.review(),
+                None => break,
+            }
+        }
+        first as u32..self.jobs().len() as u32
+    }
+
+    /// Changes ε, the budget and the cap on seeds. A stopped search goes on if they call for it.
+    /// The bounds hold at all times, so none of these costs any δ.
+    pub fn set_limits(
+        &mut self,
+        epsilon: f64,
+        budget: Option<f64>,
+        max_seeds: Option<u32>,
+    ) -> Result<()> {
+        let setup = &mut self.state.setup;
+        setup.check_limits(epsilon, budget, max_seeds)?;
+        (setup.epsilon, setup.budget, setup.max_seeds) = (epsilon, budget, max_seeds);
+        self.certificate = self.certificate.filter(|held| held.gap <= epsilon);
+        self.step = None;
+        self.policy.take_budget(&self.state);
+        self.refresh();
+        self.review();
+        Ok(())
+    }
+
+    /// Says that these arms' checkpoints are gone, so that their next jobs start from scratch.
+    pub fn forget(&mut self, arms: &[u32]) -> Result<()> {
+        let size = self.state.arms.len();
+        for &arm in arms {
+            ensure!(
+                (arm as usize) < size,
+                "arms must be rows of the pool, below {size}, got {arm}"
+            );
+        }
+        for &arm in arms {
+            self.state.arms.forget(arm);
+        }
+        self.review();
+        Ok(())
+    }
+
+    /// The job to issue next: lost work first, then the policy's steps.
+    #[inline]
+    fn next_job(&mut self) -> Option<Job> {
+        let state = &mut self.state;
+        if let Some(lost) = self.attempts.next(|job| !state.arms[job.arm].failed()) {
+            let job = state.job(lost.arm, lost.seed, lost.rung);
+            if state.affords(state.price(&job)) {
+                return Some(job);
+            }
+        }
+        loop {
+            let step = match self.step {
+                Some(step) => step,
+                None => *self.step.insert(self.policy.next(state)?),
+            };
+            let seed = state.arms.issued(step.arm, step.rung);
+            if seed < step.seeds && !state.arms[step.arm].failed() {
+                let job = state.job(step.arm, seed, step.rung);
+                if state.affords(state.price(&job)) {
+                    return Some(job);
+                }
+            }
+            self.step = None;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn issue(&mut self, job: Job) {
+        let state = &mut self.state;
+        let price = state.price(&job);
+        if self.attempts.awaits(&job) {
+            self.attempts.reissue(&job, state.log.jobs.len() as u32);
+        } else {
+            state.arms.issue(&job, &state.log);
+            state.bounds.noise.note_issued(job.rung, job.seed);
+            if let Some(step) = self.step {
+                self.policy.charge(&step, price);
+                self.step = self.step.filter(|step| job.seed + 1 < step.seeds);
+            }
+        }
+        state.spend.commit(price);
+        state.log.issue(job);
+    }
+
+    /// Applies the stop rule, after anything has changed.
+    pub(crate) fn review(&mut self) {
+        self.state.log.tidy();
+        let deposed = self.state.leader;
+        self.state.elect();
+        if let Some(old) = deposed.filter(|old| !self.state.leads(old.arm)) {
+            self.policy.depose(&self.state, old.arm);
+        }
+        if self.refresh_is_due() {
+            self.refresh();
+        }
+        // Results that come after the gap closed are logged, but noise in them does not reopen it:
+        // the guarantee holds at any stopping time. Only the winner's failure does.
+        self.certificate = self
+            .certificate
+            .filter(|held| !self.state.arms[held.best].failed())
+            .or_else(|| self.certify());
+        self.stop = match self.certificate {
+            Some(_) if self.refuted() => Some(StopReason::EnvelopeRefuted),
+            Some(_) => Some(StopReason::Certified),
+            None => self.dead_end(),
+        };
+    }
+
+    pub(crate) fn refuted(&self) -> bool {
+        self.state.bounds.basis == Basis::Given && !self.state.audit.violations.is_empty()
+    }
+
+    /// The policy only says when to look. A certificate rests on a scan of fresh bounds.
+    fn certify(&mut self) -> Option<Certificate> {
+        // A fitted envelope could still be changed by any job that is out.
+        let fitted = self.state.bounds.basis != Basis::Given;
+        if fitted && self.state.log.count_out() > 0 || !self.policy.looks_settled(&self.state) {
+            return None;
+        }
+        if self.state.stale {
+            self.refresh();
+            if !self.policy.looks_settled(&self.state) {
+                return None;
+            }
+        }
+        let (best, gap) = (self.state.leader?.arm, self.state.gap());
+        (gap <= self.state.setup.epsilon).then_some(Certificate { best, gap })
+    }
+
+    /// Why no more can be done, if that is so.
+    fn dead_end(&mut self) -> Option<StopReason> {
+        if self.state.arms.failed == self.state.arms.len() {
+            return Some(StopReason::AllFailed);
+        }
+        if self.state.log.count_out() > 0 || self.next_job().is_some() {
+            return None;
+        }
+        self.refresh();
+        if self.next_job().is_some() {
+            return None;
+        }
+        self.certificate = self.certify();
+        let arms = &self.state.arms;
+        let unpaid = self.attempts.next(|job| !arms[job.arm].failed()).is_some();
+        Some(match self.certificate {
+            Some(_) if self.refuted() => StopReason::EnvelopeRefuted,
+            Some(_) => StopReason::Certified,
+            None if unpaid || self.policy.short_of_budget() => StopReason::Budget,
+            None => StopReason::MaxSeeds,
+        })
+    }
+
+    /// A refresh scans the pool, so one waits until enough jobs or enough cost have gone by.
+    fn refresh_is_due(&self) -> bool {
+        let state = &self.state;
+        if !state.stale {
+            return false;
+        }
+        let arms = state.arms.len();
+        let (jobs, cost) = self.refreshed;
+        let growth = match state.arms.started == arms {
+            true if arms <= 10_000 => crate::knob("growth", 1.02),
+            true => 1.15,
+            false => 2.0,
+        };
+        state.log.counted.len() - jobs >= arms / 2 || state.spend.counted() >= growth * cost
+    }
+
+    pub(crate) fn refresh(&mut self) {
+        self.state.refresh();
+        self.policy.rebuild(&self.state);
+        self.refreshed = (self.state.log.counted.len(), self.state.spend.counted());
+    }
+}

@@ -1,0 +1,81 @@
+//! Envelopes: how high an arm may end, given its score at a lower rung.
+
+mod learned;
+mod power_law;
+
+use std::fmt::Debug;
+
+use dyn_clone::DynClone;
+
+use crate::arms::Arms;
+use crate::ladder::Ladder;
+use crate::ledger::Ledger;
+use crate::setup::{EnvelopeSetup, Setup};
+
+/// Where an envelope comes from, and so what a certificate rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// Stated by the user. Data can refute it, but never change it.
+    Given,
+    /// Fitted on the search's own curves. It covers noise below the top rung too.
+    Learned,
+}
+
+/// An arm's score at the top rung, seen from a lower one.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Forecast {
+    /// A guess, used only to order work. −∞ when there is none.
+    pub expected: f64,
+    /// The score plus the envelope.
+    pub ceiling: f64,
+}
+
+/// What an envelope may look at when it is fitted.
+pub(crate) struct Evidence<'a> {
+    pub arms: &'a Arms,
+    pub ladder: &'a Ladder,
+    /// L(leader) + ε.
+    pub bar: f64,
+}
+
+pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
+    fn basis(&self) -> Basis;
+
+    /// The forecast from a `score` at a `rung` below the top.
+    fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
+
+    /// Hints that `arm` will soon be forecast.
+    fn prefetch(&self, _arm: u32) {}
+
+    /// Sees seed 0 of an arm climb `from` one (rung, score) `to` another. Returns whether that is
+    /// worth a refit.
+    fn observe(&mut self, _arm: u32, _from: (u8, f64), _to: (u8, f64), _ladder: &Ladder) -> bool {
+        false
+    }
+
+    /// Fits again on all that was observed.
+    fn refit(&mut self, _evidence: &Evidence) {}
+
+    /// How many more arms must be finished before it bounds anything.
+    fn finishers_wanted(&self) -> usize {
+        0
+    }
+
+    /// Picks `count` idle arms to finish for the fit.
+    fn probes(&self, _count: usize, _evidence: &Evidence) -> Vec<u32> {
+        Vec::new()
+    }
+}
+
+dyn_clone::clone_trait_object!(Envelope);
+
+pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
+    match &setup.envelope {
+        EnvelopeSetup::PowerLaw { g, alpha } => Box::new(power_law::PowerLaw::new(
+            g.clone(),
+            *alpha,
+            &setup.fidelities,
+        )),
+        EnvelopeSetup::Learned => Box::new(learned::Learned::new(setup, ledger.envelope)),
+    }
+}

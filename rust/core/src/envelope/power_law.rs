@@ -1,0 +1,43 @@
+//! The given envelope B = g·f^−α.
+
+use super::{Basis, Envelope, Forecast};
+use crate::prefetch::prefetch;
+use crate::setup::PerArm;
+
+#[derive(Debug, Clone)]
+pub(super) struct PowerLaw {
+    g: PerArm,
+    /// f^−α for each rung.
+    decay: Vec<f64>,
+}
+
+impl PowerLaw {
+    pub fn new(g: PerArm, alpha: f64, fidelities: &[f64]) -> Self {
+        // Kept finite, so that g = 0 gives 0 and not NaN.
+        let decay = fidelities.iter().map(|f| f.powf(-alpha).min(f64::MAX));
+        Self {
+            g,
+            decay: decay.collect(),
+        }
+    }
+}
+
+impl Envelope for PowerLaw {
+    fn basis(&self) -> Basis {
+        Basis::Given
+    }
+
+    fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast {
+        let bias = self.g.get(arm) * self.decay[rung as usize];
+        Forecast {
+            expected: score + 0.5 * bias,
+            ceiling: score + bias,
+        }
+    }
+
+    fn prefetch(&self, arm: u32) {
+        if let PerArm::Each(g) = &self.g {
+            prefetch(&g[arm as usize]);
+        }
+    }
+}

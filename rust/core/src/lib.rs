@@ -1,0 +1,67 @@
+//! Finds the best of many candidate networks at the least training cost, and says how sure it is.
+//!
+//! [`Engine`] is a state machine with no I/O, clock or thread: jobs come out of
+//! [`ask`](Engine::ask) and outcomes go into [`tell`](Engine::tell). The same set-up and the same
+//! order of events give the same decisions.
+//!
+//! ```
+//! use cash_core::{Engine, Setup, StopReason};
+//!
+//! let capacity: Vec<f64> = (0..200).map(f64::from).collect();
+//! let fidelities = vec![1.0, 3.0, 9.0, 27.0];
+//! let mut engine = Engine::new(Setup::new(capacity, fidelities.clone(), 0.001))?;
+//! while engine.stop_reason().is_none() {
+//!     let ids: Vec<u32> = engine.ask(8).collect();
+//!     let train = |&id: &u32| {
+//!         let job = engine.jobs()[id as usize];
+//!         let size = f64::from(job.arm) / 200.0;
+//!         size - 0.5 * size / fidelities[job.rung as usize]
+//!     };
+//!     let scores: Vec<f64> = ids.iter().map(train).collect();
+//!     engine.tell(&ids, &scores, None)?;
+//! }
+//! assert_eq!(engine.stop_reason(), Some(StopReason::Certified));
+//! assert_eq!(engine.summary().best, Some(199));
+//! # Ok::<(), cash_core::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod arms;
+mod attempts;
+mod audit;
+mod bounds;
+mod engine;
+mod envelope;
+mod error;
+mod isotonic;
+mod ladder;
+mod ledger;
+mod levels;
+mod log;
+mod noise;
+mod outcomes;
+mod policy;
+mod prefetch;
+mod queue;
+mod radius;
+mod setup;
+mod spend;
+mod state;
+mod summary;
+mod timings;
+
+pub use audit::Violation;
+pub use engine::{Engine, StopReason};
+pub use envelope::Basis;
+pub use error::{Error, Result};
+pub use ledger::Ledger;
+pub use log::{Fate, Job};
+pub use setup::{EnvelopeSetup, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost};
+pub use summary::{ArmRow, Status, Summary};
+
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    use std::collections::HashMap;
+    thread_local!(static K: HashMap<String, f64> = std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
+    K.with(|k| k.get(name).copied().unwrap_or(default))
+}

@@ -1,0 +1,128 @@
+//! What comes back from jobs: scores, costs and failures. A batch applies whole or not at all.
+
+use std::collections::HashMap;
+
+use crate::engine::Engine;
+use crate::error::{Result, ensure, ensure_positive};
+use crate::log::Fate;
+
+impl Engine {
+    /// Takes in the scores of jobs, and what each cost if that was measured.
+    ///
+    /// A score that is not finite fails its arm. Telling a job again with the same score does
+    /// nothing, and with another score is an error. Of several attempts at the same work, the
+    /// first to be told counts.
+    pub fn tell(&mut self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
+        self.check_tell(ids, scores, costs)?;
+        for (at, (&id, &score)) in ids.iter().zip(scores).enumerate() {
+            let state = &mut self.state;
+            let job = &mut state.log.jobs[id as usize];
+            if !matches!(job.fate, Fate::Out | Fate::Lost) {
+                continue;
+            }
+            job.score = score;
+            let late = job.fate == Fate::Lost && self.attempts.counted(job);
+            if let Some(costs) = costs {
+                let (log, ladder) = (&state.log, &state.ladder);
+                state.spend.report(id, costs[at], log, ladder, &state.setup);
+            }
+            match score.is_finite() {
+                _ if late => state.log.settle(id, Fate::Late),
+                true => self.count(id, Fate::Scored),
+                false => self.count(id, Fate::Diverged),
+            }
+        }
+        if costs.is_some() {
+            let state = &mut self.state;
+            state.spend.reprice(&state.log, &state.ladder);
+        }
+        self.review();
+        Ok(())
+    }
+
+    /// Gives up on jobs. With `retry` their work goes out again under new ids; without, their arms
+    /// fail. A lost job stays charged to the budget, as its training may well have been paid for.
+    pub fn fail(&mut self, ids: &[u32], retry: bool) -> Result<()> {
+        self.check_ids(ids)?;
+        for &id in ids {
+            let job = self.jobs()[id as usize];
+            match (job.fate, retry) {
+                (Fate::Out, true) => {
+                    self.state.log.settle(id, Fate::Lost);
+                    self.attempts.lose(&job);
+                }
+                (Fate::Out, false) => self.count(id, Fate::Failed),
+                (Fate::Lost, false) if !self.attempts.counted(&job) => self.count(id, Fate::Failed),
+                (Fate::Scored, false) => self.fail_arm(job.arm),
+                _ => {}
+            }
+        }
+        self.review();
+        Ok(())
+    }
+
+    /// Makes job `id` the attempt at its work that counts.
+    #[inline]
+    fn count(&mut self, id: u32, fate: Fate) {
+        let state = &mut self.state;
+        let job = state.log.jobs[id as usize];
+        if let Some(overtaken) = self.attempts.count(&job).filter(|&other| other != id) {
+            state.log.settle(overtaken, Fate::Lost);
+        }
+        state.log.settle(id, fate);
+        state.spend.count(id, &state.log, &state.ladder);
+        if fate != Fate::Scored {
+            return self.fail_arm(job.arm);
+        }
+        state.record(id);
+        if state.arms[job.arm].idle() {
+            // What is left of a step was planned without these results.
+            self.step = self.step.filter(|step| step.arm != job.arm);
+            self.policy.take_back(state, job.arm);
+        }
+    }
+
+    fn fail_arm(&mut self, arm: u32) {
+        self.state.fail(arm);
+        self.policy.drop_failed(&mut self.state, arm);
+    }
+
+    fn check_ids(&self, ids: &[u32]) -> Result<()> {
+        let highest = ids.iter().copied().max();
+        if let Some(id) = highest {
+            ensure!(
+                (id as usize) < self.jobs().len(),
+                "job {id} was not issued by this search"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_tell(&self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
+        let jobs = ids.len();
+        for (name, values) in [("scores", Some(scores)), ("cost", costs)] {
+            let length = values.map_or(jobs, <[f64]>::len);
+            ensure!(
+                length == jobs,
+                "{name} has length {length}, but jobs has length {jobs}"
+            );
+        }
+        ensure_positive("cost", costs.unwrap_or_default())?;
+        self.check_ids(ids)?;
+        let may_repeat = !ids.is_sorted_by(|a, b| a < b);
+        let mut seen = HashMap::new();
+        for (&id, &score) in ids.iter().zip(scores) {
+            let job = &self.jobs()[id as usize];
+            let earlier = match job.fate {
+                Fate::Scored | Fate::Diverged | Fate::Late => job.score,
+                _ if may_repeat => *seen.entry(id).or_insert(score),
+                _ => continue,
+            };
+            ensure!(
+                earlier == score || !earlier.is_finite() && !score.is_finite(),
+                "job {id} was already told the score {earlier}, and cannot be told {score}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! Arms that are finished whatever their bounds say: to fit the envelope, or to audit it.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::{Purpose, Step, step};
+use crate::envelope::Basis;
+use crate::state::State;
+
+/// The share of the spend that goes to finishing parked arms.
+const AUDIT_SHARE: f64 = 0.02;
+/// Random draws made in search of a parked arm, before waiting for another turn.
+const DRAWS: usize = 16;
+
+#[derive(Debug, Clone)]
+pub(super) struct Probes {
+    climbing: BTreeSet<u32>,
+    ready: VecDeque<u32>,
+    /// The next arm to audit. It is kept until it is affordable, or cheap arms would be favoured.
+    drawn: Option<u32>,
+    audit_spend: f64,
+    /// The number of jobs counted before the pool is searched for probes again.
+    next_search: usize,
+    rng: fastrand::Rng,
+}
+
+impl Probes {
+    pub fn new(rng: fastrand::Rng) -> Self {
+        Self {
+            climbing: BTreeSet::new(),
+            ready: VecDeque::new(),
+            drawn: None,
+            audit_spend: 0.0,
+            next_search: 1,
+            rng,
+        }
+    }
+
+    pub fn none(&self) -> bool {
+        self.climbing.is_empty()
+    }
+
+    /// Takes back an idle arm. Returns whether it is a probe that is still climbing.
+    #[inline]
+    pub fn take_back(&mut self, state: &State, arm: u32) -> bool {
+        if !state.arms[arm].probed() || !self.climbing.contains(&arm) {
+            return false;
+        }
+        if state.finish(arm).is_some() {
+            self.climbing.remove(&arm);
+            return false;
+        }
+        self.ready.push_back(arm);
+        true
+    }
+
+    pub fn abandon(&mut self, arm: u32) {
+        self.climbing.remove(&arm);
+    }
+
+    /// The next rung of a probe.
+    pub fn next(&mut self, state: &State) -> Option<Step> {
+        let waiting = |arm: &u32| state.arms[*arm].idle() && self.climbing.contains(arm);
+        let arm = std::iter::from_fn(|| self.ready.pop_front()).find(waiting)?;
+        Some(step::climb(state, arm, Purpose::Probe))
+    }
+
+    /// Starts the probes that the envelope needs for its first fit, once there is a fair choice of
+    /// arms: when the sweep is back, or has cost as much as the probes will.
+    pub fn calibrate(&mut self, state: &mut State, swept: bool) {
+        let wanted = state.bounds.envelope.finishers_wanted();
+        let counted = state.log.counted.len();
+        let quiet = swept && state.log.count_out() == 0;
+        if wanted <= self.climbing.len() || counted < self.next_search && !quiet {
+            return;
+        }
+        let arms = state.arms.len() as f64;
+        let span = state.ladder.fidelity(state.ladder.top()) / state.ladder.fidelity(0);
+        let enough = (wanted as f64 * span).min(0.9 * arms);
+        let pressed = |budget: f64| state.spend.committed >= budget / 4.0;
+        if !quiet && (counted as f64) < enough && !state.setup.budget.is_some_and(pressed) {
+            return;
+        }
+        self.next_search = counted + 1 + state.arms.len() / 16;
+        let count = wanted - self.climbing.len();
+        for arm in state.bounds.envelope.probes(count, &state.evidence()) {
+            self.start(state, arm);
+        }
+    }
+
+    fn start(&mut self, state: &mut State, arm: u32) {
+        state.arms.mark_probed(arm);
+        self.climbing.insert(arm);
+        self.ready.push_back(arm);
+    }
+
+    /// A step toward finishing a parked arm drawn at random, if the audit's share covers it all.
+    pub fn audit(&mut self, state: &mut State) -> Option<Step> {
+        let top = state.ladder.top();
+        let parked = |arm: &u32| {
+            let record = &state.arms[*arm];
+            let open = record.idle() && !record.probed() && record.rung() < Some(top);
+            open && state.parks(record.upper)
+        };
+        let size = state.arms.len() as u32;
+        self.drawn = (self.drawn.filter(parked))
+            .or_else(|| (0..DRAWS).map(|_| self.rng.u32(..size)).find(parked));
+        let arm = self.drawn?;
+        let price = state.price(&state.job(arm, 0, top));
+        if self.audit_spend + price > AUDIT_SHARE * state.spend.committed || !state.affords(price) {
+            return None;
+        }
+        self.audit_spend += price;
+        let record = state.arms[arm];
+        state.audit.note_drawn(arm, record.rung()?, record.upper);
+        if state.bounds.basis == Basis::Given {
+            // No fit needs the rungs between.
+            return Some(Step {
+                arm,
+                rung: top,
+                seeds: 1,
+                purpose: Purpose::Probe,
+            });
+        }
+        self.start(state, arm);
+        self.next(state)
+    }
+}

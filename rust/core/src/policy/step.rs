@@ -1,0 +1,89 @@
+//! One arm's next step: the next rung, or more seeds where it is.
+
+use super::{Purpose, Step};
+use crate::arms::Tally;
+use crate::envelope::Basis;
+use crate::state::State;
+
+/// The first move on the cheapest foreseen way to bring the arm's U down to `target`.
+/// `None` when the arm has nothing left to run.
+#[inline]
+pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
+    let tally = state.arms.highest(arm)?;
+    let bounds = &state.bounds;
+    let step = |rung, seeds| Step {
+        arm,
+        rung,
+        seeds,
+        purpose: Purpose::Narrow,
+    };
+    if tally.rung == state.ladder.top() {
+        return repeat(state, &tally, target - tally.mean).map(|seeds| step(tally.rung, seeds));
+    }
+    let next = state.ladder.next(tally.rung);
+    let sigma = bounds.noise.of(&tally);
+    if bounds.basis == Basis::Learned || sigma == 0.0 {
+        return Some(climb(state, arm, Purpose::Narrow));
+    }
+    let forecast = bounds.envelope.forecast(arm, tally.rung, tally.mean);
+    let room = target - forecast.ceiling;
+    if room <= 0.0 {
+        return Some(climb(state, arm, Purpose::Narrow));
+    }
+    let wanted = |room: f64, sigma: f64| bounds.upper_radius.seeds_for(room / sigma);
+    let (here, have) = (state.ladder.fidelity(tally.rung), tally.n);
+    let stay = f64::from(wanted(room, sigma).saturating_sub(have)) * here;
+    // The cheapest higher rung, supposing that the arm goes on as forecast.
+    let mut cheapest: Option<(f64, u32)> = None;
+    for rung in state.ladder.path(next) {
+        let there = state.ladder.fidelity(rung);
+        let saved = if state.setup.resume { here } else { 0.0 };
+        if there - saved > cheapest.map_or(stay, |(cost, _)| cost) {
+            break;
+        }
+        let slack = match rung == state.ladder.top() {
+            true => 0.0,
+            false => {
+                let bias = bounds.envelope.forecast(arm, rung, 0.0);
+                bias.ceiling - bias.expected
+            }
+        };
+        let sigma = Some(bounds.noise.at(rung)).filter(|s| s.is_finite()).unwrap_or(sigma);
+        let seeds = wanted(target - forecast.expected - slack, sigma);
+        let cost = f64::from(seeds) * there - f64::from(seeds.min(have)) * saved;
+        if cost <= cheapest.map_or(stay, |(cost, _)| cost) {
+            cheapest = Some((cost, seeds));
+        }
+    }
+    if (cheapest.is_none() || bounds.noise.wants_repeats(tally.rung))
+        && let Some(seeds) = repeat(state, &tally, room)
+    {
+        return Some(step(tally.rung, seeds));
+    }
+    let seeds = cheapest.map_or(1, |(_, seeds)| seeds.min(have));
+    Some(step(next, seeds.max(state.arms.issued(arm, next) + 1)))
+}
+
+/// One seed, up one rung. The arm has a score, and is not at the top.
+#[inline]
+pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
+    let rung = state.arms[arm].rung().map_or(0, |k| state.ladder.next(k));
+    Step {
+        arm,
+        rung,
+        seeds: state.arms.issued(arm, rung) + 1,
+        purpose,
+    }
+}
+
+/// How many seeds to have at this tally's rung, on the way to a radius within `room`. The count at
+/// most doubles, as the mean will move.
+fn repeat(state: &State, tally: &Tally, room: f64) -> Option<u32> {
+    let sigma = state.bounds.noise.of(tally);
+    if sigma == 0.0 || tally.issued >= state.max_seeds() {
+        return None;
+    }
+    let wanted = state.bounds.upper_radius.seeds_for(room / sigma);
+    let least = tally.issued + 1;
+    Some(wanted.clamp(least, least.max(2 * tally.n)).min(state.max_seeds()))
+}

@@ -1,0 +1,215 @@
+//! What the user states before a search, and the checks on it.
+
+use std::sync::Arc;
+
+use crate::error::{Result, ensure, ensure_each, ensure_non_negative, ensure_positive};
+
+/// The largest pool.
+pub const MAX_ARMS: usize = 100_000_000;
+/// The longest ladder. A rung's index fits in a byte.
+pub const MAX_RUNGS: usize = 255;
+/// The most seeds that one arm is given.
+pub const MAX_SEEDS: u32 = 1 << 24;
+
+/// One number for the whole pool, or one per arm.
+#[derive(Debug, Clone)]
+pub enum PerArm {
+    /// The same for every arm.
+    Same(f64),
+    /// One per arm. Shared, so that copying a search does not copy it.
+    Each(Arc<[f64]>),
+}
+
+impl PerArm {
+    #[inline]
+    pub(crate) fn get(&self, arm: u32) -> f64 {
+        match self {
+            Self::Same(value) => *value,
+            Self::Each(values) => values[arm as usize],
+        }
+    }
+
+    fn checked(&self, name: &str, arms: usize) -> Result<&[f64]> {
+        match self {
+            Self::Same(value) => Ok(std::slice::from_ref(value)),
+            Self::Each(values) => {
+                let length = values.len();
+                ensure!(
+                    length == arms,
+                    "{name} has length {length}, but the pool has {arms} arms"
+                );
+                Ok(values)
+            }
+        }
+    }
+}
+
+/// How far the scores of an arm's seeds scatter around their mean.
+#[derive(Debug, Clone)]
+pub enum Sigma {
+    /// A sub-Gaussian scale for each rung. All zero: one run per arm is the truth.
+    Known(Vec<f64>),
+    /// Gaussian noise, pooled per rung from repeated seeds.
+    Estimate,
+}
+
+/// What one unit of fidelity costs.
+#[derive(Debug, Clone)]
+pub enum UnitCost {
+    /// One, until a cost is reported; measured from then on.
+    Unstated,
+    /// Learned from reported costs. Jobs are not priced before the first report.
+    Measured,
+    /// Stated by the user.
+    Known(PerArm),
+}
+
+/// Where the bound on the rise from a rung to the top comes from.
+#[derive(Debug, Clone)]
+pub enum EnvelopeSetup {
+    /// Given: B = g·f^−α below the top rung.
+    PowerLaw {
+        /// The bias at fidelity 1.
+        g: PerArm,
+        /// How fast the bias falls.
+        alpha: f64,
+    },
+    /// Fitted rung by rung on the search's own curves.
+    Learned,
+}
+
+/// The whole statement of a search. Start from [`Setup::new`].
+#[derive(Debug, Clone)]
+pub struct Setup {
+    /// Each arm's capacity.
+    pub capacity: Arc<[f64]>,
+    /// The rungs, rising.
+    pub fidelities: Vec<f64>,
+    /// How far behind the best arm the answer may be.
+    pub epsilon: f64,
+    /// The chance allowed for a wrong certificate.
+    pub delta: f64,
+    /// The noise between seeds.
+    pub sigma: Sigma,
+    /// The fidelity from which training never lowers an arm's expected score.
+    pub monotone_from: Option<f64>,
+    /// Whether repeat `n` has the same random seed for every arm.
+    pub shared_seeds: bool,
+    /// The envelope.
+    pub envelope: EnvelopeSetup,
+    /// The cost of one unit of fidelity.
+    pub unit_cost: UnitCost,
+    /// A cap on the cost of all jobs issued.
+    pub budget: Option<f64>,
+    /// A cap on the seeds of any one arm.
+    pub max_seeds: Option<u32>,
+    /// Whether low scores are good.
+    pub minimize: bool,
+    /// Whether a job may start from the checkpoint of a lower rung.
+    pub resume: bool,
+    /// Fixes every random choice.
+    pub seed: u64,
+}
+
+impl Setup {
+    /// The defaults: δ = 0.05, no noise, a learned envelope, maximise, resume.
+    pub fn new(capacity: impl Into<Arc<[f64]>>, fidelities: Vec<f64>, epsilon: f64) -> Self {
+        Self {
+            capacity: capacity.into(),
+            sigma: Sigma::Known(vec![0.0; fidelities.len()]),
+            fidelities,
+            epsilon,
+            delta: 0.05,
+            monotone_from: None,
+            shared_seeds: false,
+            envelope: EnvelopeSetup::Learned,
+            unit_cost: UnitCost::Unstated,
+            budget: None,
+            max_seeds: None,
+            minimize: false,
+            resume: true,
+            seed: 0,
+        }
+    }
+
+    pub(crate) fn noisy(&self) -> bool {
+        match &self.sigma {
+            Sigma::Known(sigma) => sigma.iter().any(|&s| s > 0.0),
+            Sigma::Estimate => true,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let arms = self.capacity.len();
+        ensure!(arms > 0, "pool is empty: it needs at least one arm");
+        ensure!(
+            arms <= MAX_ARMS,
+            "pool has {arms} arms; the limit is {MAX_ARMS}"
+        );
+        ensure_each("the pool's capacity", &self.capacity, "finite", f64::is_finite)?;
+        self.check_ladder()?;
+        let delta = self.delta;
+        ensure!(
+            delta > 0.0 && delta < 1.0,
+            "delta must lie strictly between 0 and 1, got {delta}"
+        );
+        ensure!(delta >= 1e-30, "delta must be at least 1e-30, got {delta:e}");
+        if let Sigma::Known(sigma) = &self.sigma {
+            let (length, rungs) = (sigma.len(), self.fidelities.len());
+            ensure!(
+                length == rungs,
+                "sigma has length {length}, but fidelities has {rungs} rungs"
+            );
+            ensure_non_negative("sigma", sigma)?;
+        }
+        if let Some(from) = self.monotone_from {
+            ensure_non_negative("monotone", &[from])?;
+        }
+        if let EnvelopeSetup::PowerLaw { g, alpha } = &self.envelope {
+            ensure_non_negative("the envelope's g", g.checked("the envelope's g", arms)?)?;
+            ensure_non_negative("the envelope's alpha", &[*alpha])?;
+        }
+        if let UnitCost::Known(cost) = &self.unit_cost {
+            ensure_positive("unit_cost", cost.checked("unit_cost", arms)?)?;
+        }
+        self.check_limits(self.epsilon, self.budget, self.max_seeds)
+    }
+
+    /// Checks the settings that may change while a search runs.
+    pub(crate) fn check_limits(
+        &self,
+        epsilon: f64,
+        budget: Option<f64>,
+        max_seeds: Option<u32>,
+    ) -> Result<()> {
+        ensure_non_negative("epsilon", &[epsilon])?;
+        ensure!(
+            epsilon > 0.0 || !self.noisy(),
+            "epsilon must be above 0 when sigma is not 0: no number of seeds settles an exact tie"
+        );
+        if let Some(budget) = budget {
+            ensure!(budget > 0.0, "budget must be positive, got {budget}");
+        }
+        ensure!(max_seeds != Some(0), "max_seeds must be at least 1, got 0");
+        Ok(())
+    }
+
+    fn check_ladder(&self) -> Result<()> {
+        let rungs = self.fidelities.len();
+        ensure!(rungs > 0, "fidelities is empty: it needs at least one rung");
+        ensure!(
+            rungs <= MAX_RUNGS,
+            "fidelities has {rungs} rungs; the limit is {MAX_RUNGS}"
+        );
+        ensure_positive("fidelities", &self.fidelities)?;
+        for pair in self.fidelities.windows(2) {
+            let (low, high) = (pair[0], pair[1]);
+            ensure!(low != high, "fidelities must not repeat, got {low} twice");
+            ensure!(
+                low < high,
+                "fidelities must be sorted, rising, got {high} after {low}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,273 @@
+//! What a search knows, whatever order it works in: scores, bounds, the leader and the spend.
+
+use crate::arms::{Arms, Tally};
+use crate::audit::Audit;
+use crate::bounds::Bounds;
+use crate::envelope::{Basis, Evidence};
+use crate::ladder::Ladder;
+use crate::ledger::Ledger;
+use crate::log::{Job, Log};
+use crate::queue::Queue;
+use crate::setup::{MAX_SEEDS, Setup};
+use crate::spend::Spend;
+
+/// Ids are 32 bits wide.
+const MAX_JOBS: usize = u32::MAX as usize - 1;
+
+/// The arm with the highest L.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Leader {
+    pub arm: u32,
+    pub lower: f64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct State {
+    pub setup: Setup,
+    pub ladder: Ladder,
+    pub ledger: Ledger,
+    pub arms: Arms,
+    pub log: Log,
+    pub bounds: Bounds,
+    pub audit: Audit,
+    pub spend: Spend,
+    pub leader: Option<Leader>,
+    /// Whether the stored U's are out of date, so that only a `refresh` may certify.
+    pub stale: bool,
+    lowers: Queue,
+}
+
+impl State {
+    pub fn new(setup: Setup) -> Self {
+        let arms = setup.capacity.len();
+        let ladder = Ladder::new(&setup.fidelities, setup.resume);
+        let ledger = Ledger::new(&setup);
+        Self {
+            arms: Arms::new(arms, setup.minimize),
+            // Untouched pages cost nothing, and growing a long log would.
+            log: Log::with_capacity(2 * arms),
+            bounds: Bounds::new(&setup, &ladder, &ledger),
+            audit: Audit::new(setup.delta, arms, ladder.len()),
+            spend: Spend::new(&setup),
+            leader: None,
+            stale: false,
+            lowers: Queue::with_capacity(0),
+            setup,
+            ladder,
+            ledger,
+        }
+    }
+
+    pub fn max_seeds(&self) -> u32 {
+        self.setup.max_seeds.map_or(MAX_SEEDS, |n| n.min(MAX_SEEDS))
+    }
+
+    /// The job that takes this seed to `rung`, from its checkpoint where it has one.
+    #[inline]
+    pub fn job(&self, arm: u32, seed: u32, rung: u8) -> Job {
+        let start = match self.setup.resume {
+            true => self.arms.checkpoint(arm, seed, rung),
+            false => None,
+        };
+        Job::new(arm, seed, start, rung)
+    }
+
+    #[inline]
+    pub fn price(&self, job: &Job) -> f64 {
+        self.spend.price(job, &self.ladder)
+    }
+
+    /// Whether one more job, at this price, fits the budget.
+    #[inline]
+    pub fn affords(&self, price: f64) -> bool {
+        let within = |budget| self.spend.committed + price <= budget;
+        self.setup.budget.is_none_or(within) && self.log.jobs.len() < MAX_JOBS
+    }
+
+    /// L(leader) + ε, or −∞ without a leader.
+    #[inline]
+    pub fn bar(&self) -> f64 {
+        let lower = self.leader.map_or(f64::NEG_INFINITY, |leader| leader.lower);
+        lower + self.setup.epsilon
+    }
+
+    #[inline]
+    pub fn leads(&self, arm: u32) -> bool {
+        self.leader.is_some_and(|leader| leader.arm == arm)
+    }
+
+    /// Whether an arm with this U is within ε of the leader. Rounds as the gap does.
+    #[inline]
+    pub fn parks(&self, upper: f64) -> bool {
+        self.leader
+            .is_some_and(|leader| upper - leader.lower <= self.setup.epsilon)
+    }
+
+    /// U from the arm's scores and the bounds as they now stand.
+    #[inline]
+    pub fn upper(&self, arm: u32) -> f64 {
+        let record = &self.arms[arm];
+        match record.rung() {
+            _ if record.failed() => f64::NEG_INFINITY,
+            // Spares a walk through the log: this basis reads the highest rung alone.
+            Some(rung) if self.bounds.basis == Basis::Learned && rung < self.ladder.top() => {
+                let envelope = &self.bounds.envelope;
+                envelope.forecast(arm, rung, record.score).ceiling
+            }
+            _ => self.bounds.upper(arm, self.arms.tallies(arm, &self.log)),
+        }
+    }
+
+    pub fn lower(&self, arm: u32) -> f64 {
+        lower(arm, &self.arms, &self.log, &self.bounds)
+    }
+
+    /// A guess at the arm's value, to order work by. −∞ when there is none.
+    #[inline]
+    pub fn expected(&self, arm: u32) -> f64 {
+        let record = &self.arms[arm];
+        match record.rung() {
+            None => f64::NEG_INFINITY,
+            Some(rung) if rung == self.ladder.top() => record.score,
+            Some(rung) => {
+                let envelope = &self.bounds.envelope;
+                envelope.forecast(arm, rung, record.score).expected
+            }
+        }
+    }
+
+    /// The arm's tally at the top rung.
+    pub fn finish(&self, arm: u32) -> Option<Tally> {
+        let highest = self.arms.highest(arm);
+        highest.filter(|tally| tally.rung == self.ladder.top())
+    }
+
+    /// The highest U among the other arms, less the leader's L, floored at 0. Scans the pool.
+    pub fn gap(&self) -> f64 {
+        let Some(leader) = self.leader else {
+            return f64::INFINITY;
+        };
+        let mut highest = f64::NEG_INFINITY;
+        for (arm, record) in self.arms.iter() {
+            if record.upper > highest && arm != leader.arm {
+                highest = record.upper;
+            }
+        }
+        (highest - leader.lower).max(0.0)
+    }
+
+    /// Takes in the finite score of job `id`.
+    #[inline]
+    pub fn record(&mut self, id: u32) {
+        let Job {
+            arm, seed, rung, ..
+        } = self.log.jobs[id as usize];
+        let before = self.arms[arm];
+        let (noise, stale) = (&mut self.bounds.noise, &mut self.stale);
+        self.arms.record(id, &mut self.log, |tally, added| {
+            *stale |= noise.note_repeat(tally, added);
+        });
+        if before.failed() {
+            return;
+        }
+        let score = self.arms[arm].score;
+        let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
+        if let Some(from) = climbed_from {
+            let (from, to) = ((from, before.score), (rung, score));
+            self.stale |= self.bounds.envelope.observe(arm, from, to, &self.ladder);
+        }
+        let plain = !before.repeated() && rung < self.ladder.top();
+        let upper = if plain && self.bounds.basis != Basis::Learned {
+            // The old U already holds the minimum over the lower rungs.
+            let newest = self.bounds.upper_at(arm, &Tally::single(rung, score));
+            newest.min(before.upper)
+        } else {
+            self.upper(arm)
+        };
+        self.arms.set_upper(arm, upper);
+        if rung >= self.bounds.lower_from {
+            self.raise(arm, climbed_from.map(|from| (from, before.upper)));
+        }
+    }
+
+    /// Enters the arm's new L for the lead, and audits the arm if it is finished.
+    fn raise(&mut self, arm: u32, before: Option<(u8, f64)>) {
+        let lower = self.lower(arm);
+        if lower > f64::NEG_INFINITY {
+            self.lowers.push(lower, arm);
+        }
+        let Some(finish) = self.finish(arm) else {
+            return;
+        };
+        if self.bounds.basis == Basis::Given {
+            let tallies = self.arms.tallies(arm, &self.log);
+            self.audit.check_given(arm, lower, tallies, &self.bounds);
+        } else if let Some(before) = before {
+            self.audit.check_fitted(arm, lower, finish.mean, before);
+        }
+    }
+
+    pub fn fail(&mut self, arm: u32) {
+        self.arms.fail(arm);
+        self.stale |= self.bounds.note_failures(self.arms.failed) || self.leads(arm);
+    }
+
+    /// Brings `leader` up to date.
+    pub fn elect(&mut self) {
+        let (arms, log, bounds) = (&self.arms, &self.log, &self.bounds);
+        loop {
+            let Some((entered, arm)) = self.lowers.peek(|_, arm| !arms[arm].failed()) else {
+                self.leader = None;
+                return;
+            };
+            let lower = lower(arm, arms, log, bounds);
+            if lower == entered {
+                self.leader = Some(Leader { arm, lower });
+                return;
+            }
+            self.lowers.pop();
+            // A change of σ moves L with no new score, and so with no new entry.
+            if self.stale && lower > f64::NEG_INFINITY {
+                self.lowers.push(lower, arm);
+            }
+        }
+    }
+
+    pub fn evidence(&self) -> Evidence<'_> {
+        Evidence {
+            arms: &self.arms,
+            ladder: &self.ladder,
+            bar: self.bar(),
+        }
+    }
+
+    /// Refits the envelope, and computes every bound again. Scans the pool.
+    pub fn refresh(&mut self) {
+        if !self.bounds.noise.known() {
+            self.lowers.clear();
+            for arm in 0..self.arms.len() as u32 {
+                if self.arms[arm].rung() >= Some(self.bounds.lower_from) {
+                    self.raise(arm, None);
+                }
+            }
+            self.elect();
+        }
+        let evidence = Evidence {
+            arms: &self.arms,
+            ladder: &self.ladder,
+            bar: self.bar(),
+        };
+        self.bounds.envelope.refit(&evidence);
+        for arm in 0..self.arms.len() as u32 {
+            self.arms.set_upper(arm, self.upper(arm));
+        }
+        self.stale = false;
+    }
+}
+
+fn lower(arm: u32, arms: &Arms, log: &Log, bounds: &Bounds) -> f64 {
+    match arms[arm].failed() {
+        true => f64::NEG_INFINITY,
+        false => bounds.lower(arms.tallies(arm, log)),
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading a search: the verdict, and a row for each arm and job.
+
+use std::borrow::Cow;
+
+use crate::audit::Violation;
+use crate::engine::{Engine, StopReason};
+use crate::envelope::Basis;
+use crate::ledger::Ledger;
+use crate::policy::furthest;
+
+/// The verdict so far. Scores are in the user's own sign.
+#[derive(Debug, Clone)]
+pub struct Summary {
+    /// The leader; without one, the arm that has got furthest with the best score.
+    pub best: Option<u32>,
+    /// Why the search has stopped, or `None` while it runs.
+    pub stop_reason: Option<StopReason>,
+    /// Whether the certificate is a theorem: a given envelope and a known σ.
+    pub proved: bool,
+    /// The highest U among the other arms, less the leader's L. Infinite without a leader.
+    pub gap: f64,
+    /// The cost of the work that counts.
+    pub cost: f64,
+    /// Where the envelope comes from.
+    pub basis: Basis,
+    /// How δ was shared out.
+    pub ledger: Ledger,
+    /// The arms that are neither parked nor failed, the leader included.
+    pub racing: usize,
+    /// The arms that failed.
+    pub failed: usize,
+    /// The parked arms drawn for the audit.
+    pub audited: usize,
+    /// The arms that ended above their earlier bound.
+    pub violations: Vec<Violation>,
+    /// σ for each rung, or its upper bound.
+    pub sigma: Vec<f64>,
+    /// Whether the data refute that noise is equal across arms.
+    pub unequal_noise: bool,
+}
+
+/// Where an arm stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// The answer.
+    Best,
+    /// It may still be more than ε better than the leader.
+    Racing,
+    /// It gets no jobs, unless the envelope widens or the leader falls.
+    Parked,
+    /// It diverged or failed for good.
+    Failed,
+}
+
+/// One arm. Scores and bounds are in the user's own sign.
+#[derive(Debug, Clone, Copy)]
+pub struct ArmRow {
+    /// Where it stands.
+    pub status: Status,
+    /// The highest rung with a counted score.
+    pub rung: Option<u8>,
+    /// The seeds counted there.
+    pub seeds: u32,
+    /// Their mean.
+    pub score: f64,
+    /// U: the best that it could be, if it is the best arm. No confidence bound for other arms.
+    pub optimistic: f64,
+    /// L: a bound that holds for all arms at once.
+    pub assured: f64,
+}
+
+impl Engine {
+    /// This search with every bound up to date, for reading. Reading never changes a decision, so
+    /// a search whose bounds are stale is copied.
+    pub fn refreshed(&self) -> Cow<'_, Self> {
+        if !self.state.stale || self.certificate.is_some() {
+            return Cow::Borrowed(self);
+        }
+        let mut copy = self.clone();
+        copy.state.refresh();
+        Cow::Owned(copy)
+    }
+
+    /// The arm that would be returned now.
+    pub fn best(&self) -> Option<u32> {
+        let certified = self.certificate.map(|held| held.best);
+        certified
+            .or(self.state.leader.map(|leader| leader.arm))
+            .or_else(|| furthest(&self.state))
+    }
+
+    /// The verdict, from the bounds as last computed: see [`Engine::refreshed`]. Scans the pool.
+    pub fn summary(&self) -> Summary {
+        let state = &self.state;
+        let (basis, noise) = (state.bounds.basis, &state.bounds.noise);
+        let best = self.best();
+        let signed = |violation: &Violation| Violation {
+            bound: state.arms.sign * violation.bound,
+            score: state.arms.sign * violation.score,
+            ..*violation
+        };
+        let racing = match self.certificate {
+            Some(_) => 1,
+            None => (0..state.arms.len() as u32)
+                .filter(|&arm| matches!(self.status(arm, best), Status::Best | Status::Racing))
+                .count(),
+        };
+        let certified = self.stop_reason() == Some(StopReason::Certified);
+        Summary {
+            best,
+            stop_reason: self.stop_reason(),
+            proved: certified && basis == Basis::Given && noise.known(),
+            gap: self.certificate.map_or_else(|| state.gap(), |held| held.gap),
+            cost: state.spend.counted(),
+            basis,
+            ledger: state.ledger,
+            racing,
+            failed: state.arms.failed,
+            audited: state.audit.count_drawn(),
+            violations: state.audit.violations.values().map(signed).collect(),
+            sigma: (0..=state.ladder.top()).map(|k| noise.at(k)).collect(),
+            unequal_noise: noise.unequal(),
+        }
+    }
+
+    #[inline]
+    fn status(&self, arm: u32, best: Option<u32>) -> Status {
+        let record = &self.state.arms[arm];
+        if record.failed() {
+            Status::Failed
+        } else if best == Some(arm) {
+            Status::Best
+        } else if self.certificate.is_some() || self.state.parks(record.upper) {
+            Status::Parked
+        } else {
+            Status::Racing
+        }
+    }
+
+    /// The row of one arm of the pool, given the [`best`](Engine::best) arm.
+    pub fn arm_row(&self, arm: u32, best: Option<u32>) -> ArmRow {
+        let state = &self.state;
+        let (record, sign) = (&state.arms[arm], state.arms.sign);
+        let assured = match record.rung() >= Some(state.bounds.lower_from) {
+            true => state.lower(arm),
+            false => f64::NEG_INFINITY,
+        };
+        ArmRow {
+            status: self.status(arm, best),
+            rung: record.rung(),
+            seeds: state.arms.highest(arm).map_or(0, |tally| tally.n),
+            score: sign * record.score,
+            optimistic: sign * record.upper,
+            assured: sign * assured,
+        }
+    }
+
+    /// The ids of the jobs that count, in the order that their outcomes came.
+    pub fn counted(&self) -> &[u32] {
+        &self.state.log.counted
+    }
+
+    /// The cost reported for an issued job, or else its price.
+    pub fn charge(&self, id: u32) -> f64 {
+        let state = &self.state;
+        state.spend.charge(id, &state.log, &state.ladder)
+    }
+}
