@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import flag, floats, indices, integer
+from ._arguments import Integers, flag, floats, indices, integer, number
 from ._engine import Engine
 from ._envelopes import Envelope
-from ._jobs import AnyJobs, Jobs, Origin, job_ids
+from ._jobs import AnyJobs, Job, Jobs, Origin, job_ids
+from ._journal import events
+from ._journal.file import JournalError, JournalFile, Row
+from ._journal.loading import load
+from ._journal.setup_rows import difference, setup_rows
 from ._notes import Notes, read_metrics
 from ._pool import Pool
 from ._result import Result
+from ._running.progress import Progress
+from ._running.runner import Runner
+from ._running.start import start_workers
 from ._settings import read_settings
+from .checkpoints import CheckpointStore
 
 
 class Eliminator:
@@ -39,6 +50,8 @@ class Eliminator:
         max_seeds: A cap on the seeds of any one arm.
         direction: "maximize" or "minimize".
         resume: Whether a job may start from the checkpoint of a lower rung.
+        journal: A file that keeps the search. The same call goes on where it stopped; only
+            `epsilon`, `budget` and `max_seeds` may differ.
         seed: Fixes every random choice.
 
     Calls from several threads are safe, and a call that raises has changed nothing.
@@ -70,21 +83,86 @@ class Eliminator:
         max_seeds: int | None = None,
         direction: Literal["maximize", "minimize"] = "maximize",
         resume: bool = True,
+        journal: str | os.PathLike[str] | None = None,
         seed: int = 0,
     ) -> None:
         given = dict(locals())
-        self._pool = Pool(pool, capacity)
-        self._settings = read_settings(self._pool, given)
+        arms = Pool(pool, capacity)
+        self._settings = read_settings(arms, given)
         self._engine = Engine(self._settings)
-        self._origin = Origin(uuid.uuid4().hex, self._pool, self._settings.whole_fidelities)
+        self._origin = Origin(uuid.uuid4().hex, arms, self._settings.whole_fidelities)
         self._notes = Notes()
         self._lock = threading.RLock()
+        # Jobs that are out, though no one is running them. `ask` gives them again first.
+        self._handed_back: Integers | None = None
+        # Whether the last call was an `ask` that got nothing, so that another can get nothing too.
+        self._exhausted = False
+        # Whether the engine holds something that the journal does not.
+        self._ahead = False
+        self._journal = None if journal is None else JournalFile(journal)
+        if self._journal is not None:
+            try:
+                self._open(self._journal, arms)
+            except BaseException:
+                self._journal.close()
+                raise
+
+    def _open(self, journal: JournalFile, pool: Pool) -> None:
+        wanted, loaded = self._settings, load(journal)
+        journal.lock()
+        if loaded is None:
+            ledger = self._engine.summary()["ledger"]
+            journal.append(list(setup_rows(self._origin.search, wanted, pool, ledger)))
+            return
+        stored, (self._engine, self._settings, self._notes) = loaded
+        if problem := difference(stored, wanted, pool):
+            raise JournalError(
+                f"the journal {journal.path} holds a search with {problem}. Make the same call as "
+                "before, or give another path"
+            )
+        self._origin = Origin(stored.search, pool, self._settings.whole_fidelities)
+        if events.limits(wanted) != events.limits(self._settings):
+            self._settings = replace(self._settings, **events.limits(wanted))
+            self._engine.set_limits(**events.limits(wanted))
+            journal.append([events.limits_row(wanted)])
+        if self._engine.done:
+            journal.unlock()
+        self._hand_back()
+
+    def _current(self) -> Engine:
+        """The engine, first wound back to the journal if a write to that failed."""
+        if self._ahead and self._journal is not None:
+            loaded = load(self._journal)
+            assert loaded is not None
+            self._engine, self._settings, self._notes = loaded[1]
+            self._ahead = False
+        return self._engine
+
+    def _apply(self, change: Callable[[Engine], Any], row: Callable[[Any], Row]) -> Any:
+        """Changes the engine, and journals the change. The caller holds the lock."""
+        engine = self._current()
+        self._exhausted = False
+        if self._journal is None:
+            return change(engine)
+        self._journal.lock()
+        self._ahead = True
+        try:
+            outcome = change(engine)
+        except ValueError:
+            self._ahead = False
+            raise
+        self._journal.append([row(outcome)])
+        self._ahead = False
+        if engine.done:
+            # A finished search should not keep the same call, made again, from reading it.
+            self._journal.unlock()
+        return outcome
 
     @property
     def done(self) -> bool:
         """Whether the search has stopped. `result().stop_reason` says why."""
         with self._lock:
-            return self._engine.done
+            return self._current().done
 
     def ask(self, n: int = 1) -> Jobs:
         """At most `n` jobs: fewer when more would be waste; none only while jobs are out, or once
@@ -92,7 +170,19 @@ class Eliminator:
         if type(n) is not int or not 0 < n <= sys.maxsize:
             n = min(integer("n", n, 0), sys.maxsize)
         with self._lock:
-            return Jobs(self._origin, self._engine.ask(n))
+            if self._handed_back is not None and not self.done:
+                out = self._jobs_out()
+                waiting = out[np.isin(out.id, self._handed_back)]
+                self._handed_back = waiting.id[n:] if len(waiting) > n else None
+                if len(waiting):
+                    return waiting[:n]
+            if self._exhausted or n == 0 or self._current().done:
+                return Jobs(self._origin, self._current().ask(0))
+            block = self._apply(
+                lambda engine: engine.ask(n), lambda block: events.ask_row(n, block, self._settings)
+            )
+            self._exhausted = not block.size
+            return Jobs(self._origin, block)
 
     def tell(
         self,
@@ -113,7 +203,10 @@ class Eliminator:
         costs = None if cost is None else floats("cost", cost)
         columns = None if metrics is None else read_metrics(metrics, len(ids))
         with self._lock:
-            self._engine.tell(ids, scores, costs)
+            self._apply(
+                lambda engine: engine.tell(ids, scores, costs),
+                lambda _: events.tell_row(ids, scores, costs, columns),
+            )
             if columns:
                 self._notes.metrics.append((ids.copy(), columns))
 
@@ -121,17 +214,95 @@ class Eliminator:
         """Gives up on jobs. With `retry` the work goes out again under new ids, and the first
         result to arrive counts. Without it, the arms fail."""
         ids, retry = job_ids(jobs, self._origin.search), flag("retry", retry)
+        text = str(reason).encode(errors="replace").decode()
         with self._lock:
-            self._engine.fail(ids, retry)
-            self._notes.reasons.append((ids.copy(), str(reason)))
+            self._apply(
+                lambda engine: engine.fail(ids, retry), lambda _: events.fail_row(ids, text, retry)
+            )
+            self._notes.reasons.append((ids.copy(), text))
 
     def forget(self, arms: ArrayLike) -> None:
         """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""
         rows = indices("arms", arms)
         with self._lock:
-            self._engine.forget(rows)
+            self._apply(lambda engine: engine.forget(rows), lambda _: events.forget_row(rows))
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""
         with self._lock:
-            return Result(self._engine.snapshot(), self._pool, self._settings, self._notes)
+            return Result(self._current().snapshot(), self._origin, self._settings, self._notes)
+
+    def run(
+        self,
+        oracle: Callable[[Job], Any],
+        *,
+        executor: Any = None,
+        workers: int | None = None,
+        metric: str = "score",
+        timeout: float | None = None,
+        retries: int = 2,
+        checkpoints: CheckpointStore | None = None,
+        progress: bool | None = None,
+    ) -> Result:
+        """Calls `oracle` on jobs until the search is done.
+
+        Args:
+            oracle: Takes a `Job`. Returns its score, or a mapping that holds the score under the
+                name `metric`, and maybe "cost" and other numbers to log.
+            executor: A `concurrent.futures` executor or a Dask `Client` to keep full.
+            workers: Without `executor`, how many local processes to start. With one, how many jobs
+                to keep out. With neither, jobs run one at a time in this thread.
+            metric: The name of the score in a mapping.
+            timeout: Seconds after which a job counts as lost. It needs `executor` or `workers`.
+            retries: How often a job that raises or is lost is tried again before its arm fails.
+            checkpoints: The store that the oracle saves to, to be kept tidy and under its cap.
+                By default, the oracle's attribute `checkpoints`.
+            progress: Whether to show a progress line. By default, on terminals and in notebooks.
+
+        After Ctrl-C or an error nothing told is lost, and `run` may be called again.
+        """
+        if not callable(oracle):
+            raise TypeError(f"oracle must be a function of a job, got {oracle!r}")
+        if not isinstance(metric, str):
+            raise TypeError(f"metric must be a name, got {metric!r}")
+        count = None if workers is None else integer("workers", workers, 1)
+        retries = integer("retries", retries, 0)
+        if timeout is not None and not number("timeout", timeout) > 0:
+            raise ValueError(f"timeout must be positive, got {timeout}")
+        if timeout is not None and executor is None and count is None:
+            raise ValueError("timeout needs workers or an executor: this thread cannot be stopped")
+        if not isinstance(checkpoints, CheckpointStore | None):
+            raise TypeError(f"checkpoints must be a CheckpointStore, got {checkpoints!r}")
+        store = checkpoints or getattr(oracle, "checkpoints", None)
+        store = store if isinstance(store, CheckpointStore) else None
+        if not self.done:
+            pool = start_workers(oracle, metric, executor, count)
+            Runner(self, pool, Progress(progress), timeout, retries, store).run()
+        return self.result()
+
+    def close(self) -> None:
+        """Lets go of the journal, so that another writer may open it. So does leaving a `with`
+        block, or the end of the process."""
+        with self._lock:
+            if self._journal is not None:
+                self._journal.close()
+
+    def __enter__(self) -> Eliminator:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _jobs_out(self) -> Jobs:
+        with self._lock:
+            return Jobs(self._origin, self._current().jobs_out())
+
+    def _hand_back(self) -> None:
+        """Has the jobs that are out go out again as they are. Under the same ids, the search makes
+        the same decisions as if it had never been stopped."""
+        with self._lock:
+            self._handed_back = self._jobs_out().id
+
+    def _unit_cost(self, arm: int) -> float:
+        with self._lock:
+            return self._current().unit_cost(arm)

@@ -17,7 +17,7 @@ from ._settings import Settings
 # In the order of the core crate's `Status` and `Fate`.
 STATUSES = ("best", "racing", "parked", "failed")
 _FAILED = STATUSES.index("failed")
-_DIVERGED, _LATE = 2, 5
+_DIVERGED = 2
 _NO_RUNG = 255
 
 

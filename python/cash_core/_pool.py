@@ -11,6 +11,8 @@ import polars as pl
 from ._arguments import Floats, floats
 from ._engine import MAX_ARMS
 
+Table = pl.DataFrame | list[dict[str, Any]]
+
 
 class Pool:
     """A private copy of the pool, so that later changes to the user's own do not reach a search."""
@@ -33,6 +35,13 @@ class Pool:
             raise ValueError(f"capacity must name a column of the pool: one of {self._names()}")
         else:
             self.capacity = self.column("capacity", capacity)
+
+    @classmethod
+    def of(cls, capacity: Floats, table: Table | None) -> Pool:
+        """A pool that was checked before it was stored."""
+        pool = cls.__new__(cls)
+        pool.capacity, pool.table = capacity, table
+        return pool
 
     def __len__(self) -> int:
         return len(self.capacity)
@@ -63,7 +72,7 @@ class Pool:
         return dict(self.table[arm])
 
 
-def _table(pool: Any) -> pl.DataFrame | list[dict[str, Any]] | None:
+def _table(pool: Any) -> Table | None:
     """Values that Polars might coerce, such as mixed types or classes, stay in plain rows."""
     if isinstance(pool, pl.DataFrame):
         return pool.clone()

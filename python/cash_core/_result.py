@@ -9,11 +9,9 @@ import polars as pl
 
 from . import _frames, _wording
 from ._engine import Engine
+from ._jobs import Origin
 from ._notes import Notes
-from ._pool import Pool
 from ._settings import Settings
-
-_FAILED_ARMS_NAMED = 10
 
 
 class Result:
@@ -21,7 +19,8 @@ class Result:
 
     Attributes:
         best: The winner's row in the pool, or the best guess. None if no arm has a score.
-        score: The mean score of `best` at the highest fidelity that it reached.
+        score: The mean score of `best` at `fidelity`.
+        fidelity: The highest fidelity that `best` has reached.
         config: The pool's row for `best`.
         certified: Whether `best` is within ε of the best arm, with probability 1 − δ.
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
@@ -32,13 +31,17 @@ class Result:
             "all_failed".
     """
 
-    def __init__(self, engine: Engine, pool: Pool, settings: Settings, notes: Notes) -> None:
-        self._engine, self._settings = engine, settings
+    def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
+        self._engine, self._settings, self._search = engine, settings, origin.search
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
-        self.score: float | None = None if self.best is None else summary["best_row"][0]
-        self.config: dict[str, Any] | None = None if self.best is None else pool[self.best]
+        self.score: float | None = None
+        self.fidelity: float | None = None
+        self.config: dict[str, Any] | None = None
+        if self.best is not None:
+            self.score, rung, _ = summary["best_row"]
+            self.fidelity, self.config = settings.fidelities[rung], origin.configs[self.best]
         self.stop_reason: str = summary["stop_reason"]
         self.certified: bool = self.stop_reason == "certified"
         self.proved: bool = summary["proved"]
@@ -54,11 +57,12 @@ class Result:
     @cached_property
     def assumptions(self) -> list[str]:
         """All that the certificate rests on, and what the data said against it, in sentences."""
-        failed = []
-        if self._summary["failed"]:
-            arms = self.arms["arm"].filter(self.arms["status"] == "failed")
-            failed = arms.head(_FAILED_ARMS_NAMED).to_list()
-        return _wording.assumptions(self._settings, self._summary, failed)
+        return _wording.assumptions(self)
+
+    @cached_property
+    def expected_remaining(self) -> float | None:
+        """A rough guess at the cost still to come. None until there is a leader to go by."""
+        return self._engine.expected_remaining()
 
     @cached_property
     def arms(self) -> pl.DataFrame:
@@ -77,8 +81,9 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
-        built = {name: getattr(self, name) for name in ("assumptions", "arms", "log", "lost")}
+        lazy = ("assumptions", "expected_remaining", "arms", "log", "lost")
+        built = {name: getattr(self, name) for name in lazy}
         return {**self.__dict__, **built, "_engine": None, "_all_notes": None}
 
     def __repr__(self) -> str:
-        return _wording.describe(self, self._settings, self._summary)
+        return _wording.describe(self)

@@ -35,6 +35,7 @@ class Settings:
     minimize: bool
     resume: bool
     seed: int
+    fitting: tuple[int, float, float] | None = None
 
     @property
     def noisy(self) -> bool:
@@ -72,6 +73,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         minimize=direction == "minimize",
         resume=flag("resume", given["resume"]),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),
+        fitting=getattr(given["envelope"], "_fitting", None),
     )
 
 

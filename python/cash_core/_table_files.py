@@ -90,6 +90,11 @@ class TableFile:
         self.require(column, values.is_not_null() | missing, "a number")
         return values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))
 
+    def finite_numbers(self, column: str) -> pl.Series:
+        values = self.numbers(column)
+        self.require(column, values.is_finite(), "a finite number")
+        return values
+
     def _without_commas(self, column: str, text: pl.Series) -> pl.Series:
         """Reads commas as decimal marks or as thousands marks, whichever alone fits the column."""
         plain = ~text.str.contains("[.,]").fill_null(False)

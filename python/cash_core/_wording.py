@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._settings import Settings
@@ -9,6 +10,8 @@ from ._settings import Settings
 if TYPE_CHECKING:
     from ._result import Result
 
+# The most failed arms that are named.
+_NAMED = 10
 _WHY_NOT = {
     "running": "the search is still running",
     "budget": "the budget ran out",
@@ -18,8 +21,9 @@ _WHY_NOT = {
 }
 
 
-def assumptions(settings: Settings, summary: dict[str, Any], failed: list[int]) -> list[str]:
-    """All that the certificate rests on. `failed` holds the first few arms that failed."""
+def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
+    """All that the certificate rests on."""
+    settings, summary = result._settings, result._summary
     said = [_envelope(settings), _noise(settings)]
     if summary["unequal_noise"]:
         said.append("The data refute equal noise across arms, so the bounds were widened.")
@@ -27,14 +31,15 @@ def assumptions(settings: Settings, summary: dict[str, Any], failed: list[int]) 
         start = max(settings.monotone_from, settings.fidelities[0])
         said.append(f"From fidelity {start:g} on, training never makes an arm's mean score worse.")
     if summary["failed"]:
-        listed = ", ".join(map(str, failed)) + (", ..." if summary["failed"] > len(failed) else "")
+        failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
+        listed = ", ".join(map(name, failed)) + (", ..." if summary["failed"] > len(failed) else "")
         said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
     if summary["violations"]:
         arm, rung, bound, score = summary["violations"][0]
         outcome = "is refuted" if summary["basis"] == "given" else "was refitted to cover them"
         said.append(
             f"The audit found {len(summary['violations']):,} arm(s) that beat their earlier bound, "
-            f"so the envelope {outcome}: arm {arm} was bounded by {bound:.6g} at fidelity "
+            f"so the envelope {outcome}: arm {name(arm)} was bounded by {bound:.6g} at fidelity "
             f"{settings.fidelities[rung]:g} and ended at {score:.6g}."
         )
     return said
@@ -62,14 +67,16 @@ def _noise(settings: Settings) -> str:
     return f"Seeds are independent, and their noise is sub-Gaussian with sigma = {sigma}."
 
 
-def describe(result: Result, settings: Settings, summary: dict[str, Any]) -> str:
-    lines = []
+def describe(result: Result, names: Sequence[Any] | None = None) -> str:
+    """The whole verdict. With `names`, arms are called by those and not by their rows."""
+    settings, summary, lines = result._settings, result._summary, []
+    name = str if names is None else lambda arm: str(names[arm])
     if result.best is not None:
-        _, rung, seeds = summary["best_row"]
+        seeds = summary["best_row"][2]
         mean = f", mean of {seeds} seeds" if seeds > 1 else ""
         lines.append(
-            f"{'Best' if result.certified else 'Best guess'}: arm {result.best}, "
-            f"score {result.score:.6g} at fidelity {settings.fidelities[rung]:g}{mean}."
+            f"{'Best' if result.certified else 'Best guess'}: arm {name(result.best)}, "
+            f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}."
         )
     if result.certified:
         lines.append(
@@ -80,7 +87,26 @@ def describe(result: Result, settings: Settings, summary: dict[str, Any]) -> str
     else:
         lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.")
     lines.append(
-        f"Gap {result.gap:.3g}. Cost {result.cost:,.10g} in {summary['jobs']:,} jobs; "
+        f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
         f"{summary['audited']:,} parked arm(s) audited."
     )
-    return "\n".join([*lines, "Assumptions:", *(f"- {line}" for line in result.assumptions)])
+    if result.expected_remaining:
+        lines.append(f"Expected remaining spend: about {amount(result.expected_remaining)}.")
+    if len(result.lost):
+        lost = amount(float(result.lost["cost"].sum()))
+        lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
+    return "\n".join([*lines, "Assumptions:", *(f"- {line}" for line in assumptions(result, name))])
+
+
+def amount(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"
+
+
+def progress_line(result: Result) -> str:
+    budget, remaining = result._settings.budget, result.expected_remaining
+    spend = f"spend {amount(result.cost)}"
+    spend += "" if budget is None else f" of {amount(budget)}"
+    spend += f" (about {amount(remaining)} to go)" if remaining else ""
+    leader = "none" if result.best is None else f"arm {result.best} ({result.score:.4g})"
+    racing = result._summary["racing"]
+    return f"{spend} | {racing:,} in the race | leader {leader} | gap {result.gap:.3g}"

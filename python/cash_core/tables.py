@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 import copy
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ from ._jobs import Job, Jobs
 from ._result import Result
 from ._table_files import Source
 
-__all__ = ["CurveTable"]
+__all__ = ["CurveTable", "fashion_mnist"]
 
 # The default rungs step down from the last fidelity by about this factor.
 _FACTOR = 1.6
@@ -172,6 +173,16 @@ class CurveTable:
             jobs = search.ask(integer("batch", batch, 1))
             search.tell(jobs, self.train(jobs), cost=self.cost(jobs) if logged_costs else None)
         return search.result()
+
+
+def fashion_mnist() -> CurveTable:
+    """The table that ships with cash-core: small CNNs on Fashion-MNIST, three seeds each.
+
+    docs/tables.md says how it was made.
+    """
+    folder = Path(__file__).with_name("data")
+    curves, arms = (folder / f"fashion_mnist_{part}.parquet" for part in ("curves", "arms"))
+    return CurveTable(curves, arms, capacity="params")
 
 
 def _rungs(frame: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:

@@ -13,35 +13,28 @@ const NO_RUNG: u8 = u8::MAX;
 pub fn jobs<'py>(
     py: Python<'py>,
     search: &Engine,
-    ids: impl ExactSizeIterator<Item = u32>,
+    ids: impl ExactSizeIterator<Item = u32> + Clone,
     whole: bool,
 ) -> PyResult<Bound<'py, PyArray2<i64>>> {
     let count = ids.len();
     let fidelities = &search.setup().fidelities;
-    let encode = |rung: u8| match whole {
-        true => fidelities[rung as usize] as i64,
-        false => fidelities[rung as usize].to_bits() as i64,
-    };
-    let block = PyArray2::zeros(py, [7, count], false);
-    let mut writable = block.readwrite();
-    let cells = writable.as_slice_mut()?;
-    for (at, id) in ids.enumerate() {
-        let job = &search.jobs()[id as usize];
-        let row = [
-            id.into(),
-            job.arm.into(),
-            job.seed.into(),
-            search.random_seed(job).into(),
-            job.rung.into(),
-            job.start().map_or(0, encode),
-            encode(job.rung),
-        ];
-        for (column, value) in row.into_iter().enumerate() {
-            cells[column * count + at] = value;
-        }
+    let mut encoded = [0; 256];
+    for (cell, &fidelity) in encoded.iter_mut().zip(fidelities) {
+        *cell = if whole { fidelity as i64 } else { fidelity.to_bits() as i64 };
     }
-    writable.make_nonwriteable();
-    Ok(block)
+    let encode = |rung: u8| encoded[rung as usize];
+    let jobs = || ids.clone().map(|id| &search.jobs()[id as usize]);
+    let mut cells = Vec::with_capacity(7 * count);
+    cells.extend(ids.clone().map(i64::from));
+    cells.extend(jobs().map(|job| i64::from(job.arm)));
+    cells.extend(jobs().map(|job| i64::from(job.seed)));
+    cells.extend(jobs().map(|job| i64::from(search.random_seed(job))));
+    cells.extend(jobs().map(|job| i64::from(job.rung)));
+    cells.extend(jobs().map(|job| job.start().map_or(0, encode)));
+    cells.extend(jobs().map(|job| encode(job.rung)));
+    let block = PyArray1::from_vec(py, cells);
+    block.readwrite().make_nonwriteable();
+    block.reshape([7, count])
 }
 
 pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use cash_core::Job;
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::marker::Ungil;
@@ -39,11 +40,11 @@ impl Engine {
     }
 }
 
-fn narrow(name: &str, indices: &Indices<'_>) -> PyResult<Vec<u32>> {
-    let indices = indices.as_array();
-    match indices.iter().find(|&&i| u32::try_from(i).is_err()) {
+fn narrow<T: TryFrom<i64> + Default>(name: &str, indices: &Indices<'_>) -> PyResult<Vec<T>> {
+    let indices = indices.as_slice()?;
+    match indices.iter().find(|&&i| T::try_from(i).is_err()) {
         Some(bad) => Err(PyValueError::new_err(format!("{name} {bad} does not exist"))),
-        None => Ok(indices.iter().map(|&i| i as u32).collect()),
+        None => Ok(indices.iter().map(|&i| i.try_into().unwrap_or_default()).collect()),
     }
 }
 
@@ -94,6 +95,36 @@ impl Engine {
         let arms = narrow("arm", &arms)?;
         self.change(py, arms.len(), |search| search.forget(&arms))
             .map_err(value_error)
+    }
+
+    /// Issues the jobs of a journal. `start` holds rungs, and −1 for none.
+    fn adopt(
+        &mut self,
+        arm: Indices<'_>,
+        seed: Indices<'_>,
+        rung: Indices<'_>,
+        start: Indices<'_>,
+    ) -> PyResult<()> {
+        let (arm, seed, rung) = (narrow("arm", &arm)?, narrow("seed", &seed)?, narrow("rung", &rung)?);
+        let jobs = (arm.into_iter().zip(seed).zip(rung).zip(start.as_slice()?))
+            .map(|(((arm, seed), rung), &start)| Job::new(arm, seed, start.try_into().ok(), rung));
+        Arc::make_mut(&mut self.search).adopt(jobs).map_err(value_error)
+    }
+
+    fn jobs_out<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let ids: Vec<u32> = self.search.jobs_out().collect();
+        columns::jobs(py, &self.search, ids.iter().copied(), self.whole_fidelities)
+    }
+
+    fn unit_cost(&self, arm: u32) -> PyResult<f64> {
+        match (arm as usize) < self.search.setup().capacity.len() {
+            true => Ok(self.search.unit_cost(arm)),
+            false => Err(PyValueError::new_err(format!("arm {arm} does not exist"))),
+        }
+    }
+
+    fn expected_remaining(&self) -> Option<f64> {
+        self.search.expected_remaining()
     }
 
     fn set_limits(

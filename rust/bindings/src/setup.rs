@@ -1,6 +1,6 @@
 //! Python's `Settings`, read into the core's `Setup`.
 
-use cash_core::{EnvelopeSetup, PerArm, Setup, Sigma, UnitCost};
+use cash_core::{EnvelopeSetup, Fitting, PerArm, Setup, Sigma, UnitCost};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
@@ -35,6 +35,8 @@ pub struct Settings<'py> {
     /// The g of a given power law, or `None` for a learned envelope.
     g: Option<Numbers<'py>>,
     alpha: f64,
+    /// A learned envelope's finishers, carry and doubt, where they are not the defaults.
+    fitting: Option<(usize, f64, f64)>,
     unit_cost: Option<Numbers<'py>>,
     measured: bool,
     budget: Option<f64>,
@@ -56,7 +58,7 @@ impl Settings<'_> {
             monotone_from: self.monotone_from,
             shared_seeds: self.shared_seeds,
             envelope: match self.g {
-                None => EnvelopeSetup::Learned,
+                None => EnvelopeSetup::Learned(self.fitting.map_or_else(Fitting::default, |(finishers, carry, doubt)| Fitting { finishers, carry, doubt })),
                 Some(g) => EnvelopeSetup::PowerLaw {
                     g: g.per_arm()?,
                     alpha: self.alpha,

@@ -5,8 +5,10 @@
 //! else also gets a [`Repeats`] entry. Scores here are signed so that higher is better.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::log::{Job, Log, NO_JOB};
+use crate::parallel::in_parts;
 
 const NO_RUNG: u8 = u8::MAX;
 
@@ -58,6 +60,12 @@ impl Arm {
     #[inline]
     pub fn probed(&self) -> bool {
         self.flags & PROBED != 0
+    }
+
+    /// Waiting for its first score, and for nothing else.
+    #[inline]
+    pub fn awaits_first(&self) -> bool {
+        self.flags == STARTED | BUSY && self.rung == NO_RUNG
     }
 
     /// Not failed, and waiting for a result.
@@ -184,7 +192,19 @@ impl Arms {
 
     #[inline]
     pub fn set_upper(&mut self, arm: u32, upper: f64) {
-        self.records[arm as usize].upper = upper;
+        // Scores near the float limit can overflow to NaN, which must never pass for a low bound.
+        self.records[arm as usize].upper = upper.min(f64::INFINITY);
+    }
+
+    /// Sets the U of each arm that has not failed and whose highest score lies below `top`.
+    pub fn set_uppers_below(&mut self, top: u8, upper: impl Fn(u32, u8, f64) -> f64 + Sync) {
+        in_parts(&mut self.records, |first, records| {
+            for (arm, record) in (first as u32..).zip(records) {
+                if record.rung < top && !record.failed() {
+                    record.upper = upper(arm, record.rung, record.score).min(f64::INFINITY);
+                }
+            }
+        });
     }
 
     #[inline]
@@ -231,6 +251,12 @@ impl Arms {
         }
     }
 
+    /// How many seeds have been issued at any rung.
+    pub fn issued_anywhere(&self, arm: u32, rung: u8, log: &Log) -> u32 {
+        let counted = self.tallies(arm, log).find(|tally| tally.rung == rung);
+        counted.map_or(self.issued(arm, rung), |tally| tally.issued)
+    }
+
     /// The rung of this seed's checkpoint, if that lies below `rung`.
     #[inline]
     pub fn checkpoint(&self, arm: u32, seed: u32, rung: u8) -> Option<u8> {
@@ -259,6 +285,14 @@ impl Arms {
         self.failed += usize::from(!record.failed());
         record.flags |= FAILED;
         record.upper = f64::NEG_INFINITY;
+    }
+
+    /// Notes seed 0 at the first rung for these arms, none of which has started.
+    pub fn start(&mut self, arms: Range<u32>) {
+        self.started += arms.len();
+        for record in &mut self.records[arms.start as usize..arms.end as usize] {
+            (record.aim, record.flags) = (0, STARTED | BUSY);
+        }
     }
 
     /// Notes the first attempt at a piece of work.
@@ -300,7 +334,7 @@ impl Arms {
 
     /// Takes in the score of job `id`. `on_repeat` sees the tally after each seed beyond the first
     /// joins it, and what that seed added to its squares.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, id: u32, log: &mut Log, on_repeat: impl FnMut(&Tally, f64)) {
         let job = &mut log.jobs[id as usize];
         let record = &mut self.records[job.arm as usize];

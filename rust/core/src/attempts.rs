@@ -37,12 +37,23 @@ impl Attempts {
     }
 
     #[inline]
+    pub fn any_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    #[inline]
     pub fn awaits(&self, job: &Job) -> bool {
-        !self.waiting.is_empty() && self.works.get(&job.work()) == Some(&Progress::Waiting)
+        self.any_waiting() && self.works.get(&job.work()) == Some(&Progress::Waiting)
     }
 
     pub fn reissue(&mut self, job: &Job, id: u32) {
         self.works.insert(job.work(), Progress::Out(id));
+    }
+
+    /// Whether no job was ever lost.
+    #[inline]
+    pub fn none(&self) -> bool {
+        self.works.is_empty()
     }
 
     pub fn counted(&self, job: &Job) -> bool {
@@ -52,7 +63,7 @@ impl Attempts {
     /// Marks this job's work as counted. Returns the attempt at it that was out, if it was retried.
     #[inline]
     pub fn count(&mut self, job: &Job) -> Option<u32> {
-        if self.works.is_empty() {
+        if self.none() {
             return None;
         }
         match std::mem::replace(self.works.get_mut(&job.work())?, Progress::Counted) {

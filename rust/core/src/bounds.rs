@@ -79,7 +79,7 @@ impl Bounds {
     }
 
     /// U from one rung.
-    #[inline]
+    #[inline(always)]
     pub fn upper_at(&self, arm: u32, tally: &Tally) -> f64 {
         self.ceiling(arm, tally) + self.upper_margin(tally)
     }

@@ -6,7 +6,7 @@ use crate::attempts::Attempts;
 use crate::envelope::Basis;
 use crate::error::{Result, ensure};
 use crate::log::Job;
-use crate::policy::{BestFirst, Step};
+use crate::policy::{BestFirst, Purpose, Step};
 use crate::setup::Setup;
 use crate::state::State;
 
@@ -106,7 +106,15 @@ impl Engine {
         let first = self.jobs().len();
         while self.stop.is_none() && self.jobs().len() - first < most {
             match self.next_job() {
-                Some(job) => self.issue(job),
+                Some(job) => {
+                    self.issue(job);
+                    // Lost work goes first, one job at a time.
+                    let room = if self.attempts.any_waiting() { 0 } else { most - (self.jobs().len() - first) };
+                    let arms = self.policy.sweep_run(&self.state, room);
+                    if !arms.is_empty() {
+                        self.policy.charge(Purpose::Sweep, self.state.start(arms));
+                    }
+                }
                 None if self.state.log.count_out() == 0 => self.review(),
                 None => break,
             }
@@ -183,9 +191,9 @@ impl Engine {
             self.attempts.reissue(&job, state.log.jobs.len() as u32);
         } else {
             state.arms.issue(&job, &state.log);
-            state.bounds.noise.note_issued(job.rung, job.seed);
+            state.bounds.noise.note_issued(job.rung, u32::from(job.seed == 0), u32::from(job.seed > 0));
             if let Some(step) = self.step {
-                self.policy.charge(&step, price);
+                self.policy.charge(step.purpose, price);
                 self.step = self.step.filter(|step| job.seed + 1 < step.seeds);
             }
         }
@@ -270,11 +278,11 @@ impl Engine {
         let arms = state.arms.len();
         let (jobs, cost) = self.refreshed;
         let growth = match state.arms.started == arms {
-            true if arms <= 10_000 => crate::knob("growth", 1.02),
-            true => 1.15,
+            true if arms <= 10_000 => 1.02,
+            true => 1.25,
             false => 2.0,
         };
-        state.log.counted.len() - jobs >= arms / 2 || state.spend.counted() >= growth * cost
+        state.log.counted.len() - jobs >= arms || state.spend.counted() >= growth * cost
     }
 
     pub(crate) fn refresh(&mut self) {

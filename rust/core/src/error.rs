@@ -36,8 +36,8 @@ pub(crate) fn ensure_each(
     wanted: &str,
     is: impl Fn(f64) -> bool,
 ) -> Result<()> {
-    // A fold has no early exit, so the usual case vectorises.
-    if values.iter().fold(true, |all, &value| all & is(value)) {
+    // A sum has no early exit, so the usual case vectorises.
+    if values.iter().map(|&value| u64::from(!is(value))).sum::<u64>() == 0 {
         return Ok(());
     }
     let at = values.iter().position(|&value| !is(value)).unwrap_or(0);
@@ -53,12 +53,12 @@ pub(crate) fn ensure_each(
 
 pub(crate) fn ensure_positive(name: &str, values: &[f64]) -> Result<()> {
     ensure_each(name, values, "positive and finite", |v| {
-        (v > 0.0) & (v < f64::INFINITY)
+        (v > 0.0) & (v != f64::INFINITY)
     })
 }
 
 pub(crate) fn ensure_non_negative(name: &str, values: &[f64]) -> Result<()> {
     ensure_each(name, values, "finite and not negative", |v| {
-        (0.0..f64::INFINITY).contains(&v)
+        (v >= 0.0) & (v != f64::INFINITY)
     })
 }

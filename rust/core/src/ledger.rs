@@ -68,7 +68,7 @@ pub(crate) fn survivor_weight(failed: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::setup::PerArm;
+    use crate::setup::{Fitting, PerArm};
 
     #[test]
     fn shares_sum_to_delta_in_every_mode() {
@@ -76,7 +76,7 @@ mod tests {
             g: PerArm::Same(1.0),
             alpha: 0.5,
         };
-        for envelope in [given, EnvelopeSetup::Learned] {
+        for envelope in [given, EnvelopeSetup::Learned(Fitting::default())] {
             for sigma in [
                 Sigma::Known(vec![0.0]),
                 Sigma::Known(vec![0.1]),

@@ -1,6 +1,10 @@
 //! Capacity as a rank, which has no unit and no outliers.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
+
+use crate::parallel::in_parts;
+use crate::prefetch::prefetch;
 
 const LEVELS: usize = 256;
 const SAMPLE: usize = 8192;
@@ -22,7 +26,12 @@ impl Levels {
         };
         sample.sort_unstable_by(f64::total_cmp);
         let edges: [f64; LEVELS] = std::array::from_fn(|i| sample[i * sample.len() / LEVELS]);
-        let of_arm: Arc<[u8]> = capacity.iter().map(|&c| level_of(&edges, c)).collect();
+        let mut of_arm = vec![0; capacity.len()];
+        in_parts(&mut of_arm, |first, part| {
+            for (level, &capacity) in part.iter_mut().zip(&capacity[first..]) {
+                *level = level_of(&edges, capacity);
+            }
+        });
         let mut counts = [0usize; LEVELS];
         for &level in of_arm.iter() {
             counts[level as usize] += 1;
@@ -32,13 +41,18 @@ impl Levels {
             below += count;
             (below as f64 - count as f64 / 2.0) / capacity.len() as f64
         });
-        Self { of_arm, ranks }
+        Self { of_arm: of_arm.into(), ranks }
     }
 
     /// The share of the pool with less capacity, counting half of its equals.
     #[inline]
     pub fn rank(&self, arm: u32) -> f64 {
         self.ranks[self.of_arm[arm as usize] as usize]
+    }
+
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        prefetch(&self.of_arm[arm as usize]);
     }
 
     /// Which of `bins` equal slices of the ranks holds this arm.
@@ -51,11 +65,9 @@ impl Levels {
 /// The last edge at or below `capacity`, by a search without branches.
 #[inline]
 fn level_of(edges: &[f64; LEVELS], capacity: f64) -> u8 {
-    let mut level = 0u8;
-    for step in [128, 64, 32, 16, 8, 4, 2, 1] {
-        level |= step * u8::from(edges[(level | step) as usize] <= capacity);
-    }
-    level
+    [128, 64, 32, 16, 8, 4, 2, 1].iter().fold(0, |level: u8, step| {
+        select_unpredictable(edges[(level | step) as usize] <= capacity, level | step, level)
+    })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Finds the best of many candidate networks at the least training cost, and says how sure it is.
 //!
-//! [`Engine`] is a state machine with no I/O, clock or thread: jobs come out of
+//! [`Engine`] is a state machine with no I/O and no clock: jobs come out of
 //! [`ask`](Engine::ask) and outcomes go into [`tell`](Engine::tell). The same set-up and the same
 //! order of events give the same decisions.
 //!
@@ -27,6 +27,7 @@
 
 #![warn(missing_docs)]
 
+mod adopt;
 mod arms;
 mod attempts;
 mod audit;
@@ -34,6 +35,7 @@ mod bounds;
 mod engine;
 mod envelope;
 mod error;
+mod estimate;
 mod isotonic;
 mod ladder;
 mod ledger;
@@ -41,6 +43,7 @@ mod levels;
 mod log;
 mod noise;
 mod outcomes;
+mod parallel;
 mod policy;
 mod prefetch;
 mod queue;
@@ -57,11 +60,5 @@ pub use envelope::Basis;
 pub use error::{Error, Result};
 pub use ledger::Ledger;
 pub use log::{Fate, Job};
-pub use setup::{EnvelopeSetup, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost};
+pub use setup::{EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost};
 pub use summary::{ArmRow, Status, Summary};
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    use std::collections::HashMap;
-    thread_local!(static K: HashMap<String, f64> = std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?))).collect());
-    K.with(|k| k.get(name).copied().unwrap_or(default))
-}

@@ -93,6 +93,13 @@ impl Log {
         self.out += 1;
     }
 
+    pub fn issue_all(&mut self, jobs: impl ExactSizeIterator<Item = Job>) {
+        let first = self.jobs.len() as u32;
+        self.out += jobs.len();
+        self.jobs.extend(jobs);
+        self.watched.extend(first..self.jobs.len() as u32);
+    }
+
     #[inline]
     pub fn settle(&mut self, id: u32, fate: Fate) {
         let job = &mut self.jobs[id as usize];
@@ -101,6 +108,12 @@ impl Log {
         if !matches!(fate, Fate::Lost | Fate::Late) {
             self.counted.push(id);
         }
+    }
+
+    /// Ids are 32 bits wide.
+    #[inline]
+    pub fn has_ids_for(&self, jobs: usize) -> bool {
+        self.jobs.len() + jobs < NO_JOB as usize
     }
 
     pub fn count_out(&self) -> usize {

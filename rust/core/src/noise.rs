@@ -95,11 +95,11 @@ impl Noise {
     }
 
     #[inline]
-    pub fn note_issued(&mut self, rung: u8, seed: u32) {
+    pub fn note_issued(&mut self, rung: u8, firsts: u32, repeats: u32) {
         if let Self::Estimated(estimate) = self {
             let pooled = &mut estimate.rungs[rung as usize];
-            pooled.jobs += 1;
-            pooled.repeats += u32::from(seed > 0);
+            pooled.jobs += firsts + repeats;
+            pooled.repeats += repeats;
         }
     }
 

@@ -6,6 +6,9 @@ use crate::engine::Engine;
 use crate::error::{Result, ensure, ensure_positive};
 use crate::log::Fate;
 
+/// How many jobs ahead an arm is fetched into cache.
+const LOOK_AHEAD: usize = 64;
+
 impl Engine {
     /// Takes in the scores of jobs, and what each cost if that was measured.
     ///
@@ -14,22 +17,23 @@ impl Engine {
     /// first to be told counts.
     pub fn tell(&mut self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
         self.check_tell(ids, scores, costs)?;
-        for (at, (&id, &score)) in ids.iter().zip(scores).enumerate() {
-            let state = &mut self.state;
-            let job = &mut state.log.jobs[id as usize];
-            if !matches!(job.fate, Fate::Out | Fate::Lost) {
-                continue;
+        let (mut at, mut fetched) = (0, 0);
+        while at < ids.len() {
+            if costs.is_none() && self.attempts.none() {
+                let run = self.state.record_firsts(&ids[at..], &scores[at..]);
+                self.policy.take_back_firsts(&self.state, &ids[at..at + run]);
+                at += run;
             }
-            job.score = score;
-            let late = job.fate == Fate::Lost && self.attempts.counted(job);
-            if let Some(costs) = costs {
-                let (log, ladder) = (&state.log, &state.ladder);
-                state.spend.report(id, costs[at], log, ladder, &state.setup);
-            }
-            match score.is_finite() {
-                _ if late => state.log.settle(id, Fate::Late),
-                true => self.count(id, Fate::Scored),
-                false => self.count(id, Fate::Diverged),
+            if at < ids.len() {
+                // Many at once, as each one that misses the page tables holds up what follows it.
+                if at >= fetched {
+                    fetched = ids.len().min(at + LOOK_AHEAD);
+                    for &soon in &ids[at..fetched] {
+                        self.state.prefetch(self.jobs()[soon as usize].arm);
+                    }
+                }
+                self.take(ids[at], scores[at], costs.map(|costs| costs[at]));
+                at += 1;
             }
         }
         if costs.is_some() {
@@ -61,8 +65,27 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes job `id` the attempt at its work that counts.
     #[inline]
+    fn take(&mut self, id: u32, score: f64, cost: Option<f64>) {
+        let state = &mut self.state;
+        let job = &mut state.log.jobs[id as usize];
+        if !matches!(job.fate, Fate::Out | Fate::Lost) {
+            return;
+        }
+        job.score = score;
+        let late = job.fate == Fate::Lost && self.attempts.counted(job);
+        if let Some(cost) = cost {
+            state.spend.report(id, cost, &state.log, &state.ladder, &state.setup);
+        }
+        match score.is_finite() {
+            _ if late => state.log.settle(id, Fate::Late),
+            true => self.count(id, Fate::Scored),
+            false => self.count(id, Fate::Diverged),
+        }
+    }
+
+    /// Makes job `id` the attempt at its work that counts.
+    #[inline(always)]
     fn count(&mut self, id: u32, fate: Fate) {
         let state = &mut self.state;
         let job = state.log.jobs[id as usize];

@@ -11,12 +11,24 @@ const SMALL: usize = 4096;
 /// A longer one gives up about one entry in this many.
 const SLICES: usize = 16;
 const SAMPLE: usize = 512;
+/// Recent pushes join the slice once there are about this many: only the slice can be looked ahead in.
+const MERGE_AT: usize = 64;
+const GROUP: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(4))]
 struct Entry {
     key: u64,
     arm: Reverse<u32>,
+}
+
+impl Entry {
+    /// The order of entries as one integer, which compares without a branch.
+    #[inline]
+    fn order(&self) -> u128 {
+        let Reverse(arm) = self.arm;
+        u128::from(self.key) << 32 | u128::from(!arm)
+    }
 }
 
 /// Maps a float to an integer of the same order.
@@ -79,6 +91,9 @@ impl Queue {
             if self.sorted.is_empty() && self.recent.is_empty() {
                 self.lower_cut();
             }
+            if self.recent.len() > MERGE_AT + self.sorted.len() / 256 {
+                self.merge_recent();
+            }
             let entry = *self.sorted.last().max(self.recent.peek())?;
             let (value, Reverse(arm)) = (decode(entry.key), entry.arm);
             if current(value, arm) {
@@ -98,12 +113,29 @@ impl Queue {
         }
     }
 
-    /// The arm likely to come up `ahead` pops from now.
+    /// After a pop: now and then, a group of the arms likely to come up soon, to fetch into cache.
     #[inline]
-    pub fn upcoming(&self, ahead: usize) -> Option<u32> {
-        let at = self.sorted.len().checked_sub(ahead + 1)?;
-        let Reverse(arm) = self.sorted[at].arm;
-        Some(arm)
+    pub fn upcoming(&self) -> impl Iterator<Item = u32> + '_ {
+        let length = self.sorted.len();
+        let soon = match length % GROUP {
+            0 => length.saturating_sub(2 * GROUP)..length.saturating_sub(GROUP),
+            _ => 0..0,
+        };
+        self.sorted[soon].iter().map(|&Entry { arm, .. }| arm.0)
+    }
+
+    fn merge_recent(&mut self) {
+        let mut recent = std::mem::take(&mut self.recent).into_vec();
+        recent.sort_unstable_by_key(Entry::order);
+        let mut end = self.sorted.len();
+        self.sorted.extend_from_slice(&recent);
+        // From the back, each entry shifts the stretch above it into place.
+        for (lower, entry) in recent.iter().enumerate().rev() {
+            let at = self.sorted[..end].partition_point(|other| other.order() < entry.order());
+            self.sorted.copy_within(at..end, at + lower + 1);
+            self.sorted[at + lower] = *entry;
+            end = at;
+        }
     }
 
     fn lower_cut(&mut self) {
@@ -120,10 +152,7 @@ impl Queue {
                 self.sorted.push(self.below.swap_remove(at));
             }
         }
-        self.sorted.sort_unstable_by_key(|entry| {
-            let Reverse(arm) = entry.arm;
-            u128::from(entry.key) << 32 | u128::from(!arm)
-        });
+        self.sorted.sort_unstable_by_key(Entry::order);
         self.cut = self.sorted.first().map_or(u64::MAX, |entry| entry.key);
     }
 }

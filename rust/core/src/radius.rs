@@ -25,10 +25,15 @@ pub(crate) struct Radius {
     kept: Arc<[OnceLock<f64>]>,
 }
 
+/// Without noise the ledger gives the radius no share. It stays finite, so that σ·radius is 0.
+fn level(d: f64) -> f64 {
+    -d.max(f64::MIN_POSITIVE).ln()
+}
+
 impl Radius {
     /// The radius that fails with chance at most `d`.
     pub fn new(d: f64) -> Self {
-        let level = -d.ln();
+        let level = level(d);
         let tilts = std::array::from_fn(|j| {
             let j = j as f64;
             let log_weight = -((j + 1.0) * (j + 2.0)).ln();
@@ -40,7 +45,7 @@ impl Radius {
     /// The same martingale at another level. The tilts stay, so a smaller `d` is never narrower,
     /// which the bound on the best survivor relies on.
     pub fn at_level(&self, d: f64) -> Self {
-        Self::from_tilts(self.tilts, -d.ln())
+        Self::from_tilts(self.tilts, level(d))
     }
 
     fn from_tilts(tilts: [(f64, f64); TILTS], level: f64) -> Self {

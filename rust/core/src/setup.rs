@@ -75,7 +75,28 @@ pub enum EnvelopeSetup {
         alpha: f64,
     },
     /// Fitted rung by rung on the search's own curves.
-    Learned,
+    Learned(Fitting),
+}
+
+/// The settings of a learned envelope. They are here so that benchmarks can vary them.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Fitting {
+    /// The arms finished before the first fit.
+    pub finishers: usize,
+    /// The part of an arm's later surprises that stays in its residual at a lower rung.
+    pub carry: f64,
+    /// The part of the variance of final scores presumed unexplained, per e-fold of training.
+    pub doubt: f64,
+}
+
+impl Default for Fitting {
+    fn default() -> Self {
+        Self {
+            finishers: 5,
+            carry: 0.6,
+            doubt: 0.2,
+        }
+    }
 }
 
 /// The whole statement of a search. Start from [`Setup::new`].
@@ -122,7 +143,7 @@ impl Setup {
             delta: 0.05,
             monotone_from: None,
             shared_seeds: false,
-            envelope: EnvelopeSetup::Learned,
+            envelope: EnvelopeSetup::Learned(Fitting::default()),
             unit_cost: UnitCost::Unstated,
             budget: None,
             max_seeds: None,

@@ -1,5 +1,7 @@
 //! What jobs cost, and how much of the budget is left.
 
+use std::ops::Range;
+
 use crate::ladder::Ladder;
 use crate::log::{Job, Log};
 use crate::prefetch::prefetch;
@@ -37,7 +39,7 @@ impl Spend {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unit_cost(&self, arm: u32) -> f64 {
         match &self.prices {
             Prices::Stated(cost) => cost.get(arm),
@@ -58,13 +60,13 @@ impl Spend {
     }
 
     /// κ·(fidelity − start).
-    #[inline]
+    #[inline(always)]
     pub fn price(&self, job: &Job, ladder: &Ladder) -> f64 {
         self.unit_cost(job.arm) * ladder.span(job.start(), job.rung)
     }
 
     /// The cost reported for job `id`, or else its price when it was issued.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&self, id: u32, log: &Log, ladder: &Ladder) -> f64 {
         match &self.charges {
             Some(charges) => charges[id as usize],
@@ -83,6 +85,16 @@ impl Spend {
         self.committed += price;
         if let Some(charges) = &mut self.charges {
             charges.push(price);
+        }
+    }
+
+    /// Commits to one job of this `span` for each of these arms.
+    pub fn commit_all(&mut self, arms: Range<u32>, span: f64) {
+        if let (Prices::Stated(PerArm::Each(costs)), None) = (&self.prices, &self.charges) {
+            let costs = &costs[arms.start as usize..arms.end as usize];
+            self.committed = costs.iter().fold(self.committed, |sum, cost| sum + cost * span);
+        } else {
+            arms.for_each(|arm| self.commit(self.unit_cost(arm) * span));
         }
     }
 

@@ -1,18 +1,18 @@
 //! What a search knows, whatever order it works in: scores, bounds, the leader and the spend.
 
+use std::ops::Range;
+
 use crate::arms::{Arms, Tally};
 use crate::audit::Audit;
 use crate::bounds::Bounds;
 use crate::envelope::{Basis, Evidence};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
-use crate::log::{Job, Log};
+use crate::log::{Fate, Job, Log};
+use crate::prefetch::prefetch;
 use crate::queue::Queue;
 use crate::setup::{MAX_SEEDS, Setup};
 use crate::spend::Spend;
-
-/// Ids are 32 bits wide.
-const MAX_JOBS: usize = u32::MAX as usize - 1;
 
 /// The arm with the highest L.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -58,6 +58,14 @@ impl State {
         }
     }
 
+    /// Hints that `arm` will soon be served or told.
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        prefetch(&self.arms[arm]);
+        self.bounds.envelope.prefetch(arm);
+        self.spend.prefetch(arm);
+    }
+
     pub fn max_seeds(&self) -> u32 {
         self.setup.max_seeds.map_or(MAX_SEEDS, |n| n.min(MAX_SEEDS))
     }
@@ -81,7 +89,7 @@ impl State {
     #[inline]
     pub fn affords(&self, price: f64) -> bool {
         let within = |budget| self.spend.committed + price <= budget;
-        self.setup.budget.is_none_or(within) && self.log.jobs.len() < MAX_JOBS
+        self.setup.budget.is_none_or(within) && self.log.has_ids_for(1)
     }
 
     /// L(leader) + ε, or −∞ without a leader.
@@ -106,15 +114,9 @@ impl State {
     /// U from the arm's scores and the bounds as they now stand.
     #[inline]
     pub fn upper(&self, arm: u32) -> f64 {
-        let record = &self.arms[arm];
-        match record.rung() {
-            _ if record.failed() => f64::NEG_INFINITY,
-            // Spares a walk through the log: this basis reads the highest rung alone.
-            Some(rung) if self.bounds.basis == Basis::Learned && rung < self.ladder.top() => {
-                let envelope = &self.bounds.envelope;
-                envelope.forecast(arm, rung, record.score).ceiling
-            }
-            _ => self.bounds.upper(arm, self.arms.tallies(arm, &self.log)),
+        match self.arms[arm].failed() {
+            true => f64::NEG_INFINITY,
+            false => self.bounds.upper(arm, self.arms.tallies(arm, &self.log)),
         }
     }
 
@@ -129,10 +131,7 @@ impl State {
         match record.rung() {
             None => f64::NEG_INFINITY,
             Some(rung) if rung == self.ladder.top() => record.score,
-            Some(rung) => {
-                let envelope = &self.bounds.envelope;
-                envelope.forecast(arm, rung, record.score).expected
-            }
+            Some(rung) => self.bounds.envelope.expected(arm, rung, record.score),
         }
     }
 
@@ -156,8 +155,46 @@ impl State {
         (highest - leader.lower).max(0.0)
     }
 
-    /// Takes in the finite score of job `id`.
+    /// Issues seed 0 at the first rung for these arms, none of which has started. Returns the cost.
+    pub fn start(&mut self, arms: Range<u32>) -> f64 {
+        let before = self.spend.committed;
+        self.arms.start(arms.clone());
+        self.log.issue_all(arms.clone().map(|arm| Job::new(arm, 0, None, 0)));
+        self.bounds.noise.note_issued(0, arms.len() as u32, 0);
+        self.spend.commit_all(arms, self.ladder.fidelity(0));
+        self.spend.committed - before
+    }
+
+    /// Takes in the leading scores of a batch, for as long as each is the first of its arm, and
+    /// returns how many that was. This is `record` with all that cannot happen to such a score left
+    /// out: they are most of a large pool's.
     #[inline]
+    pub fn record_firsts(&mut self, ids: &[u32], scores: &[f64]) -> usize {
+        if self.bounds.lower_from == 0 {
+            return 0;
+        }
+        let mut run = 0;
+        for (&id, &score) in ids.iter().zip(scores) {
+            let job = &mut self.log.jobs[id as usize];
+            if job.rung != 0 || job.fate != Fate::Out || !score.is_finite() || !self.arms[job.arm].awaits_first() {
+                break;
+            }
+            job.score = score;
+            self.log.settle(id, Fate::Scored);
+            self.arms.record(id, &mut self.log, |_, _| {});
+            self.spend.count(id, &self.log, &self.ladder);
+            run += 1;
+        }
+        if run > 0 {
+            let margin = self.bounds.upper_margin(&Tally::single(0, 0.0));
+            let jobs = &self.log.jobs;
+            self.bounds.envelope.set_first_uppers(&mut self.arms, jobs, &ids[..run], margin);
+        }
+        run
+    }
+
+    /// Takes in the finite score of job `id`.
+    #[inline(always)]
     pub fn record(&mut self, id: u32) {
         let Job {
             arm, seed, rung, ..
@@ -177,7 +214,9 @@ impl State {
             self.stale |= self.bounds.envelope.observe(arm, from, to, &self.ladder);
         }
         let plain = !before.repeated() && rung < self.ladder.top();
-        let upper = if plain && self.bounds.basis != Basis::Learned {
+        let upper = if plain && self.bounds.basis == Basis::Learned {
+            self.bounds.envelope.forecast(arm, rung, score).ceiling
+        } else if plain {
             // The old U already holds the minimum over the lower rungs.
             let newest = self.bounds.upper_at(arm, &Tally::single(rung, score));
             newest.min(before.upper)
@@ -204,6 +243,7 @@ impl State {
             self.audit.check_given(arm, lower, tallies, &self.bounds);
         } else if let Some(before) = before {
             self.audit.check_fitted(arm, lower, finish.mean, before);
+            self.stale |= self.audit.violations.contains_key(&arm);
         }
     }
 
@@ -236,7 +276,9 @@ impl State {
     pub fn evidence(&self) -> Evidence<'_> {
         Evidence {
             arms: &self.arms,
+            log: &self.log,
             ladder: &self.ladder,
+            violations: &self.audit.violations,
             bar: self.bar(),
         }
     }
@@ -254,12 +296,21 @@ impl State {
         }
         let evidence = Evidence {
             arms: &self.arms,
+            log: &self.log,
             ladder: &self.ladder,
+            violations: &self.audit.violations,
             bar: self.bar(),
         };
         self.bounds.envelope.refit(&evidence);
+        let mut rest_from = 0;
+        if self.bounds.basis == Basis::Learned {
+            rest_from = self.ladder.top();
+            self.bounds.envelope.set_ceilings(&mut self.arms, rest_from);
+        }
         for arm in 0..self.arms.len() as u32 {
-            self.arms.set_upper(arm, self.upper(arm));
+            if self.arms[arm].rung() >= Some(rest_from) {
+                self.arms.set_upper(arm, self.upper(arm));
+            }
         }
         self.stale = false;
     }

@@ -160,6 +160,11 @@ impl Engine {
         &self.state.log.counted
     }
 
+    /// What one unit of fidelity of an arm of the pool is now taken to cost.
+    pub fn unit_cost(&self, arm: u32) -> f64 {
+        self.state.spend.unit_cost(arm)
+    }
+
     /// The cost reported for an issued job, or else its price.
     pub fn charge(&self, id: u32) -> f64 {
         let state = &self.state;

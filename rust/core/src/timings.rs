@@ -33,6 +33,7 @@ impl Timings {
         }
     }
 
+    #[inline(never)]
     pub fn unit_cost(&self, arm: u32) -> f64 {
         match self.measured[arm as usize] {
             0.0 => self.predicted[self.levels.bin(arm, BINS)],

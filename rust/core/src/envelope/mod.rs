@@ -3,11 +3,14 @@
 mod learned;
 mod power_law;
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use dyn_clone::DynClone;
 
 use crate::arms::Arms;
+use crate::audit::Violation;
+use crate::log::{Job, Log};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
 use crate::setup::{EnvelopeSetup, Setup};
@@ -30,10 +33,21 @@ pub(crate) struct Forecast {
     pub ceiling: f64,
 }
 
+impl Forecast {
+    /// Before there is a fit.
+    pub const NONE: Self = Self {
+        expected: f64::NEG_INFINITY,
+        ceiling: f64::INFINITY,
+    };
+}
+
 /// What an envelope may look at when it is fitted.
 pub(crate) struct Evidence<'a> {
     pub arms: &'a Arms,
+    pub log: &'a Log,
     pub ladder: &'a Ladder,
+    /// The finished arms that beat an earlier bound.
+    pub violations: &'a BTreeMap<u32, Violation>,
     /// L(leader) + ε.
     pub bar: f64,
 }
@@ -43,6 +57,24 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
 
     /// The forecast from a `score` at a `rung` below the top.
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
+
+    /// The forecast's expected value alone, which spares the work for its ceiling.
+    fn expected(&self, arm: u32, rung: u8, score: f64) -> f64 {
+        self.forecast(arm, rung, score).expected
+    }
+
+    /// Sets the U of every arm below the top to its ceiling. One call, so that `forecast` inlines.
+    fn set_ceilings(&self, arms: &mut Arms, top: u8) {
+        arms.set_uppers_below(top, |arm, rung, score| self.forecast(arm, rung, score).ceiling);
+    }
+
+    /// The same for the arms of these jobs at the first rung, with `margin` added for noise.
+    fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], margin: f64) {
+        for &id in ids {
+            let arm = jobs[id as usize].arm;
+            arms.set_upper(arm, self.forecast(arm, 0, arms[arm].score).ceiling + margin);
+        }
+    }
 
     /// Hints that `arm` will soon be forecast.
     fn prefetch(&self, _arm: u32) {}
@@ -76,6 +108,6 @@ pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
             *alpha,
             &setup.fidelities,
         )),
-        EnvelopeSetup::Learned => Box::new(learned::Learned::new(setup, ledger.envelope)),
+        EnvelopeSetup::Learned(fitting) => Box::new(learned::Learned::new(setup, *fitting, ledger.envelope)),
     }
 }

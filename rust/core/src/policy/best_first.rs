@@ -3,10 +3,11 @@
 //! Every started arm that waits for no result is in one place: the queue of rivals, the probes, or
 //! the bench. Entries are not removed when an arm moves on; they are checked when they surface.
 
+use std::ops::Range;
+
 use super::probes::Probes;
 use super::sweep::Sweep;
 use super::{Purpose, Step, progress, step};
-use crate::prefetch::prefetch;
 use crate::queue::Queue;
 use crate::state::State;
 
@@ -17,7 +18,7 @@ const PROMISE_SHARE_WHEN_PRESSED: f64 = 0.5;
 /// Past this part of the budget, such arms always come first.
 const CLOSING: f64 = 0.7;
 /// The share of the spend beyond the sweep that buys seeds for the leader.
-const LEAD_SHARE: f64 = 0.1;
+const LEAD_SHARE: f64 = 0.12;
 /// Steps that have a share of their own are looked for once per this part of the pool.
 const TURNS: usize = 4096;
 
@@ -74,7 +75,7 @@ impl BestFirst {
         });
         self.promise_share = match pressed {
             true => PROMISE_SHARE_WHEN_PRESSED,
-            false => crate::knob("promise", PROMISE_SHARE),
+            false => PROMISE_SHARE,
         };
         self.sweep.restart();
     }
@@ -85,8 +86,8 @@ impl BestFirst {
     }
 
     #[inline]
-    pub fn charge(&mut self, step: &Step, price: f64) {
-        self.spent[step.purpose as usize] += price;
+    pub fn charge(&mut self, purpose: Purpose, price: f64) {
+        self.spent[purpose as usize] += price;
     }
 
     /// Takes back an arm whose jobs have all returned.
@@ -98,7 +99,16 @@ impl BestFirst {
         self.advance_front(state, arm);
     }
 
-    #[inline]
+    /// The same for the arms of these jobs, each of which gave its arm a first score.
+    pub fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
+        for &id in ids {
+            let arm = state.log.jobs[id as usize].arm;
+            self.enqueue(state, arm);
+            self.advance_front(state, arm);
+        }
+    }
+
+    #[inline(always)]
     fn enqueue(&mut self, state: &State, arm: u32) {
         let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
@@ -137,6 +147,7 @@ impl BestFirst {
         self.rivals.clear();
         self.hopefuls.clear();
         self.bench.clear();
+        self.probes.rebuild();
         self.favourite = None;
         self.to_beat = leader_mean(state);
         if std::mem::take(&mut self.short_of_budget) && state.arms.started < state.arms.len() {
@@ -167,6 +178,15 @@ impl BestFirst {
             let record = &state.arms[arm];
             record.idle() && record.upper == upper && !state.leads(arm)
         })
+    }
+
+    /// Up to `most` neighbouring arms whose first jobs are the next steps.
+    /// Most of a large pool's jobs go out this way, unless a budget has to be asked about each.
+    #[inline]
+    pub fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
+        let unchecked = state.setup.budget.is_none() && state.log.has_ids_for(state.arms.len());
+        let most = if unchecked { most } else { 0 };
+        self.sweep.take(most, |arm| !state.arms[arm].started())
     }
 
     /// The next step, whose first job fits the budget. `None` when any would be waste.
@@ -217,7 +237,7 @@ impl BestFirst {
             return Some(step);
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
-        if self.spent[Purpose::Lead as usize] < crate::knob("lead", LEAD_SHARE) * beyond_sweep
+        if self.spent[Purpose::Lead as usize] < LEAD_SHARE * beyond_sweep
             && let Some(step) = self.lead(state)
         {
             return Some(step);
@@ -251,8 +271,9 @@ impl BestFirst {
         }
     }
 
+    /// How far an arm may look behind the favourite and still be served beside it.
     fn doubt(&self, state: &State, arm: u32) -> f64 {
-        crate::knob("doubt", 0.5) * (state.arms[arm].upper - state.expected(arm))
+        0.5 * (state.arms[arm].upper - state.expected(arm))
     }
 
     /// The expected value of the favourite, while its job is out.
@@ -294,7 +315,7 @@ impl BestFirst {
             }
             if state.log.count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
-                if unfitted || upper <= self.hope(state).max(bar_to_come(state)) {
+                if unfitted || upper <= self.to_beat + state.setup.epsilon && upper <= bar_to_come(state) || upper <= self.hope(state) {
                     return None;
                 }
             }
@@ -304,11 +325,7 @@ impl BestFirst {
                 return Some(step);
             }
             self.rivals.pop();
-            if let Some(soon) = self.rivals.upcoming(8) {
-                prefetch(&state.arms[soon]);
-                state.bounds.envelope.prefetch(soon);
-                state.spend.prefetch(soon);
-            }
+            self.rivals.upcoming().for_each(|soon| state.prefetch(soon));
             if state.stale && !state.bounds.noise.known() {
                 let fresh = state.upper(arm);
                 if fresh < upper {

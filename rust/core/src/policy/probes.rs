@@ -53,6 +53,12 @@ impl Probes {
         true
     }
 
+    /// Looks at every probe again, in case a step of one was dropped.
+    pub fn rebuild(&mut self) {
+        let dropped = self.climbing.iter().filter(|arm| !self.ready.contains(arm));
+        self.ready.extend(dropped.copied().collect::<Vec<_>>());
+    }
+
     pub fn abandon(&mut self, arm: u32) {
         self.climbing.remove(&arm);
     }

@@ -1,7 +1,9 @@
 //! The order in which arms get their first job.
 
+use std::ops::Range;
+
 /// The pool is cut into about this many blocks.
-const BLOCKS: usize = 4096;
+const BLOCKS: usize = 1024;
 
 /// Visits blocks of neighbouring arms in random order. The blocks keep memory access sequential,
 /// and the shuffle keeps a sorted pool from showing only one end of itself early on.
@@ -11,7 +13,7 @@ pub(super) struct Sweep {
     block: u32,
     arms: u32,
     begun: usize,
-    current: std::ops::Range<u32>,
+    current: Range<u32>,
 }
 
 impl Sweep {
@@ -32,6 +34,13 @@ impl Sweep {
     #[inline]
     pub fn within_block(&mut self) -> Option<u32> {
         self.current.next()
+    }
+
+    /// Up to `most` arms of the block in hand, for as long as they are `wanted`.
+    pub fn take(&mut self, most: usize, wanted: impl Fn(u32) -> bool) -> Range<u32> {
+        let start = self.current.start;
+        self.current.start += self.current.clone().take(most).take_while(|&arm| wanted(arm)).count() as u32;
+        start..self.current.start
     }
 
     /// Takes the next block in hand, if one is left.

@@ -1,149 +1,266 @@
-use crate::knob;
+//! One rung's prediction of the final score, with its standard error.
+//!
+//! A ridge regression on the score, its rise over the trail, and the capacity's rank. The residual
+//! variance is an isotonic function of capacity. Every term scales and shifts with the scores, so
+//! their unit and offset change nothing.
+
 use crate::isotonic::isotonic;
 
+/// The fewest samples that a fit is made from.
+pub(super) const FEWEST: usize = 3;
+
+const FEATURES: usize = 3;
+/// In samples' worth. The score's slope is drawn toward that of the rung above, the others to 0.
+const RIDGE: [f64; FEATURES] = [1.0, 0.1, 0.1];
+/// The standard deviation of a uniform rank.
+const RANK_SPREAD: f64 = 0.29;
+/// The samples' worth of the prior on the residual variance.
+const PRIOR_SAMPLES: f64 = 4.0;
+/// The slices of capacity for the variance, each drawn toward the mean by this many samples' worth.
+const BINS: usize = 8;
+const BIN_PRIOR_SAMPLES: f64 = 20.0;
+/// Tukey's fences, in interquartile ranges.
+const INNER_FENCE: f64 = 1.5;
+const OUTER_FENCE: f64 = 3.0;
+
+type Vector = [f64; FEATURES];
+type Matrix = [Vector; FEATURES];
+
+/// What is known of an arm at one rung.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Point {
     pub score: f64,
+    /// A moving average of its scores at lower rungs.
     pub trail: f64,
+    /// The rank of its capacity, in 0..1.
     pub rank: f64,
 }
 
-const D: usize = 3;
-
-#[derive(Debug, Clone)]
-pub(super) struct Fit {
-    centre: [f64; D],
-    scale: [f64; D],
-    inverse: [[f64; D]; D],
-    slope: [f64; D],
-    level: f64,
-    variance: f64,
-    base: f64,
-    later: f64,
-    pub freedom: f64,
-    rise: (f64, f64, f64),
-    floor: f64,
-    shape: [f64; 8],
-    link: Vec<(f64, f64)>,
+/// A point, with its final score as far as that is known, and the standard error of that.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sample {
+    pub point: Point,
+    pub target: f64,
+    pub error: f64,
 }
 
-fn quartiles(mut v: Vec<f64>) -> [f64; 3] {
-    v.sort_unstable_by(f64::total_cmp);
-    let n = v.len() - 1;
-    [v[n / 4], (v[n / 2] + v[n.div_ceil(2)]) / 2.0, v[n - n / 4]]
+/// Keeps wild scores from bending the fit, or from parking their own arm.
+#[derive(Debug, Clone, Copy)]
+struct Fences {
+    least_score: f64,
+    least_rise: f64,
+    usual_rise: f64,
+    most_rise: f64,
 }
 
-impl Fit {
-    fn features(&self, p: Point) -> [f64; D] {
-        let (low, usual, high) = self.rise;
-        let rise = p.score - p.trail;
-        let (score, rise) = if rise < low { (p.trail + usual, usual) } else { (p.score, rise.min(high)) };
-        let x = [score.max(self.floor), rise, p.rank];
-        std::array::from_fn(|i| (x[i] - self.centre[i]) * self.scale[i])
-    }
-
-    pub fn new(points: &[Point], targets: &[(f64, f64)], above: Option<&Fit>) -> Self {
-        let fence = knob("fence", 3.0);
-        let [a, m, b] = quartiles(points.iter().map(|p| p.score - p.trail).collect());
-        let [sa, _, sb] = quartiles(points.iter().map(|p| p.score).collect());
-        let [ta, _, tb] = quartiles(targets.iter().map(|t| t.0).collect());
-        let mut fit = Fit { centre: [0.0; D], scale: [1.0; D], inverse: [[0.0; D]; D], slope: [0.0; D], level: 0.0, variance: 0.0, base: 0.0, later: 0.0, freedom: 1.0,
-            rise: (a - fence * (b - a), m, b + fence * (b - a)), floor: sa - knob("sfence", 3.0) * (sb - sa), shape: [1.0; 8], link: vec![] };
-        let n = points.len();
-        let y: Vec<f64> = targets.iter().map(|t| t.0.max(ta - knob("tfence", 3.0) * (tb - ta))).collect();
-        let raw: Vec<[f64; D]> = points.iter().map(|&p| fit.features(p)).collect();
-        let mut w = vec![1.0; n];
-        let local = knob("local", 0.0);
-        let mut sd = [0.0; D];
-        for round in 0..if local > 0.0 { 2 } else { 1 } {
-            let total: f64 = w.iter().sum();
-            for i in 0..D {
-                fit.centre[i] = raw.iter().zip(&w).map(|(x, w)| w * x[i]).sum::<f64>() / total;
-                sd[i] = (raw.iter().zip(&w).map(|(x, w)| w * (x[i] - fit.centre[i]).powi(2)).sum::<f64>() / total).sqrt();
-            }
-            let unit = if sd[0] > 0.0 { 1.0 / sd[0] } else { 0.0 };
-            fit.scale = [unit, unit, 1.0 / 0.29];
-            let x: Vec<[f64; D]> = points.iter().map(|&p| fit.features(p)).collect();
-            fit.level = y.iter().zip(&w).map(|(y, w)| y * w).sum::<f64>() / total;
-            let ridge = [knob("r0", 0.1), knob("r1", 0.5), knob("r2", 0.5)];
-            let prior = [knob("prior", 1.0) * sd[0] * above.map_or(1.0, |f| (f.slope[0] * f.scale[0]).clamp(0.0, 1.0)), 0.0, 0.0];
-            let mut g = [[0.0; D]; D];
-            let mut r = [0.0; D];
-            for i in 0..D {
-                g[i][i] = ridge[i];
-                r[i] = ridge[i] * prior[i];
-                for ((x, y), w) in x.iter().zip(&y).zip(&w) {
-                    r[i] += w * x[i] * (y - fit.level);
-                    for j in 0..D { g[i][j] += w * x[i] * x[j]; }
-                }
-            }
-            let cof = |i: usize, j: usize| g[(i + 1) % 3][(j + 1) % 3] * g[(i + 2) % 3][(j + 2) % 3] - g[(i + 1) % 3][(j + 2) % 3] * g[(i + 2) % 3][(j + 1) % 3];
-            let det: f64 = (0..3).map(|j| g[0][j] * cof(0, j)).sum();
-            fit.inverse = std::array::from_fn(|i| std::array::from_fn(|j| cof(i, j) / det));
-            fit.slope = std::array::from_fn(|i| (0..D).map(|j| fit.inverse[i][j] * r[j]).sum());
-            fit.base = 1.0 / total;
-            let mut pred: Vec<f64> = x.iter().map(|x| fit.level + (0..D).map(|i| fit.slope[i] * x[i]).sum::<f64>()).collect();
-            let mut order: Vec<usize> = (0..n).collect();
-            order.sort_by(|&a, &b| pred[b].total_cmp(&pred[a]));
-            let mut used = 1.0 + (0..D).map(|i| 1.0 - ridge[i] * fit.inverse[i][i]).sum::<f64>();
-            let per = knob("link", 0.0) as usize;
-            fit.link.clear();
-            if per > 0 && n >= 3 * per {
-                let k = (n / per).min(6);
-                let groups: Vec<&[usize]> = (0..k).rev().map(|g| &order[g * n / k..(g + 1) * n / k]).collect();
-                let xs: Vec<f64> = groups.iter().map(|g| g.iter().map(|&i| pred[i]).sum::<f64>() / g.len() as f64).collect();
-                let ys: Vec<f64> = groups.iter().map(|g| g.iter().map(|&i| y[i]).sum::<f64>() / g.len() as f64).collect();
-                let ys = isotonic(&ys, &vec![1.0; k]);
-                fit.link = xs.iter().zip(ys).map(|(&x, y)| (x, y - x)).collect();
-                for p in &mut pred { *p = fit.linked(*p); }
-                used += (k - 2) as f64 * w.iter().sum::<f64>() / n as f64;
-            }
-            let res: Vec<f64> = (0..n).map(|i| y[i] - pred[i]).collect();
-            let dof = (total - used).max(1.0);
-            let down = knob("down", 1.0);
-            fit.variance = res.iter().zip(&w).map(|(r, w)| w * r * r * if *r < 0.0 { down } else { 2.0 - down }).sum::<f64>() / dof;
-            fit.later = targets.iter().zip(&w).map(|(t, w)| w * t.1 * t.1).sum::<f64>() / total * knob("later", 1.0);
-            let own = fit.variance * (1.0 + used / total);
-            let parts = own * own / dof + above.map_or(0.0, |f| fit.later * fit.later / f.freedom);
-            fit.freedom = if parts > 0.0 { (own + fit.later).powi(2) / parts } else { dof };
-            fit.freedom = (fit.freedom + knob("dofadd", 0.0)).min(knob("dofcap", 1000.0));
-            let shrink = knob("shape", 0.0);
-            if shrink > 0.0 && fit.variance > 0.0 {
-                let mut s = [shrink; 8];
-                let mut c = [shrink; 8];
-                let mean = res.iter().zip(&w).map(|(r, w)| w * r * r).sum::<f64>() / total;
-                for i in 0..n { let b = (points[i].rank * 8.0) as usize; s[b] += w[i] * res[i] * res[i] / mean; c[b] += w[i]; }
-                let v: Vec<f64> = (0..8).map(|b| s[b] / c[b]).collect();
-                fit.shape.copy_from_slice(&isotonic(&v, &c));
-            }
-            if round == 0 {
-                let half = local.max(n as f64 * knob("localshare", 0.0));
-                for (place, &i) in order.iter().enumerate() {
-                    w[i] = 1.0 / (1.0 + (place as f64 / half).powi(4));
-                }
-            }
+impl Fences {
+    fn new(samples: &[Sample]) -> Self {
+        let scores = Quartiles::of(samples, |s| s.point.score);
+        let rises = Quartiles::of(samples, |s| s.point.score - s.point.trail);
+        Self {
+            least_score: scores.low - INNER_FENCE * scores.range(),
+            least_rise: rises.low - OUTER_FENCE * rises.range(),
+            usual_rise: rises.median,
+            most_rise: rises.high + OUTER_FENCE * rises.range(),
         }
-        fit
-    }
-
-    fn linked(&self, p: f64) -> f64 {
-        let Some(first) = self.link.first() else { return p };
-        if p <= first.0 { return p + first.1; }
-        for w in self.link.windows(2) {
-            if p <= w[1].0 { return p + w[0].1 + (w[1].1 - w[0].1) * (p - w[0].0) / (w[1].0 - w[0].0); }
-        }
-        p + self.link.last().unwrap().1
     }
 
     #[inline]
-    pub fn predict(&self, p: Point) -> (f64, f64) {
-        let x = self.features(p);
-        let mut mean = self.level;
-        let mut leverage = self.base;
-        for i in 0..D {
-            mean += self.slope[i] * x[i];
-            for j in 0..D { leverage += x[i] * self.inverse[i][j] * x[j]; }
+    fn features(&self, point: Point) -> Vector {
+        let (mut score, mut rise) = (point.score, point.score - point.trail);
+        if rise < self.least_rise {
+            // One bad epoch: the arm is taken to have risen as usual, until the next rung tells.
+            (score, rise) = (point.trail + self.usual_rise, self.usual_rise);
         }
-        (self.linked(mean), (self.variance * (self.shape[(p.rank * 8.0) as usize] + leverage) + self.later).sqrt())
+        let score = if score < self.least_score { self.least_score } else { score };
+        let rise = if rise > self.most_rise { self.most_rise } else { rise };
+        [score, rise, point.rank]
+    }
+}
+
+struct Quartiles {
+    low: f64,
+    median: f64,
+    high: f64,
+}
+
+impl Quartiles {
+    fn of(samples: &[Sample], value: impl Fn(&Sample) -> f64) -> Self {
+        let mut values: Vec<f64> = samples.iter().map(value).collect();
+        values.sort_unstable_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self {
+            low: values[last / 4],
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            high: values[last - last / 4],
+        }
+    }
+
+    fn range(&self) -> f64 {
+        self.high - self.low
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Fit {
+    fences: Fences,
+    centre: Vector,
+    scale: Vector,
+    level: f64,
+    slope: Vector,
+    /// The covariance of the slopes.
+    covariance: Matrix,
+    /// By slice of capacity: the variance of the residual, the level and the rungs above.
+    variance: [f64; BINS],
+    /// The degrees of freedom of the standard error.
+    pub freedom: f64,
+}
+
+impl Fit {
+    /// `above` is the fit that made the targets. `doubt` is the part of the targets' variance that
+    /// is presumed to be unexplained, which keeps a few look-alike samples from seeming certain.
+    pub fn new(samples: &[Sample], above: Option<&Fit>, doubt: f64) -> Self {
+        let n = samples.len() as f64;
+        let fences = Fences::new(samples);
+        let raw: Vec<Vector> = samples.iter().map(|s| fences.features(s.point)).collect();
+        let centre: Vector = std::array::from_fn(|i| mean(raw.iter().map(|x| x[i])));
+        let spread = mean(raw.iter().map(|x| (x[0] - centre[0]).powi(2))).sqrt();
+        // A spread within rounding of the scores is none.
+        let distinct = spread > 64.0 * f64::EPSILON * centre[0].abs();
+        let unit = if distinct { 1.0 / spread } else { 0.0 };
+        let scale = [unit, unit, 1.0 / RANK_SPREAD];
+        let xs: Vec<Vector> = raw.iter().map(|x| standardise(x, &centre, &scale)).collect();
+
+        // A collapse says nothing of how high an arm can end.
+        let targets = Quartiles::of(samples, |s| s.target);
+        let least = targets.low - OUTER_FENCE * targets.range();
+        let level = mean(samples.iter().map(|s| s.target.max(least)));
+        let ys: Vec<f64> = samples.iter().map(|s| s.target.max(least) - level).collect();
+
+        let kept = above.map_or(1.0, |fit| (fit.slope[0] * fit.scale[0]).clamp(0.0, 1.0));
+        let (slope, inverse) = ridge(&xs, &ys, [kept * spread, 0.0, 0.0]);
+        let fitted: f64 = (0..FEATURES).map(|i| 1.0 - RIDGE[i] * inverse[i][i]).sum();
+        let residual = |(x, y): (&Vector, &f64)| (y - dot(&slope, x)).powi(2);
+        let squares: Vec<f64> = xs.iter().zip(&ys).map(residual).collect();
+        let prior = doubt * ys.iter().map(|y| y * y).sum::<f64>() / (n - 1.0);
+        let freedom = (n - 1.0 - fitted).max(1.0) + PRIOR_SAMPLES;
+        let variance = (squares.iter().sum::<f64>() + PRIOR_SAMPLES * prior) / freedom;
+
+        let own = variance * (1.0 + (1.0 + fitted) / n);
+        let inherited = mean(samples.iter().map(|s| s.error * s.error));
+        // Satterthwaite's degrees of freedom for the sum of the two.
+        let part = if own > 0.0 { own / (own + inherited) } else { 1.0 };
+        let theirs = above.map_or(0.0, |fit| (1.0 - part).powi(2) / fit.freedom);
+        Self {
+            fences,
+            centre,
+            scale,
+            level,
+            slope,
+            covariance: inverse.map(|row| row.map(|cell| cell * variance)),
+            variance: shape(samples, &squares).map(|s| variance * (s + 1.0 / n) + inherited),
+            freedom: 1.0 / (part * part / freedom + theirs),
+        }
+    }
+
+    /// The expected final score, and its standard error.
+    #[inline(always)]
+    pub fn predict(&self, point: Point) -> (f64, f64) {
+        let x = standardise(&self.fences.features(point), &self.centre, &self.scale);
+        let of_slopes = dot(&x, &self.covariance.map(|row| dot(&row, &x)));
+        let variance = self.variance[bin(point.rank)] + of_slopes;
+        (self.level + dot(&self.slope, &x), variance.sqrt())
+    }
+}
+
+#[inline]
+fn bin(rank: f64) -> usize {
+    ((rank * BINS as f64) as u8 as usize).min(BINS - 1)
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
+#[inline]
+fn dot(a: &Vector, b: &Vector) -> f64 {
+    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+}
+
+#[inline]
+fn standardise(x: &Vector, centre: &Vector, scale: &Vector) -> Vector {
+    std::array::from_fn(|i| (x[i] - centre[i]) * scale[i])
+}
+
+/// The slopes, drawn toward `prior`, and the inverse of XᵀX + ridge.
+fn ridge(xs: &[Vector], ys: &[f64], prior: Vector) -> (Vector, Matrix) {
+    let mut gram = [[0.0; FEATURES]; FEATURES];
+    let mut moment: Vector = std::array::from_fn(|i| RIDGE[i] * prior[i]);
+    for i in 0..FEATURES {
+        gram[i][i] = RIDGE[i];
+        for (x, y) in xs.iter().zip(ys) {
+            moment[i] += x[i] * y;
+            for j in 0..FEATURES {
+                gram[i][j] += x[i] * x[j];
+            }
+        }
+    }
+    let cell = |i: usize, j: usize| gram[i % FEATURES][j % FEATURES];
+    let cofactor = |i, j| cell(i + 1, j + 1) * cell(i + 2, j + 2) - cell(i + 1, j + 2) * cell(i + 2, j + 1);
+    let determinant: f64 = (0..FEATURES).map(|j| gram[0][j] * cofactor(0, j)).sum();
+    let inverse: Matrix =
+        std::array::from_fn(|i| std::array::from_fn(|j| cofactor(i, j) / determinant));
+    (inverse.map(|row| dot(&row, &moment)), inverse)
+}
+
+/// Each slice's residual variance over the mean one, made non-decreasing in capacity.
+fn shape(samples: &[Sample], squares: &[f64]) -> [f64; BINS] {
+    let usual = mean(squares.iter().copied());
+    let (mut sums, mut counts) = ([BIN_PRIOR_SAMPLES; BINS], [BIN_PRIOR_SAMPLES; BINS]);
+    if usual > 0.0 {
+        for (sample, square) in samples.iter().zip(squares) {
+            sums[bin(sample.point.rank)] += square / usual;
+            counts[bin(sample.point.rank)] += 1.0;
+        }
+    }
+    let ratios: [f64; BINS] = std::array::from_fn(|bin| sums[bin] / counts[bin]);
+    let fitted = isotonic(&ratios, &counts);
+    std::array::from_fn(|bin| fitted[bin])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// final = score + 0.3·rank + noise that grows with rank.
+    fn draw(rng: &mut fastrand::Rng) -> Sample {
+        let (score, rank) = (rng.f64(), rng.f64());
+        let trail = score - 0.1 - 0.01 * rng.f64();
+        Sample {
+            point: Point { score, trail, rank },
+            target: score + 0.3 * rank + (0.02 + 0.1 * rank) * (rng.f64() - 0.5),
+            error: 0.0,
+        }
+    }
+
+    fn fitted() -> Fit {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let samples: Vec<Sample> = (0..500).map(|_| draw(&mut rng)).collect();
+        Fit::new(&samples, None, 0.0)
+    }
+
+    #[test]
+    fn it_finds_the_rise_and_a_wider_error_for_large_arms() {
+        let at = |rank| fitted().predict(Point { score: 0.5, trail: 0.395, rank });
+        assert!((at(0.1).0 - 0.53).abs() < 0.005 && (at(0.9).0 - 0.77).abs() < 0.005);
+        assert!(at(0.9).1 > 1.5 * at(0.1).1);
+        assert!((0.025..0.035).contains(&at(0.9).1));
+    }
+
+    #[test]
+    fn one_bad_epoch_does_not_lower_the_forecast() {
+        let at = |score| fitted().predict(Point { score, trail: 0.7, rank: 0.5 }).0;
+        assert!((at(0.1) - at(0.805)).abs() < 0.005);
     }
 }

@@ -1,0 +1,114 @@
+"""The journal's later rows, one per call, and the search that they add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arguments import Floats, Integers
+from .._engine import Engine
+from .._notes import Notes
+from .._settings import Settings
+from .file import Row
+from .rows import Columns, Event, encode
+from .setup_rows import LIMITS
+
+_METRIC = "metric:"
+
+
+class Replayed(NamedTuple):
+    engine: Engine
+    settings: Settings
+    notes: Notes
+
+
+def _issued(block: Integers, settings: Settings) -> Columns:
+    """A batch of jobs as it is stored. `start` is a rung counted from 1, and 0 is none. A column
+    that is all zeros is left out."""
+    starts = block[5] if settings.whole_fidelities else block[5].view(np.float64)
+    columns = {"arm": block[1].astype(np.uint32)}
+    if block[2].any():
+        columns["seed"] = block[2].astype(np.uint32)
+    if block[4].any():
+        columns["rung"] = block[4].astype(np.uint8)
+        columns["start"] = np.searchsorted(settings.fidelities, starts, "right").astype(np.uint8)
+    return columns
+
+
+def ask_row(most: int, block: Integers, settings: Settings) -> Row:
+    return encode("ask", {"most": most}, _issued(block, settings))
+
+
+def tell_row(
+    ids: Integers, scores: Floats, costs: Floats | None, metrics: dict[str, Floats] | None
+) -> Row:
+    # The columns of 8 bytes go first, so that they can be read in place.
+    columns: Columns = {"score": scores} | ({} if costs is None else {"cost": costs})
+    columns |= {_METRIC + name: values for name, values in (metrics or {}).items()}
+    return encode("tell", {}, columns | {"id": ids.astype(np.uint32)})
+
+
+def fail_row(ids: Integers, reason: str, retry: bool) -> Row:
+    return encode("fail", {"reason": reason, "retry": retry}, {"id": ids.astype(np.uint32)})
+
+
+def forget_row(arms: Integers) -> Row:
+    return encode("forget", {}, {"arm": arms.astype(np.uint32)})
+
+
+def limits_row(settings: Settings) -> Row:
+    return encode("limits", limits(settings), {})
+
+
+def limits(settings: Settings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in LIMITS}
+
+
+def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
+    """The search after these events.
+
+    Asking the engine the same questions restores even its order of work. If it answers with other
+    jobs, as another version may, it is handed the recorded jobs instead, and plans afresh from them.
+    """
+    replayed = _replay(settings, events, adopt=False) or _replay(settings, events, adopt=True)
+    assert replayed is not None
+    return replayed
+
+
+def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replayed | None:
+    engine, notes = Engine(settings), Notes()
+    for event in events:
+        kind, values, columns = event
+        if kind == "ask" and adopt:
+            zeros = np.zeros(len(columns["arm"]), np.int64)
+            arm, seed, rung, start = (
+                event.integers(name) if name in columns else zeros
+                for name in ("arm", "seed", "rung", "start")
+            )
+            engine.adopt(arm, seed, rung, start - 1)
+        elif kind == "ask":
+            chosen = _issued(engine.ask(values["most"]), settings)
+            if chosen.keys() != columns.keys() or not all(
+                np.array_equal(chosen[name], columns[name]) for name in chosen
+            ):
+                return None
+        elif kind == "tell":
+            ids = event.integers("id")
+            engine.tell(ids, columns["score"], columns.get("cost"))
+            named = [name for name in columns if name.startswith(_METRIC)]
+            if named:
+                notes.metrics.append((ids, {n.removeprefix(_METRIC): columns[n] for n in named}))
+        elif kind == "fail":
+            engine.fail(event.integers("id"), values["retry"])
+            notes.reasons.append((event.integers("id"), values["reason"]))
+        elif kind == "forget":
+            engine.forget(event.integers("arm"))
+        elif kind == "limits":
+            settings = replace(settings, **values)
+            engine.set_limits(**values)
+    if adopt:
+        engine.set_limits(**limits(settings))
+    return Replayed(engine, settings, notes)

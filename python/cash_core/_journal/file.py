@@ -1,0 +1,185 @@
+"""The SQLite file: checksummed rows, appended by one writer at a time."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+import weakref
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+FORMAT_VERSION = 1
+# "CASH", where SQLite keeps a file's kind.
+_APPLICATION_ID = 0x43415348
+# A write this many seconds after the last flush to the disk is flushed too. Flushing every one
+# would cap a search at a few hundred calls a second.
+_FLUSH_SECONDS = 1.0
+
+# (kind, header as JSON, columns as bytes)
+Row = tuple[str, str, bytes | memoryview]
+
+
+class JournalError(OSError, ValueError):
+    """The journal cannot be used. It is both kinds of error, as the cause may lie with the disk or
+    with the arguments; the message says which."""
+
+
+def _checksum(seq: int, row: Row) -> int:
+    return zlib.crc32(row[2], zlib.crc32(f"{seq} {row[0]} {row[1]}".encode()))
+
+
+def _close(*connections: sqlite3.Connection) -> None:
+    for connection in connections:
+        connection.close()
+
+
+class JournalFile:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"journal must be a path, got {path!r}")
+        self.path = Path(path).expanduser().resolve()
+        # The number of rows that this process has read or written.
+        self._rows = 0
+        self._writer: sqlite3.Connection | None = None
+        self._lock: sqlite3.Connection | None = None
+        self._flushed = time.monotonic()
+
+    def _error(self, problem: str) -> JournalError:
+        return JournalError(f"the journal {self.path} {problem}")
+
+    def damaged(self, detail: object) -> JournalError:
+        return self._error(f"is damaged ({detail}). It was not changed")
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            if "no such" in str(error) or "decode" in str(error):
+                raise self.damaged(error) from error
+            hint = ". Is the disk full?" if "disk" in str(error) else "."
+            raise self._error(
+                f"cannot be {verb}: {error}{hint} What it holds is safe, and this call had no effect"
+            ) from error
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            raise self.damaged(error) from error
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+    def read(self) -> list[Row]:
+        """Every row; none if the journal is new. It needs no lock, and never writes."""
+        if self.path.is_dir():
+            raise self._error("is a folder, not a file")
+        if not self.path.exists() or self.path.stat().st_size == 0:
+            return []
+        with self._explained("read"), closing(self._connect("ro")) as reader:
+            try:
+                reader.execute("BEGIN")
+                kind, version, tables = reader.execute(
+                    "SELECT *, (SELECT count(*) FROM sqlite_master) "
+                    "FROM pragma_application_id, pragma_user_version"
+                ).fetchone()
+            except sqlite3.DatabaseError as error:
+                if "not a database" in str(error):
+                    raise self._error("is not a cash-core journal. It was not changed") from error
+                raise
+            if (kind, version, tables) == (0, 0, 0):
+                return []
+            if kind != _APPLICATION_ID:
+                raise self._error("is not a cash-core journal. It was not changed")
+            if version > FORMAT_VERSION:
+                raise self._error(
+                    f"has format {version}, and this cash-core reads up to {FORMAT_VERSION}: upgrade"
+                )
+            stored = reader.execute("SELECT * FROM events ORDER BY seq").fetchall()
+            counted = reader.execute("SELECT rows FROM length").fetchone()
+        if counted != (len(stored),):
+            raise self.damaged("rows are missing")
+        for seq, (_, kind, header, body, checksum) in enumerate(stored):
+            if not isinstance(body, bytes) or checksum != _checksum(seq, (kind, header, body)):
+                raise self.damaged(f"row {seq} does not match its checksum")
+        self._rows = len(stored)
+        return [row[1:4] for row in stored]
+
+    def lock(self) -> None:
+        """Takes the right to write. The system gives it back if this process dies."""
+        if self._lock is not None:
+            return
+        with self._explained("locked"):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            # SQLite's own locks work on every system, and between threads as between processes.
+            lock = sqlite3.connect(f"{self.path}.lock", timeout=0, check_same_thread=False)
+            try:
+                lock.execute("PRAGMA journal_mode = OFF")
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:
+                lock.close()
+                if "locked" not in str(error):
+                    raise
+                raise self._error(
+                    "is in use by another writer. Stop that process, or close() that Eliminator"
+                ) from error
+        self._lock = lock
+
+    def unlock(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+            self._lock = None
+
+    def _open_writer(self) -> sqlite3.Connection:
+        writer = self._connect("rwc")
+        # Closing folds the write-ahead log into the file, so it must happen even at exit.
+        self._closer = weakref.finalize(self, _close, writer)
+        for pragma in ("page_size = 32768", "journal_mode = WAL", "wal_autocheckpoint = 0"):
+            writer.execute(f"PRAGMA {pragma}")
+        writer.execute("PRAGMA synchronous = NORMAL")
+        return writer
+
+    def append(self, rows: Sequence[Row]) -> None:
+        """Adds all of these rows or none. Once it returns, they survive the death of the process."""
+        self.lock()
+        with self._explained("written"):
+            writer = self._writer = self._writer or self._open_writer()
+            try:
+                writer.execute("BEGIN IMMEDIATE")
+                self._insert(writer, rows)
+                writer.execute("COMMIT")
+            finally:
+                if writer.in_transaction:
+                    writer.execute("ROLLBACK")
+        self._rows += len(rows)
+        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self._flush(writer)
+
+    def _insert(self, writer: sqlite3.Connection, rows: Sequence[Row]) -> None:
+        if self._rows == 0 and not writer.execute("SELECT * FROM sqlite_master").fetchone():
+            writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            writer.execute(
+                "CREATE TABLE events (seq INTEGER PRIMARY KEY, kind TEXT NOT NULL, "
+                "header TEXT NOT NULL, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
+            )
+            writer.execute("CREATE TABLE length AS SELECT 0 AS rows")
+        grown = (self._rows + len(rows), self._rows)
+        if not writer.execute("UPDATE length SET rows = ? WHERE rows = ?", grown).rowcount:
+            raise self._error("has been written to by another writer since. Open it again")
+        for seq, row in enumerate(rows, self._rows):
+            values = (seq, *row, _checksum(seq, row))
+            writer.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", values)
+
+    def _flush(self, writer: sqlite3.Connection) -> None:
+        # The rows are committed either way: on a full disk, the next append is the one to say so.
+        with suppress(sqlite3.OperationalError):
+            writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._flushed = time.monotonic()
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._closer()
+            self._writer = None
+        self.unlock()

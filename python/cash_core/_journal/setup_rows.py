@@ -1,0 +1,114 @@
+"""The journal's first rows: the pool, the ladder and the other settings."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from .._engine import __version__
+from .._pool import Pool, Table
+from .._settings import Settings
+from .file import Row
+from .rows import Event, encode
+
+# The names in the file. They are its format: a field of `Settings` may be renamed, these never.
+_FIXED = {
+    "capacity": "pool (its capacities)",
+    "fidelities": "ladder of fidelities",
+    "delta": "delta",
+    "sigma": "sigma",
+    "monotone_from": "monotone",
+    "shared_seeds": "shared_seeds",
+    "g": "envelope",
+    "alpha": "envelope",
+    "unit_cost": "unit_cost",
+    "measured": "unit_cost",
+    "minimize": "direction",
+    "resume": "resume",
+    "seed": "seed",
+}
+LIMITS = ("epsilon", "budget", "max_seeds")
+_STORED = (*_FIXED, *LIMITS, "whole_fidelities")
+# Long arrays are cut into rows of this many items, far below SQLite's limit.
+_PIECE = 1 << 24
+
+
+class StoredSetup(NamedTuple):
+    search: str
+    settings: Settings
+    table: Table | None
+
+
+def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iterator[Row]:
+    values = {name: getattr(settings, name) for name in _STORED}
+    arrays = {name: values.pop(name) for name in _STORED if isinstance(values[name], np.ndarray)}
+    about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
+    yield encode("setup", about | values, {})
+    if isinstance(pool.table, pl.DataFrame) and pl.Object not in pool.table.dtypes:
+        pool.table.write_parquet(buffer := io.BytesIO())
+        arrays["pool_parquet"] = np.frombuffer(buffer.getvalue(), np.uint8)
+    elif pool.table is not None:
+        arrays["pool_json"] = np.frombuffer(_as_json(pool.table).encode(), np.uint8)
+    for name, array in arrays.items():
+        for start in range(0, len(array), _PIECE):
+            yield encode("array", {}, {name: array[start : start + _PIECE]})
+
+
+def read_setup(events: Sequence[Event]) -> StoredSetup:
+    pieces: dict[str, list[Any]] = {}
+    for event in events:
+        if event.kind == "array":
+            for name, piece in event.columns.items():
+                pieces.setdefault(name, []).append(piece)
+    values = events[0].values | {
+        name: parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for name, parts in pieces.items()
+    }
+    table = None
+    if "pool_parquet" in values:
+        table = pl.read_parquet(values["pool_parquet"].tobytes())
+    elif "pool_json" in values:
+        table = json.loads(values["pool_json"].tobytes())
+    return StoredSetup(values["search"], Settings(**{n: values[n] for n in _STORED}), table)
+
+
+def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:
+    """What keeps this call from being the one that wrote the journal, if anything does."""
+    for name, label in _FIXED.items():
+        old, new = getattr(stored.settings, name), getattr(settings, name)
+        if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
+            # Arrays that are computed, such as logarithms, differ in the last digit by machine.
+            same = np.shape(old) == np.shape(new) and (
+                np.array_equal(old, new) or np.allclose(old, new, rtol=1e-13, atol=0)
+            )
+            if not same:
+                return f"a different {label}"
+        elif old != new:
+            return f"a different {label} ({name}: {old} there, {new} here)"
+    if isinstance(stored.table, pl.DataFrame) and isinstance(pool.table, pl.DataFrame):
+        if stored.table.equals(pool.table):
+            return None
+    same = _as_json(stored.table, sort=True) == _as_json(pool.table, sort=True)
+    return None if same else "a different pool (its rows)"
+
+
+def _as_json(table: Table | None, sort: bool = False) -> str:
+    rows = table.to_dicts() if isinstance(table, pl.DataFrame) else table
+    text = json.dumps(rows, default=_plain, skipkeys=True)
+    # After a round trip every key is text, so they can be sorted.
+    return json.dumps(json.loads(text), sort_keys=True) if sort else text
+
+
+def _plain(value: Any) -> Any:
+    """A stand-in for a value that JSON lacks, the same in every process."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

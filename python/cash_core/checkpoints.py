@@ -1,0 +1,190 @@
+"""A folder of checkpoints for any oracle: written atomically, and kept under a disk cap.
+
+>>> import tempfile
+>>> import cash_core as cc
+>>> from cash_core.checkpoints import CheckpointStore
+>>> folder = tempfile.TemporaryDirectory()
+>>> store = CheckpointStore(folder.name, max_bytes=10_000)
+>>> def train(job):
+...     start = store.start(job)
+...     weight = float(start.read_text()) if start else 0.0
+...     weight += job.config["capacity"] * (job.fidelity - job.start)
+...     store.save(job, lambda path: path.write_text(str(weight)))
+...     return weight
+>>> el = cc.Eliminator([1.0, 2.0, 3.0], fidelities=[1, 2, 4], epsilon=0.1)
+>>> store.best(el.run(train, checkpoints=store)).read_text()
+'12.0'
+>>> folder.cleanup()
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ._arguments import number
+from ._jobs import Job
+
+if TYPE_CHECKING:
+    from ._eliminator import Eliminator
+    from ._result import Result
+
+__all__ = ["CheckpointStore", "MissingCheckpointError"]
+
+# Each round of eviction frees room down to this part of the cap, so that rounds are rare.
+_LOW_WATER = 0.8
+
+
+class MissingCheckpointError(FileNotFoundError):
+    """A checkpoint is gone or unreadable. `run` then trains the arm again from the start."""
+
+
+class CheckpointStore:
+    """Keeps each checkpoint, a file or a folder, at `directory/SEARCH/ARM/SEED-FIDELITY`.
+
+    Every worker, and the process that runs the search, must see the same `directory`. `max_bytes`
+    caps what one search keeps there.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str], max_bytes: float | None = None) -> None:
+        self.directory = Path(directory).absolute()
+        self.max_bytes = None if max_bytes is None else number("max_bytes", max_bytes)
+        if self.max_bytes is not None and not self.max_bytes > 0:
+            raise ValueError(f"max_bytes must be positive, got {max_bytes}")
+        self._search: str | None = None
+        self._sizes: dict[int, int] = {}
+        self._largest = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CheckpointStore, (self.directory, self.max_bytes)
+
+    def _path(self, search: str, arm: int, seed: int, fidelity: float) -> Path:
+        return self.directory / search / str(arm) / f"{seed}-{fidelity:.17g}"
+
+    def start(self, job: Job) -> Path | None:
+        """The checkpoint that a job resumes from, or None if it trains from scratch."""
+        if job.start == 0:
+            return None
+        return _existing(self._path(job._search, job.arm, job.seed, job.start))
+
+    def saved(self, job: Job) -> Path | None:
+        """The checkpoint that an earlier attempt at this job's work left, if any did."""
+        path = self._path(job._search, job.arm, job.seed, job.fidelity)
+        return path if path.exists() else None
+
+    def best(self, result: Result, seed: int = 0) -> Path:
+        """The checkpoint of the result's arm, at the fidelity of the result's score."""
+        if result.best is None or result.fidelity is None:
+            raise MissingCheckpointError("no arm has a score, so there is no best checkpoint")
+        return _existing(self._path(result._search, result.best, seed, result.fidelity))
+
+    def save(self, job: Job, write: Callable[[Path], object]) -> Path:
+        """Has `write` make a file or folder at the path that it is given, and then moves that into
+        place in one step. Of several attempts at the same work, the first to save is kept."""
+        path = self._path(job._search, job.arm, job.seed, job.fidelity)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            write(partial)
+            for file in _files(partial):
+                with file.open("rb+") as handle:
+                    os.fsync(handle.fileno())
+            _move_unless_there(partial, path)
+        finally:
+            _remove(partial)
+        return path
+
+    def tidy(self, search: Eliminator, told: Iterable[Job], writers: int = 1) -> None:
+        """Call this after telling jobs; `run` does. It drops the checkpoints that they resumed
+        from, and evicts arms until `writers` more checkpoints fit under the cap."""
+        self._take_stock(search)
+        for job in told:
+            if job.start > 0 and self.saved(job):
+                _remove(self._path(job._search, job.arm, job.seed, job.start))
+            if self.max_bytes is not None:
+                self._sizes[job.arm] = _size(self.directory / job._search / str(job.arm))
+                saved = self.saved(job)
+                self._largest = max(self._largest, _size(saved) if saved else 0)
+        if self.max_bytes is not None:
+            room = self.max_bytes - writers * self._largest
+            if sum(self._sizes.values()) > room:
+                self._evict(search, _LOW_WATER * room)
+
+    def _make_room(self, search: Eliminator) -> bool:
+        """The disk is full: makes what is stored now the cap. Returns whether room was freed."""
+        self._search = None
+        self._take_stock(search)
+        stored = sum(self._sizes.values())
+        self._evict(search, _LOW_WATER * stored)
+        self.max_bytes = min(self.max_bytes or stored, stored) or self.max_bytes
+        return sum(self._sizes.values()) < stored
+
+    def _take_stock(self, search: Eliminator) -> None:
+        if self._search != search._origin.search:
+            self._search = search._origin.search
+            folders = (self.directory / self._search).glob("[0-9]*")
+            self._sizes = {int(arm.name): _size(arm) for arm in folders if arm.name.isdecimal()}
+
+    def _evict(self, search: Eliminator, limit: float) -> None:
+        """Failed arms go first, then parked ones, then racing ones, the least hopeful first. The
+        best arm stays, and so do arms with a job out."""
+        spare = set(self._sizes) - set(search._jobs_out().arm.tolist())
+        arms = search.result().arms.filter(pl.col("arm").is_in(spare), pl.col("status") != "best")
+        low_is_good = search._settings.minimize
+        order = arms.sort("status", "optimistic", "score", descending=[True, *[low_is_good] * 2])
+        excess, evicted = sum(self._sizes.values()) - limit, []
+        for arm in order["arm"]:
+            if excess <= 0:
+                break
+            excess -= self._sizes.pop(arm)
+            evicted.append(arm)
+        if evicted:
+            # The search hears first, so that a crash cannot leave it counting on a deleted file.
+            search.forget(evicted)
+        for arm in evicted:
+            _remove(self.directory / search._origin.search / str(arm))
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise MissingCheckpointError(f"the checkpoint {path} is gone")
+    return path
+
+
+def _move_unless_there(partial: Path, path: Path) -> None:
+    try:
+        # Unlike a rename, a link never replaces a file.
+        os.link(partial, path)
+    except OSError:
+        # A folder, or a file system without links. A rename never replaces a folder with content.
+        try:
+            if not path.exists():
+                partial.rename(path)
+        except OSError:
+            if not path.exists():
+                raise
+
+
+def _files(path: Path) -> list[Path]:
+    return [file for file in [path, *path.rglob("*")] if file.is_file() and not file.is_symlink()]
+
+
+def _size(path: Path) -> int:
+    try:
+        return sum(file.stat().st_size for file in _files(path))
+    except FileNotFoundError:
+        # A worker has just moved a partial file into place.
+        return _size(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

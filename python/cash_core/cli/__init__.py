@@ -1,0 +1,44 @@
+"""The command `cash-core`. Each subcommand is a module with `add_arguments` and `main`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .._engine import __version__
+from . import demo, export, replay, run, status
+
+__all__ = ["main"]
+
+_COMMANDS = {"demo": demo, "replay": replay, "run": run, "status": status, "export": export}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 after any result, certified or not; 1 if a run broke; 2 for bad input."""
+    parser = argparse.ArgumentParser(
+        prog="cash-core",
+        description="Finds the best candidate at the least training cost, and says how sure it is.",
+    )
+    parser.add_argument("--version", action="version", version=f"cash-core {__version__}")
+    commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        about = module.__doc__ or ""
+        module.add_arguments(
+            commands.add_parser(
+                name, help=about.partition("\n")[0], description=about, allow_abbrev=False
+            )
+        )
+    words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `run ... --` belongs to the user's script, whatever it looks like.
+    split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    arguments = parser.parse_args(words[:split], argparse.Namespace(command=words[split + 1 :]))
+    try:
+        _COMMANDS[arguments.name].main(arguments)
+    except (ValueError, TypeError, OSError, RuntimeError) as error:
+        print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
+        return 1 if isinstance(error, RuntimeError) else 2
+    except KeyboardInterrupt:
+        print(f"cash-core {arguments.name}: stopped", file=sys.stderr)
+        return 130
+    return 0
