@@ -90,7 +90,7 @@ class Eliminator:
         arms = Pool(pool, capacity)
         self._settings = read_settings(arms, given)
         self._engine = Engine(self._settings)
-        self._origin = Origin(uuid.uuid4().hex, arms, self._settings.whole_fidelities)
+        self._origin = Origin(uuid.uuid4().hex, arms, self._settings.fidelities[-1])
         self._notes = Notes()
         self._lock = threading.RLock()
         # Jobs that are out, though no one is running them. `ask` gives them again first.
@@ -120,7 +120,7 @@ class Eliminator:
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
-        self._origin = Origin(stored.search, pool, self._settings.whole_fidelities)
+        self._origin = Origin(stored.search, pool, self._settings.fidelities[-1])
         if events.limits(wanted) != events.limits(self._settings):
             self._settings = replace(self._settings, **events.limits(wanted))
             self._engine.set_limits(**events.limits(wanted))
@@ -277,7 +277,9 @@ class Eliminator:
         store = store if isinstance(store, CheckpointStore) else None
         if not self.done:
             pool = start_workers(oracle, metric, executor, count)
-            Runner(self, pool, Progress(progress), timeout, retries, store).run()
+            unstated = self._settings.unit_cost is None
+            timed = self._settings.measured or (unstated and getattr(oracle, "timed", None) is True)
+            Runner(self, pool, Progress(progress), timeout, retries, store, timed).run()
         return self.result()
 
     def close(self) -> None:

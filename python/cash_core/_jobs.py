@@ -18,14 +18,19 @@ class Origin(NamedTuple):
 
     search: str
     configs: Pool | Mapping[int, dict[str, Any]]
-    whole_fidelities: bool
+    final_fidelity: float
+
+    @property
+    def whole_fidelities(self) -> bool:
+        return isinstance(self.final_fidelity, int)
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     """Train repeat `seed` of `arm` from fidelity `start` (0: from scratch) up to `fidelity`.
 
-    `config` is the arm's row of the pool, and `random_seed` is for the trainer.
+    `config` is the arm's row of the pool, and `random_seed` is for the trainer. `final_fidelity` is
+    the top rung, for which a learning-rate schedule should be laid out.
     """
 
     id: int
@@ -35,8 +40,9 @@ class Job:
     rung: int
     start: float
     fidelity: float
+    final_fidelity: float
     config: dict[str, Any] = field(hash=False)
-    _search: str = field(repr=False)
+    _search: str = field(default="no-search", repr=False)
 
 
 class Jobs:
@@ -110,10 +116,10 @@ class Jobs:
     def _job(self, at: int) -> Job:
         cells = self._block[:, at]
         id_, arm, seed, random_seed, rung, start, fidelity = cells.tolist()
-        search, configs, whole = self._origin
-        if not whole:
+        search, configs, final = self._origin
+        if not isinstance(final, int):
             start, fidelity = self._fidelities(cells[5:].copy()).tolist()
-        return Job(id_, arm, seed, random_seed, rung, start, fidelity, configs[arm], search)
+        return Job(id_, arm, seed, random_seed, rung, start, fidelity, final, configs[arm], search)
 
     def __reduce__(self) -> tuple[type[Jobs], tuple[Origin, Integers]]:
         # Only these jobs' rows travel, not the whole pool.

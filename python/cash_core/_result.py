@@ -9,7 +9,7 @@ import polars as pl
 
 from . import _frames, _wording
 from ._engine import Engine
-from ._jobs import Origin
+from ._jobs import Job, Jobs, Origin
 from ._notes import Notes
 from ._settings import Settings
 
@@ -32,7 +32,7 @@ class Result:
     """
 
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
-        self._engine, self._settings, self._search = engine, settings, origin.search
+        self._engine, self._settings, self._origin = engine, settings, origin
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
@@ -79,11 +79,18 @@ class Result:
         """A row for each attempt that was given up, or that another attempt overtook."""
         return _frames.log_frame(self._engine, self._settings, self._notes, lost=True)
 
+    def _best_job(self, seed: int) -> Job:
+        """The job that gave this seed of the best arm its score."""
+        ids = self.log.filter(arm=self.best, seed=seed, fidelity=self.fidelity)["id"]
+        if ids.is_empty() or self._engine is None:
+            raise ValueError(f"this result holds no job for seed {seed} of arm {self.best}")
+        return Jobs(self._origin, self._engine.job(ids[0]))[0]
+
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
         lazy = ("assumptions", "expected_remaining", "arms", "log", "lost")
         built = {name: getattr(self, name) for name in lazy}
-        return {**self.__dict__, **built, "_engine": None, "_all_notes": None}
+        return {**self.__dict__, **built, "_engine": None, "_all_notes": None, "_origin": self._origin._replace(configs={})}
 
     def __repr__(self) -> str:
         return _wording.describe(self)

@@ -19,7 +19,7 @@ from ._running.attempt import NoScoreError
 from ._table_files import TableFile
 from .checkpoints import CheckpointStore, MissingCheckpointError
 
-_OF_THE_JOB = ("fidelity", "start", "checkpoint", "seed", "random_seed", "arm")
+_OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")
 # Only a plain name is a placeholder, so that JSON or code in an argument can keep its braces.
 _PLACEHOLDER = re.compile(r"\{\{([\w .\-/]+)\}\}|\{(\w[\w .\-/]*)\}")
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"

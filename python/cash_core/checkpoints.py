@@ -67,6 +67,9 @@ class CheckpointStore:
     def _path(self, search: str, arm: int, seed: int, fidelity: float) -> Path:
         return self.directory / search / str(arm) / f"{seed}-{fidelity:.17g}"
 
+    def _of(self, job: Job) -> Path:
+        return self._path(job._search, job.arm, job.seed, job.fidelity)
+
     def start(self, job: Job) -> Path | None:
         """The checkpoint that a job resumes from, or None if it trains from scratch."""
         if job.start == 0:
@@ -75,19 +78,19 @@ class CheckpointStore:
 
     def saved(self, job: Job) -> Path | None:
         """The checkpoint that an earlier attempt at this job's work left, if any did."""
-        path = self._path(job._search, job.arm, job.seed, job.fidelity)
+        path = self._of(job)
         return path if path.exists() else None
 
     def best(self, result: Result, seed: int = 0) -> Path:
         """The checkpoint of the result's arm, at the fidelity of the result's score."""
         if result.best is None or result.fidelity is None:
             raise MissingCheckpointError("no arm has a score, so there is no best checkpoint")
-        return _existing(self._path(result._search, result.best, seed, result.fidelity))
+        return _existing(self._path(result._origin.search, result.best, seed, result.fidelity))
 
     def save(self, job: Job, write: Callable[[Path], object]) -> Path:
         """Has `write` make a file or folder at the path that it is given, and then moves that into
         place in one step. Of several attempts at the same work, the first to save is kept."""
-        path = self._path(job._search, job.arm, job.seed, job.fidelity)
+        path = self._of(job)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{uuid.uuid4().hex}")
         try:

@@ -33,5 +33,5 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     if loaded is None:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
     (search, _, table), (engine, settings, notes) = loaded
-    origin = Origin(search, Pool.of(settings.capacity, table), settings.whole_fidelities)
+    origin = Origin(search, Pool.of(settings.capacity, table), settings.fidelities[-1])
     return Result(engine.snapshot(), origin, settings, notes)

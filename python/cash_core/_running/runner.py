@@ -39,6 +39,8 @@ class Runner:
     timeout: float | None = None
     retries: int = 2
     checkpoints: CheckpointStore | None = None
+    # Whether a job that reports no cost is charged its seconds.
+    timed: bool = False
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
     tick: float = 0.2
@@ -105,7 +107,7 @@ class Runner:
 
     def _tell(self, job: Job, attempt: Attempt) -> None:
         cost = attempt.cost
-        if cost is None and self.search._settings.measured:
+        if cost is None and self.timed:
             cost = max(attempt.seconds, 1e-9)
         metrics = {
             f"{name}_metric" if name in LOG_COLUMNS else name: value

@@ -1,8 +1,8 @@
 """Search a pool by running a training script, given after `--`.
 
 In the command, {COLUMN} stands for that cell of the arm's row of POOL, and {fidelity}, {start},
-{checkpoint}, {seed}, {random_seed} and {arm} for the job's. No shell is involved. The script prints
-its score as `score: 0.93`, as JSON, or alone on its last line.
+{final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. No shell is involved.
+The script prints its score as `score: 0.93`, as JSON, or alone on its last line.
 """
 
 from __future__ import annotations

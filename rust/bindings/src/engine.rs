@@ -116,6 +116,13 @@ impl Engine {
         columns::jobs(py, &self.search, ids.iter().copied(), self.whole_fidelities)
     }
 
+    fn job<'py>(&self, py: Python<'py>, id: u32) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        match (id as usize) < self.search.jobs().len() {
+            true => columns::jobs(py, &self.search, id..id + 1, self.whole_fidelities),
+            false => Err(PyValueError::new_err(format!("job {id} does not exist"))),
+        }
+    }
+
     fn unit_cost(&self, arm: u32) -> PyResult<f64> {
         match (arm as usize) < self.search.setup().capacity.len() {
             true => Ok(self.search.unit_cost(arm)),

@@ -1,0 +1,217 @@
+"""The oracle that trains, scores and checkpoints a model for each job."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from .._jobs import Job
+from .._result import Result
+from ..checkpoints import CheckpointStore, MissingCheckpointError
+from . import _randomness
+from ._training import Training, batches_in, to_device
+
+Config = dict[str, Any]
+Data = Iterable[Any] | Callable[[Config], Iterable[Any]]
+
+
+def adamw(model: nn.Module, config: Config) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters())
+
+
+def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
+    return (outputs.argmax(dim=1) == targets).float().mean()
+
+
+@dataclass(eq=False)
+class TorchOracle:
+    """An oracle for `Eliminator.run`. With no `unit_cost`, the search's costs are then seconds.
+
+    Args:
+        model: Builds the network from a row of the pool.
+        train_data: A data loader, or a function from a row to one.
+        validation_data: The same, for scoring.
+        checkpoints: A folder that every worker sees, or a `CheckpointStore` with a disk cap.
+        optimizer: `(model, row) -> optimizer`. By default AdamW.
+        schedule: `(optimizer, steps) -> scheduler`, stepped after every batch. `steps` is the length
+            of a run to the top rung, whatever rung the job stops at.
+        loss: `(outputs, targets) -> loss`, for batches that are `(inputs, targets)`.
+        metric: `(outputs, targets) -> the batch's mean score`. By default accuracy.
+        train_step: `(model, batch) -> loss`, in place of `loss`, for batches of any form.
+        evaluate: `(model, batches) -> score`, or a mapping of scores, in place of `metric`.
+        unit: What a fidelity counts: "epochs", which may be fractional, or "steps".
+        device: By default the accelerator, if the worker has one.
+        mixed_precision: True for bfloat16, or float16 with loss scaling where a GPU lacks that;
+            or the dtype.
+    """
+
+    timed: ClassVar[bool] = True
+
+    model: Callable[[Config], nn.Module]
+    train_data: Data
+    validation_data: Data
+    _: KW_ONLY
+    checkpoints: CheckpointStore | str | os.PathLike[str]
+    optimizer: Callable[[nn.Module, Config], torch.optim.Optimizer] = adamw
+    schedule: Callable[[torch.optim.Optimizer, int], Any] | None = None
+    loss: Callable[[Any, Any], Tensor] = nn.functional.cross_entropy
+    metric: Callable[[Any, Any], Any] = accuracy
+    train_step: Callable[[nn.Module, Any], Tensor] | None = None
+    evaluate: Callable[[nn.Module, Iterable[Any]], Any] | None = None
+    unit: Literal["epochs", "steps"] = "epochs"
+    device: str | torch.device | None = None
+    mixed_precision: bool | torch.dtype = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, nn.Module) or not callable(self.model):
+            raise TypeError(f"model must be a function that builds a network, got {self.model!r}")
+        if self.unit not in ("epochs", "steps"):
+            raise ValueError(f"unit must be 'epochs' or 'steps', got {self.unit!r}")
+        if self.mixed_precision not in (True, False, torch.float16, torch.bfloat16):
+            raise ValueError(
+                f"mixed_precision must be True, False, float16 or bfloat16, got {self.mixed_precision!r}"
+            )
+        for name in ("train_data", "validation_data"):
+            data = getattr(self, name)
+            if isinstance(data, torch.utils.data.Dataset) and not hasattr(data, "__iter__"):
+                raise TypeError(f"{name} must give batches: wrap the data set in a DataLoader")
+        if not isinstance(self.checkpoints, CheckpointStore):
+            self.checkpoints = CheckpointStore(self.checkpoints)
+        self._store = self.checkpoints
+
+    def __repr__(self) -> str:
+        return f"TorchOracle({self.model!r})"
+
+    def __call__(self, job: Job) -> Any:
+        """Trains from `job.start` to `job.fidelity`, and gives the score of the checkpoint saved."""
+        if self._store.saved(job) is None:
+            with _randomness.borrowed(self._device()):
+                self._train(job)
+        # Another attempt at the same work may have saved first. Then its score is the one that
+        # goes with the weights.
+        return _load(self._store._of(job), lazily=True)["score"]
+
+    def best_model(self, result: Result, seed: int = 0) -> nn.Module:
+        """The result's network with its trained weights, on the CPU, in evaluation mode. If its
+        checkpoint is gone, it is trained again."""
+        if result.config is None:
+            raise ValueError("no arm has a score, so there is no best model")
+        try:
+            state = _load(self._store.best(result, seed))
+        except MissingCheckpointError:
+            self(replace(result._best_job(seed), start=0))
+            state = _load(self._store.best(result, seed))
+        network = self.model(result.config).cpu()
+        network.load_state_dict(state["model"])
+        return network.eval()
+
+    def unit_cost(self, config: Config) -> float:
+        """Seconds per unit of fidelity for this row, from the time of one batch after a warm-up."""
+        with _randomness.borrowed(self._device()):
+            data = _for(self.train_data, config)
+            training, batch = self._begin(config, seed=0, steps=100), [next(iter(data))]
+            for steps in (1, 2):
+                started = time.perf_counter()
+                training.advance(batch, steps, self._loss)
+                torch.get_device_module(training.device).synchronize()
+            return (time.perf_counter() - started) * self._steps(1, data)
+
+    def _device(self) -> torch.device:
+        if self.device is not None:
+            return torch.device(self.device)
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+    def _precision(self, device: torch.device) -> torch.dtype | None:
+        if isinstance(self.mixed_precision, torch.dtype):
+            return self.mixed_precision
+        if not self.mixed_precision:
+            return None
+        lacks = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.float16 if lacks else torch.bfloat16
+
+    def _steps(self, fidelity: float, data: Iterable[Any]) -> int:
+        per_unit = 1 if self.unit == "steps" else batches_in(data)
+        if per_unit is None:
+            raise TypeError("train_data has no length, so it has no epochs: use unit='steps'")
+        return max(1, round(fidelity * per_unit))
+
+    def _begin(self, config: Config, seed: int, steps: int) -> Training:
+        device = self._device()
+        _randomness.seed_all(seed, 0)
+        model = self.model(config).to(device)
+        optimizer = self.optimizer(model, config)
+        schedule = None if self.schedule is None else self.schedule(optimizer, steps)
+        return Training(model, optimizer, schedule, device, self._precision(device), seed)
+
+    def _train(self, job: Job) -> None:
+        start = self._store.start(job)
+        _randomness.seed_all(job.random_seed, 0)
+        data = _for(self.train_data, job.config)
+        training = self._begin(job.config, job.random_seed, self._steps(job.final_fidelity, data))
+        if start is not None:
+            training.restore(_load(start))
+        training.advance(data, self._steps(job.fidelity, data), self._loss)
+        state = training.state() | {"score": self._score(training, job.config)}
+        self._store.save(job, lambda path: _save(state, path))
+
+    def _loss(self, model: nn.Module, batch: Any) -> Tensor:
+        if self.train_step is not None:
+            return self.train_step(model, batch)
+        inputs, targets = batch
+        return self.loss(model(inputs), targets)
+
+    def _score(self, training: Training, config: Config) -> float | dict[str, float]:
+        model = training.model.eval()
+        batches = (to_device(b, training.device) for b in _for(self.validation_data, config))
+        with torch.no_grad(), training.autocast():
+            if self.evaluate is not None:
+                score = self.evaluate(model, batches)
+                named = isinstance(score, Mapping)
+                return {name: float(v) for name, v in score.items()} if named else float(score)
+            total, examples = 0.0, 0
+            for inputs, targets in batches:
+                outputs = model(inputs)
+                # The argmax of NaN is a class, so accuracy would hide that the model has diverged.
+                if isinstance(outputs, Tensor) and outputs.isnan().any():
+                    return float("nan")
+                total += float(self.metric(outputs, targets)) * len(targets)
+                examples += len(targets)
+        if not examples:
+            raise ValueError("validation_data gave no batch: it must be iterable again and again")
+        return total / examples
+
+
+def _for(data: Data, config: Config) -> Iterable[Any]:
+    return data if isinstance(data, Iterable) else data(config)
+
+
+def _save(state: dict[str, Any], path: Path) -> None:
+    with path.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:
+            # PyTorch's writer hides the OSError that says the disk is full.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def _load(path: Path, lazily: bool = False) -> dict[str, Any]:
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True, mmap=lazily))
+    except (pickle.UnpicklingError, RuntimeError, EOFError, FileNotFoundError) as error:
+        if "Unsupported global" in str(error):
+            raise TypeError(
+                "the model, optimiser or schedule keeps an object that a weights-only load refuses; "
+                f"use plain numbers, or torch.serialization.add_safe_globals. {error}"
+            ) from error
+        if "memory" in str(error):
+            raise
+        path.unlink(missing_ok=True)
+        raise MissingCheckpointError(f"the checkpoint {path} is unreadable: {error}") from error

@@ -1,0 +1,111 @@
+"""One seed of one arm in training: all that a checkpoint holds, and the loop that advances it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _randomness
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    if isinstance(batch, torch.Tensor):
+        return batch.to(device, non_blocking=device.type == "cuda")
+    if isinstance(batch, Mapping):
+        return {name: to_device(part, device) for name, part in batch.items()}
+    if isinstance(batch, list | tuple):
+        parts = [to_device(part, device) for part in batch]
+        return type(batch)(*parts) if hasattr(batch, "_fields") else type(batch)(parts)
+    return batch
+
+
+@dataclass
+class Training:
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    schedule: Any
+    device: torch.device
+    # None: full precision.
+    precision: torch.dtype | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision is torch.float16)
+        self._step = self._epoch = self._batch = 0
+        self._random: dict[str, Any] | None = None
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.precision, enabled=self.precision is not None)
+
+    def _parts(self) -> dict[str, Any]:
+        parts = {"model": self.model, "optimizer": self.optimizer, "scaler": self._scaler}
+        return parts if self.schedule is None else parts | {"schedule": self.schedule}
+
+    def state(self) -> dict[str, Any]:
+        position = (self._step, self._epoch, self._batch)
+        states = {name: part.state_dict() for name, part in self._parts().items()}
+        return states | {"position": position, "random": self._random}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            # A scaler that was off has no state.
+            if state[name]:
+                part.load_state_dict(state[name])
+        self._step, self._epoch, self._batch = state["position"]
+        self._random = state["random"]
+
+    def advance(
+        self, data: Iterable[Any], steps: int, loss: Callable[[nn.Module, Any], torch.Tensor]
+    ) -> None:
+        """Trains until `steps` steps have been taken in all."""
+        self.model.train()
+        for batch in itertools.islice(self._batches(data), max(0, steps - self._step)):
+            self.optimizer.zero_grad(set_to_none=True)
+            with self.autocast():
+                value = loss(self.model, to_device(batch, self.device))
+            self._scaler.scale(value).backward()  # type: ignore[no-untyped-call]
+            self._scaler.step(self.optimizer)
+            self._scaler.update()
+            if self.schedule is not None:
+                self.schedule.step()
+            self._step += 1
+            self._batch += 1
+        self._random = _randomness.get_state(self.device)
+
+    def _batches(self, data: Iterable[Any]) -> Iterator[Any]:
+        """The batches from here on. Each epoch is seeded afresh, so that its order depends on the
+        seed alone, and not on how much randomness the model has used."""
+        length = batches_in(data)
+        while True:
+            if self._batch != length:
+                _seed_loader(data, _randomness.seed_all(self.seed, self._epoch + 1), self._epoch)
+                batches = iter(data)
+                if self._batch and self._random is not None:
+                    next(itertools.islice(batches, self._batch, self._batch), None)
+                    _randomness.set_state(self._random, self.device)
+                yield from batches
+                if not self._batch:
+                    raise ValueError("train_data gave no batch: it must be iterable again and again")
+            self._epoch, self._batch = self._epoch + 1, 0
+
+
+def batches_in(data: Any) -> int | None:
+    try:
+        return len(data)
+    except TypeError:
+        return None
+
+
+def _seed_loader(data: Any, seed: int, epoch: int) -> None:
+    """Reaches the generators that a loader may hold beside the global ones."""
+    sampler, batch_sampler = getattr(data, "sampler", None), getattr(data, "batch_sampler", None)
+    for part in (data, sampler, *(getattr(s, "sampler", None) for s in (sampler, batch_sampler))):
+        if isinstance(generator := getattr(part, "generator", None), torch.Generator):
+            generator.manual_seed(seed)
+        if callable(set_epoch := getattr(part, "set_epoch", None)):
+            set_epoch(epoch)
