@@ -18,11 +18,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cash_core as cc
 import numpy as np
 import polars as pl
 import torch
-
-import cash_core as cc
 from cash_core import cnn
 from cash_core.checkpoints import CheckpointStore
 from cash_core.torch import TorchOracle, count
@@ -92,10 +91,14 @@ def integers(text: str) -> list[int]:
 
 
 def parser(about: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=about, formatter_class=argparse.RawTextHelpFormatter
+    )
     add = parser.add_argument
     add("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    add("--output", type=Path, default=Path("fashion-search"), help="folder for all that is written")
+    add(
+        "--output", type=Path, default=Path("fashion-search"), help="folder for all that is written"
+    )
     add("--arms", type=int, default=1000)
     add("--epochs", type=int, default=12)
     add("--train", type=int, default=1000, help="images to train on")

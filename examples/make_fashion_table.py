@@ -14,11 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cash_core as cc
 import fashion_mnist
 import polars as pl
 import torch
-
-import cash_core as cc
 from cash_core import cnn
 from cash_core.checkpoints import CheckpointStore
 from cash_core.torch import count

@@ -29,11 +29,11 @@ def _fidelity(name: str, rungs: NDArray[Any], settings: Settings) -> pl.Series:
 
 
 def _sparse_text(name: str, length: int, texts: dict[int, str]) -> pl.Series:
-    """A column that is null but for a few rows, at a byte a row where plain text takes 16."""
+    """A column that is null but for a few rows, at 4 bytes a row where plain text takes 16."""
     kinds = {text: code for code, text in enumerate(dict.fromkeys(texts.values()))}
     codes = np.full(length, len(kinds), np.min_scalar_type(len(kinds)))
     codes[list(texts)] = [kinds[text] for text in texts.values()]
-    return pl.Series(name, [*kinds, None], pl.Enum(list(kinds))).gather(codes)
+    return pl.Series(name, [*kinds, None], pl.Categorical).gather(codes)
 
 
 def _reasons(columns: dict[str, NDArray[Any]], notes: Notes) -> dict[int, str]:

@@ -144,5 +144,7 @@ def job_ids(jobs: AnyJobs, search: str) -> Integers:
     else:
         raise TypeError(f"jobs must be what ask() gave, or part of it, got {jobs!r}")
     if origin != search and len(ids):
-        raise ValueError(f"jobs must come from this search, but job {ids[0]} is from another search")
+        raise ValueError(
+            f"jobs must come from this search, but job {ids[0]} is from another search"
+        )
     return ids  # type: ignore[no-any-return]

@@ -90,7 +90,13 @@ class Result:
         # The engine cannot be pickled, so all that would be read from it is read now.
         lazy = ("assumptions", "expected_remaining", "arms", "log", "lost")
         built = {name: getattr(self, name) for name in lazy}
-        return {**self.__dict__, **built, "_engine": None, "_all_notes": None, "_origin": self._origin._replace(configs={})}
+        return {
+            **self.__dict__,
+            **built,
+            "_engine": None,
+            "_all_notes": None,
+            "_origin": self._origin._replace(configs={}),
+        }
 
     def __repr__(self) -> str:
         return _wording.describe(self)

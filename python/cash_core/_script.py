@@ -60,7 +60,9 @@ class ScriptOracle:
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
         for name in sorted(names):
             if name in _OF_THE_JOB and name != "arm" and name in pool.frame.columns:
-                raise ValueError(f"{{{name}}} is both the job's and a column of {pool.name}: rename it")
+                raise ValueError(
+                    f"{{{name}}} is both the job's and a column of {pool.name}: rename it"
+                )
             if name not in _OF_THE_JOB and pool.find(name) is None:
                 known = [*pool.frame.columns, *_OF_THE_JOB]
                 raise ValueError(f"the command has {{{name}}}, which is none of {known}")

@@ -170,7 +170,9 @@ def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
         truncate_ragged_lines=True,
     )
     frame = frame.select(pl.all().str.strip_chars().replace("", None))
-    frame = frame.with_row_index("line", at + 2).filter(pl.any_horizontal(pl.col(slots).is_not_null()))
+    frame = frame.with_row_index("line", at + 2).filter(
+        pl.any_horizontal(pl.col(slots).is_not_null())
+    )
     overlong = frame["line"].filter(frame[slots[-1]].is_not_null())
     if len(overlong):
         raise ValueError(

@@ -59,7 +59,9 @@ def _envelope(settings: Settings) -> str:
 
 def _noise(settings: Settings) -> str:
     if settings.sigma is None:
-        return "Noise is Gaussian, equal across arms and independent across seeds; sigma is estimated."
+        return (
+            "Noise is Gaussian, equal across arms and independent across seeds; sigma is estimated."
+        )
     if not settings.noisy:
         return "There is no noise: an arm's value is the final score of its one run (seed 0)."
     low, high = min(settings.sigma), max(settings.sigma)

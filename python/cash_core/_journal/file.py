@@ -14,6 +14,7 @@ from pathlib import Path
 FORMAT_VERSION = 1
 # "CASH", where SQLite keeps a file's kind.
 _APPLICATION_ID = 0x43415348
+_LEAST_DATABASE = 512
 # A write this many seconds after the last flush to the disk is flushed too. Flushing every one
 # would cap a search at a few hundred calls a second.
 _FLUSH_SECONDS = 1.0
@@ -50,6 +51,9 @@ class JournalFile:
     def _error(self, problem: str) -> JournalError:
         return JournalError(f"the journal {self.path} {problem}")
 
+    def _foreign(self) -> JournalError:
+        return self._error("is not a cash-core journal, or is damaged. It was not changed")
+
     def damaged(self, detail: object) -> JournalError:
         return self._error(f"is damaged ({detail}). It was not changed")
 
@@ -77,6 +81,9 @@ class JournalFile:
             raise self._error("is a folder, not a file")
         if not self.path.exists() or self.path.stat().st_size == 0:
             return []
+        if self.path.stat().st_size < _LEAST_DATABASE:
+            # SQLite would take a file of one byte for a new database, and overwrite it.
+            raise self._foreign()
         with self._explained("read"), closing(self._connect("ro")) as reader:
             try:
                 reader.execute("BEGIN")
@@ -86,12 +93,12 @@ class JournalFile:
                 ).fetchone()
             except sqlite3.DatabaseError as error:
                 if "not a database" in str(error):
-                    raise self._error("is not a cash-core journal. It was not changed") from error
+                    raise self._foreign() from error
                 raise
             if (kind, version, tables) == (0, 0, 0):
                 return []
             if kind != _APPLICATION_ID:
-                raise self._error("is not a cash-core journal. It was not changed")
+                raise self._foreign()
             if version > FORMAT_VERSION:
                 raise self._error(
                     f"has format {version}, and this cash-core reads up to {FORMAT_VERSION}: upgrade"

@@ -81,7 +81,9 @@ def _read(value: Any, metric: str) -> tuple[float, float | None, dict[str, float
         return _one("the score", value), None, {}
     if metric not in value:
         raise NoScoreError(f"the oracle reported no {metric!r}; the names seen are {list(value)}")
-    cost = None if metric == "cost" or value.get("cost") is None else _one("the cost", value["cost"])
+    cost = (
+        None if metric == "cost" or value.get("cost") is None else _one("the cost", value["cost"])
+    )
     if cost is not None and not 0 < cost < float("inf"):
         raise NoScoreError(f"the cost must be positive and finite, got {cost}")
     others = {

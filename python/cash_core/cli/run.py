@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--capacity", metavar="COLUMN", help="such as params (default: all capacities are equal)")
     _options.add_search(parser)
     add("--max-seeds", type=int, help="cap on the seeds of any one arm")
-    add("--unit-cost", metavar="COLUMN", help="cost per unit of fidelity, or 'measured' for seconds")
+    add(
+        "--unit-cost", metavar="COLUMN", help="cost per unit of fidelity, or 'measured' for seconds"
+    )
     add("--metric", default="score", help="the name that the script gives its score")
     add("--workers", type=int, default=1, help="scripts to run at once (default: 1)")
     add("--timeout", type=float, help="seconds after which a script is killed and tried again")
@@ -64,7 +66,9 @@ def main(arguments: argparse.Namespace) -> None:
         settings = _options.search_arguments(arguments)
         settings["resume"] &= oracle.resumes
         if not oracle.resumes and not arguments.no_resume and not arguments.quiet:
-            print("The command has no {checkpoint}, so each job is charged in full.", file=sys.stderr)
+            print(
+                "The command has no {checkpoint}, so each job is charged in full.", file=sys.stderr
+            )
         search = Eliminator(
             [row | {_CAPACITY: value} for row, value in zip(rows, capacities, strict=True)],
             capacity=_CAPACITY,

@@ -134,7 +134,9 @@ class TorchOracle:
             return self.mixed_precision
         if not self.mixed_precision:
             return None
-        lacks = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        lacks = device.type == "cuda" and not torch.cuda.is_bf16_supported(
+            including_emulation=False
+        )
         return torch.float16 if lacks else torch.bfloat16
 
     def _steps(self, fidelity: float, data: Iterable[Any]) -> int:

@@ -16,7 +16,9 @@ class Size(NamedTuple):
 
 
 def count(
-    model: Callable[[Any], nn.Module], config: Any, example: torch.Tensor | Sequence[int] | None = None
+    model: Callable[[Any], nn.Module],
+    config: Any,
+    example: torch.Tensor | Sequence[int] | None = None,
 ) -> Size:
     """The parameters of `model(config)`, and the FLOPs of a forward pass on `example`: a batch, or
     the shape of one. A multiply-add is two FLOPs.
@@ -27,7 +29,9 @@ def count(
     with torch.device("meta"):
         network, flops = model(config).eval(), None
         if example is not None:
-            batch = example.to("meta") if isinstance(example, torch.Tensor) else torch.empty(example)
+            batch = (
+                example.to("meta") if isinstance(example, torch.Tensor) else torch.empty(example)
+            )
             with FlopCounterMode(display=False) as counter:
                 network(batch)
             flops = counter.get_total_flops()

@@ -35,7 +35,9 @@ class Training:
     seed: int
 
     def __post_init__(self) -> None:
-        self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision is torch.float16)
+        self._scaler = torch.amp.GradScaler(
+            self.device.type, enabled=self.precision is torch.float16
+        )
         self._step = self._epoch = self._batch = 0
         self._random: dict[str, Any] | None = None
 
@@ -90,7 +92,9 @@ class Training:
                     _randomness.set_state(self._random, self.device)
                 yield from batches
                 if not self._batch:
-                    raise ValueError("train_data gave no batch: it must be iterable again and again")
+                    raise ValueError(
+                        "train_data gave no batch: it must be iterable again and again"
+                    )
             self._epoch, self._batch = self._epoch + 1, 0
 
 

@@ -20,7 +20,11 @@ pub fn jobs<'py>(
     let fidelities = &search.setup().fidelities;
     let mut encoded = [0; 256];
     for (cell, &fidelity) in encoded.iter_mut().zip(fidelities) {
-        *cell = if whole { fidelity as i64 } else { fidelity.to_bits() as i64 };
+        *cell = if whole {
+            fidelity as i64
+        } else {
+            fidelity.to_bits() as i64
+        };
     }
     let encode = |rung: u8| encoded[rung as usize];
     let jobs = || ids.clone().map(|id| &search.jobs()[id as usize]);
@@ -39,19 +43,23 @@ pub fn jobs<'py>(
 
 pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
     let summary = py.detach(|| search.summary());
-    let stop_reason = summary.stop_reason.map_or("running", |reason| match reason {
-        StopReason::Certified => "certified",
-        StopReason::EnvelopeRefuted => "envelope_refuted",
-        StopReason::Budget => "budget",
-        StopReason::MaxSeeds => "max_seeds",
-        StopReason::AllFailed => "all_failed",
-    });
+    let stop_reason = summary
+        .stop_reason
+        .map_or("running", |reason| match reason {
+            StopReason::Certified => "certified",
+            StopReason::EnvelopeRefuted => "envelope_refuted",
+            StopReason::Budget => "budget",
+            StopReason::MaxSeeds => "max_seeds",
+            StopReason::AllFailed => "all_failed",
+        });
     let basis = match summary.basis {
         Basis::Given => "given",
         Basis::Learned => "learned",
     };
     let violations = summary.violations.iter();
-    let violations: Vec<_> = violations.map(|v| (v.arm, v.rung, v.bound, v.score)).collect();
+    let violations: Vec<_> = violations
+        .map(|v| (v.arm, v.rung, v.bound, v.score))
+        .collect();
     let best = summary.best.map(|arm| search.arm_row(arm, summary.best));
     let dict = PyDict::new(py);
     dict.set_item("best", summary.best)?;
@@ -117,7 +125,11 @@ pub fn log<'py>(py: Python<'py>, search: &Engine, lost: bool) -> PyResult<Bound<
     put(&dict, "arm", jobs().map(|job| job.arm))?;
     put(&dict, "seed", jobs().map(|job| job.seed))?;
     put(&dict, "rung", jobs().map(|job| job.rung))?;
-    put(&dict, "start", jobs().map(|job| job.start().unwrap_or(NO_RUNG)))?;
+    put(
+        &dict,
+        "start",
+        jobs().map(|job| job.start().unwrap_or(NO_RUNG)),
+    )?;
     put(&dict, "score", jobs().map(|job| job.score))?;
     put(&dict, "cost", ids.iter().map(|&id| search.charge(id)))?;
     put(&dict, "fate", jobs().map(|job| job.fate as u8))?;

@@ -43,8 +43,13 @@ impl Engine {
 fn narrow<T: TryFrom<i64> + Default>(name: &str, indices: &Indices<'_>) -> PyResult<Vec<T>> {
     let indices = indices.as_slice()?;
     match indices.iter().find(|&&i| T::try_from(i).is_err()) {
-        Some(bad) => Err(PyValueError::new_err(format!("{name} {bad} does not exist"))),
-        None => Ok(indices.iter().map(|&i| i.try_into().unwrap_or_default()).collect()),
+        Some(bad) => Err(PyValueError::new_err(format!(
+            "{name} {bad} does not exist"
+        ))),
+        None => Ok(indices
+            .iter()
+            .map(|&i| i.try_into().unwrap_or_default())
+            .collect()),
     }
 }
 
@@ -105,10 +110,16 @@ impl Engine {
         rung: Indices<'_>,
         start: Indices<'_>,
     ) -> PyResult<()> {
-        let (arm, seed, rung) = (narrow("arm", &arm)?, narrow("seed", &seed)?, narrow("rung", &rung)?);
+        let (arm, seed, rung) = (
+            narrow("arm", &arm)?,
+            narrow("seed", &seed)?,
+            narrow("rung", &rung)?,
+        );
         let jobs = (arm.into_iter().zip(seed).zip(rung).zip(start.as_slice()?))
             .map(|(((arm, seed), rung), &start)| Job::new(arm, seed, start.try_into().ok(), rung));
-        Arc::make_mut(&mut self.search).adopt(jobs).map_err(value_error)
+        Arc::make_mut(&mut self.search)
+            .adopt(jobs)
+            .map_err(value_error)
     }
 
     fn jobs_out<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {

@@ -58,7 +58,14 @@ impl Settings<'_> {
             monotone_from: self.monotone_from,
             shared_seeds: self.shared_seeds,
             envelope: match self.g {
-                None => EnvelopeSetup::Learned(self.fitting.map_or_else(Fitting::default, |(finishers, carry, doubt)| Fitting { finishers, carry, doubt })),
+                None => EnvelopeSetup::Learned(self.fitting.map_or_else(
+                    Fitting::default,
+                    |(finishers, carry, doubt)| Fitting {
+                        finishers,
+                        carry,
+                        doubt,
+                    },
+                )),
                 Some(g) => EnvelopeSetup::PowerLaw {
                     g: g.per_arm()?,
                     alpha: self.alpha,

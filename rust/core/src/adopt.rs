@@ -23,7 +23,8 @@ impl Engine {
                 "job {id} does not fit the pool and the ladder"
             );
             ensure!(
-                self.attempts.awaits(&job) || seed == state.arms.issued_anywhere(arm, rung, &state.log),
+                self.attempts.awaits(&job)
+                    || seed == state.arms.issued_anywhere(arm, rung, &state.log),
                 "job {id} is neither a retry nor the next seed of arm {arm} at rung {rung}"
             );
             self.issue(job);

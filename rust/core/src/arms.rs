@@ -29,7 +29,7 @@ pub(crate) struct Arm {
     rung: u8,
     /// The rung of the one seed's checkpoint.
     saved: u8,
-    /// The rung of the one seed's job that is out.
+    /// The rung of the one seed's latest job.
     aim: u8,
     flags: u8,
 }
@@ -237,6 +237,12 @@ impl Arms {
             Some(Tally::single(job.rung, self.sign * job.score))
         });
         chained.chain(listed.iter().filter(|tally| tally.n > 0).copied())
+    }
+
+    /// The highest rung that a started arm has had a job for.
+    pub fn aim(&self, arm: u32) -> u8 {
+        self.repeats(arm)
+            .map_or(self[arm].aim, |repeats| repeats.tallies[0].rung)
     }
 
     /// How many seeds have been issued at `rung`, which is at or above the arm's highest.

@@ -37,7 +37,11 @@ impl Bounds {
         let envelope = envelope::build(setup, ledger);
         let basis = envelope.basis();
         let top = ladder.top();
-        let trusted = |k: &u8| setup.monotone_from.is_some_and(|f| ladder.fidelity(*k) >= f);
+        let trusted = |k: &u8| {
+            setup
+                .monotone_from
+                .is_some_and(|f| ladder.fidelity(*k) >= f)
+        };
         let lower_from = (0..top).find(trusted).unwrap_or(top);
         let lower_rungs = f64::from(top - lower_from) + 1.0;
         let upper_share = match basis {

@@ -93,8 +93,11 @@ impl Engine {
             false => u64::from(job.arm) + 1,
         };
         // SplitMix64's finaliser. Stored checkpoints depend on these values: never change them.
-        let mut z = (setup.seed.wrapping_add(1).wrapping_mul(0xD1B5_4A32_D192_ED03))
-            .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let mut z = (setup
+            .seed
+            .wrapping_add(1)
+            .wrapping_mul(0xD1B5_4A32_D192_ED03))
+        .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
         z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
         ((z >> 33) as u32).wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
@@ -109,7 +112,11 @@ impl Engine {
                 Some(job) => {
                     self.issue(job);
                     // Lost work goes first, one job at a time.
-                    let room = if self.attempts.any_waiting() { 0 } else { most - (self.jobs().len() - first) };
+                    let room = if self.attempts.any_waiting() {
+                        0
+                    } else {
+                        most - (self.jobs().len() - first)
+                    };
                     let arms = self.policy.sweep_run(&self.state, room);
                     if !arms.is_empty() {
                         self.policy.charge(Purpose::Sweep, self.state.start(arms));
@@ -191,7 +198,11 @@ impl Engine {
             self.attempts.reissue(&job, state.log.jobs.len() as u32);
         } else {
             state.arms.issue(&job, &state.log);
-            state.bounds.noise.note_issued(job.rung, u32::from(job.seed == 0), u32::from(job.seed > 0));
+            state.bounds.noise.note_issued(
+                job.rung,
+                u32::from(job.seed == 0),
+                u32::from(job.seed > 0),
+            );
             if let Some(step) = self.step {
                 self.policy.charge(step.purpose, price);
                 self.step = self.step.filter(|step| job.seed + 1 < step.seeds);

@@ -37,7 +37,12 @@ pub(crate) fn ensure_each(
     is: impl Fn(f64) -> bool,
 ) -> Result<()> {
     // A sum has no early exit, so the usual case vectorises.
-    if values.iter().map(|&value| u64::from(!is(value))).sum::<u64>() == 0 {
+    if values
+        .iter()
+        .map(|&value| u64::from(!is(value)))
+        .sum::<u64>()
+        == 0
+    {
         return Ok(());
     }
     let at = values.iter().position(|&value| !is(value)).unwrap_or(0);

@@ -16,9 +16,12 @@ impl Engine {
         let state = &self.state;
         let stride = state.arms.len().div_ceil(SAMPLE);
         let sample = || (0..state.arms.len() as u32).step_by(stride);
-        let scored = || sample().filter(|&a| state.arms[a].rung().is_some() && !state.arms[a].failed());
+        let scored =
+            || sample().filter(|&a| state.arms[a].rung().is_some() && !state.arms[a].failed());
         let leader = state.finish(state.leader?.arm)?;
-        let bar = scored().map(|arm| state.expected(arm)).fold(leader.mean, f64::max);
+        let bar = scored()
+            .map(|arm| state.expected(arm))
+            .fold(leader.mean, f64::max);
         let bar = bar.max(state.bar());
         let slack = usual_slack(state, scored());
         let (mut remaining, mut whole, mut unit_costs) = (0.0, 0.0, 0.0);
@@ -30,7 +33,8 @@ impl Engine {
             unit_costs += unit_cost;
         }
         // Arms without a score are taken to need what the others do.
-        let unscored = sample().filter(|&a| state.arms[a].rung().is_none() && !state.arms[a].failed());
+        let unscored =
+            sample().filter(|&a| state.arms[a].rung().is_none() && !state.arms[a].failed());
         let unscored: f64 = unscored.map(|arm| state.spend.unit_cost(arm)).sum();
         let total = stride as f64 * (remaining + unscored * whole / unit_costs);
         total.is_finite().then_some(total)

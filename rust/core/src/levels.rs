@@ -41,7 +41,10 @@ impl Levels {
             below += count;
             (below as f64 - count as f64 / 2.0) / capacity.len() as f64
         });
-        Self { of_arm: of_arm.into(), ranks }
+        Self {
+            of_arm: of_arm.into(),
+            ranks,
+        }
     }
 
     /// The share of the pool with less capacity, counting half of its equals.
@@ -65,9 +68,15 @@ impl Levels {
 /// The last edge at or below `capacity`, by a search without branches.
 #[inline]
 fn level_of(edges: &[f64; LEVELS], capacity: f64) -> u8 {
-    [128, 64, 32, 16, 8, 4, 2, 1].iter().fold(0, |level: u8, step| {
-        select_unpredictable(edges[(level | step) as usize] <= capacity, level | step, level)
-    })
+    [128, 64, 32, 16, 8, 4, 2, 1]
+        .iter()
+        .fold(0, |level: u8, step| {
+            select_unpredictable(
+                edges[(level | step) as usize] <= capacity,
+                level | step,
+                level,
+            )
+        })
 }
 
 #[cfg(test)]
@@ -77,6 +86,9 @@ mod tests {
     #[test]
     fn ties_share_their_mid_rank() {
         let levels = Levels::new(&[5.0, 1e9, 5.0, -1.0]);
-        assert_eq!([0, 1, 2, 3].map(|a| levels.rank(a)), [0.5, 0.875, 0.5, 0.125]);
+        assert_eq!(
+            [0, 1, 2, 3].map(|a| levels.rank(a)),
+            [0.5, 0.875, 0.5, 0.125]
+        );
     }
 }

@@ -60,5 +60,7 @@ pub use envelope::Basis;
 pub use error::{Error, Result};
 pub use ledger::Ledger;
 pub use log::{Fate, Job};
-pub use setup::{EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost};
+pub use setup::{
+    EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost,
+};
 pub use summary::{ArmRow, Status, Summary};

@@ -21,7 +21,8 @@ impl Engine {
         while at < ids.len() {
             if costs.is_none() && self.attempts.none() {
                 let run = self.state.record_firsts(&ids[at..], &scores[at..]);
-                self.policy.take_back_firsts(&self.state, &ids[at..at + run]);
+                self.policy
+                    .take_back_firsts(&self.state, &ids[at..at + run]);
                 at += run;
             }
             if at < ids.len() {
@@ -75,7 +76,9 @@ impl Engine {
         job.score = score;
         let late = job.fate == Fate::Lost && self.attempts.counted(job);
         if let Some(cost) = cost {
-            state.spend.report(id, cost, &state.log, &state.ladder, &state.setup);
+            state
+                .spend
+                .report(id, cost, &state.log, &state.ladder, &state.setup);
         }
         match score.is_finite() {
             _ if late => state.log.settle(id, Fate::Late),

@@ -167,14 +167,22 @@ impl Setup {
             arms <= MAX_ARMS,
             "pool has {arms} arms; the limit is {MAX_ARMS}"
         );
-        ensure_each("the pool's capacity", &self.capacity, "finite", f64::is_finite)?;
+        ensure_each(
+            "the pool's capacity",
+            &self.capacity,
+            "finite",
+            f64::is_finite,
+        )?;
         self.check_ladder()?;
         let delta = self.delta;
         ensure!(
             delta > 0.0 && delta < 1.0,
             "delta must lie strictly between 0 and 1, got {delta}"
         );
-        ensure!(delta >= 1e-30, "delta must be at least 1e-30, got {delta:e}");
+        ensure!(
+            delta >= 1e-30,
+            "delta must be at least 1e-30, got {delta:e}"
+        );
         if let Sigma::Known(sigma) = &self.sigma {
             let (length, rungs) = (sigma.len(), self.fidelities.len());
             ensure!(

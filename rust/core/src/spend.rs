@@ -92,7 +92,9 @@ impl Spend {
     pub fn commit_all(&mut self, arms: Range<u32>, span: f64) {
         if let (Prices::Stated(PerArm::Each(costs)), None) = (&self.prices, &self.charges) {
             let costs = &costs[arms.start as usize..arms.end as usize];
-            self.committed = costs.iter().fold(self.committed, |sum, cost| sum + cost * span);
+            self.committed = costs
+                .iter()
+                .fold(self.committed, |sum, cost| sum + cost * span);
         } else {
             arms.for_each(|arm| self.commit(self.unit_cost(arm) * span));
         }

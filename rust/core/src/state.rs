@@ -159,7 +159,8 @@ impl State {
     pub fn start(&mut self, arms: Range<u32>) -> f64 {
         let before = self.spend.committed;
         self.arms.start(arms.clone());
-        self.log.issue_all(arms.clone().map(|arm| Job::new(arm, 0, None, 0)));
+        self.log
+            .issue_all(arms.clone().map(|arm| Job::new(arm, 0, None, 0)));
         self.bounds.noise.note_issued(0, arms.len() as u32, 0);
         self.spend.commit_all(arms, self.ladder.fidelity(0));
         self.spend.committed - before
@@ -176,7 +177,11 @@ impl State {
         let mut run = 0;
         for (&id, &score) in ids.iter().zip(scores) {
             let job = &mut self.log.jobs[id as usize];
-            if job.rung != 0 || job.fate != Fate::Out || !score.is_finite() || !self.arms[job.arm].awaits_first() {
+            if job.rung != 0
+                || job.fate != Fate::Out
+                || !score.is_finite()
+                || !self.arms[job.arm].awaits_first()
+            {
                 break;
             }
             job.score = score;
@@ -188,7 +193,9 @@ impl State {
         if run > 0 {
             let margin = self.bounds.upper_margin(&Tally::single(0, 0.0));
             let jobs = &self.log.jobs;
-            self.bounds.envelope.set_first_uppers(&mut self.arms, jobs, &ids[..run], margin);
+            self.bounds
+                .envelope
+                .set_first_uppers(&mut self.arms, jobs, &ids[..run], margin);
         }
         run
     }

@@ -110,7 +110,9 @@ impl Engine {
             best,
             stop_reason: self.stop_reason(),
             proved: certified && basis == Basis::Given && noise.known(),
-            gap: self.certificate.map_or_else(|| state.gap(), |held| held.gap),
+            gap: self
+                .certificate
+                .map_or_else(|| state.gap(), |held| held.gap),
             cost: state.spend.counted(),
             basis,
             ledger: state.ledger,

@@ -89,7 +89,9 @@ mod tests {
             timings.note(arm, capacity[arm as usize]);
         }
         assert_eq!(timings.unit_cost(10), 11.0);
-        let ratios = (1..1600).step_by(2).map(|a| timings.unit_cost(a) - capacity[a as usize]);
+        let ratios = (1..1600)
+            .step_by(2)
+            .map(|a| timings.unit_cost(a) - capacity[a as usize]);
         let excess: Vec<f64> = ratios.collect();
         assert!(excess.iter().filter(|&&e| e >= 0.0).count() > 640);
         assert!(excess.iter().all(|e| e.abs() < 110.0));

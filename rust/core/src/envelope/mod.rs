@@ -10,9 +10,9 @@ use dyn_clone::DynClone;
 
 use crate::arms::Arms;
 use crate::audit::Violation;
-use crate::log::{Job, Log};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
+use crate::log::{Job, Log};
 use crate::setup::{EnvelopeSetup, Setup};
 
 /// Where an envelope comes from, and so what a certificate rests on.
@@ -65,7 +65,9 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
 
     /// Sets the U of every arm below the top to its ceiling. One call, so that `forecast` inlines.
     fn set_ceilings(&self, arms: &mut Arms, top: u8) {
-        arms.set_uppers_below(top, |arm, rung, score| self.forecast(arm, rung, score).ceiling);
+        arms.set_uppers_below(top, |arm, rung, score| {
+            self.forecast(arm, rung, score).ceiling
+        });
     }
 
     /// The same for the arms of these jobs at the first rung, with `margin` added for noise.
@@ -108,6 +110,8 @@ pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
             *alpha,
             &setup.fidelities,
         )),
-        EnvelopeSetup::Learned(fitting) => Box::new(learned::Learned::new(setup, *fitting, ledger.envelope)),
+        EnvelopeSetup::Learned(fitting) => {
+            Box::new(learned::Learned::new(setup, *fitting, ledger.envelope))
+        }
     }
 }

@@ -123,7 +123,12 @@ impl BestFirst {
     #[inline]
     fn advance_front(&mut self, state: &State, arm: u32) {
         let behind = |front| progress(state, front) < progress(state, arm);
-        if state.setup.budget.is_some() && self.front.is_none_or(behind) {
+        let within_reach = |arm| state.affords(to_finish(state, arm, state.arms.aim(arm)));
+        if state.setup.budget.is_some()
+            && self
+                .front
+                .is_none_or(|front| behind(front) && (within_reach(arm) || !within_reach(front)))
+        {
             self.front = Some(arm);
         }
     }
@@ -167,9 +172,14 @@ impl BestFirst {
         state.leader.is_some()
             && state.arms.started == state.arms.len()
             && self.probes.none()
-            && state.log.out().all(|id| parked(state.log.jobs[id as usize].arm))
+            && state
+                .log
+                .out()
+                .all(|id| parked(state.log.jobs[id as usize].arm))
             && self.bench.iter().all(|&arm| parked(arm))
-            && self.top_rival(state).is_none_or(|(upper, _)| state.parks(upper))
+            && self
+                .top_rival(state)
+                .is_none_or(|(upper, _)| state.parks(upper))
     }
 
     #[inline]
@@ -315,7 +325,10 @@ impl BestFirst {
             }
             if state.log.count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
-                if unfitted || upper <= self.to_beat + state.setup.epsilon && upper <= bar_to_come(state) || upper <= self.hope(state) {
+                if unfitted
+                    || upper <= self.to_beat + state.setup.epsilon && upper <= bar_to_come(state)
+                    || upper <= self.hope(state)
+                {
                     return None;
                 }
             }
@@ -395,24 +408,34 @@ impl BestFirst {
         };
         let seed = state.arms.issued(step.arm, step.rung);
         let price = state.price(&state.job(step.arm, seed, step.rung));
-        let to_finish = |arm| state.price(&state.job(arm, 0, state.ladder.top()));
         let reserve = match self.front {
-            None if step.rung < state.ladder.top() => to_finish(step.arm),
-            _ => (self.unfinished_front(state).filter(|&front| front != step.arm))
-                .map_or(0.0, to_finish),
+            Some(front) if front != step.arm => to_finish(state, front, state.arms.aim(front)),
+            _ => to_finish(state, step.arm, step.rung),
         };
-        let hopeless = state.spend.committed + reserve > budget && self.front.is_some()
-            || reserve + price > budget;
-        let fits = state.affords(price + if hopeless { 0.0 } else { reserve });
+        // A reserve that could never have been met is not kept.
+        let kept = match self.front {
+            Some(front) => state.affords(to_finish(state, front, state.arms.aim(front))),
+            None => reserve + price <= budget,
+        };
+        let fits = state.affords(price + if kept { reserve } else { 0.0 });
         self.short_of_budget |= !fits;
         fits
     }
 }
 
+/// The price of taking one seed of an arm from `rung` to the top.
+fn to_finish(state: &State, arm: u32, rung: u8) -> f64 {
+    let top = state.ladder.top();
+    let start = (state.setup.resume || rung == top).then_some(rung);
+    state.spend.unit_cost(arm) * state.ladder.span(start, top)
+}
+
 /// The leader's mean at the top rung, or its L while it is unfinished.
 fn leader_mean(state: &State) -> f64 {
     state.leader.map_or(f64::NEG_INFINITY, |leader| {
-        state.finish(leader.arm).map_or(leader.lower, |tally| tally.mean)
+        state
+            .finish(leader.arm)
+            .map_or(leader.lower, |tally| tally.mean)
     })
 }
 
@@ -420,8 +443,10 @@ fn leader_mean(state: &State) -> f64 {
 #[inline]
 fn bar_to_come(state: &State) -> f64 {
     let awaited = state.leader.and_then(|leader| state.finish(leader.arm));
-    awaited.filter(|tally| tally.issued > tally.n).map_or(state.bar(), |tally| {
-        let radius = state.bounds.lower_radius.of(tally.issued);
-        tally.mean - state.bounds.noise.of(&tally) * radius + state.setup.epsilon
-    })
+    awaited
+        .filter(|tally| tally.issued > tally.n)
+        .map_or(state.bar(), |tally| {
+            let radius = state.bounds.lower_radius.of(tally.issued);
+            tally.mean - state.bounds.noise.of(&tally) * radius + state.setup.epsilon
+        })
 }

@@ -48,7 +48,9 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
                 bias.ceiling - bias.expected
             }
         };
-        let sigma = Some(bounds.noise.at(rung)).filter(|s| s.is_finite()).unwrap_or(sigma);
+        let sigma = Some(bounds.noise.at(rung))
+            .filter(|s| s.is_finite())
+            .unwrap_or(sigma);
         let seeds = wanted(target - forecast.expected - slack, sigma);
         let cost = f64::from(seeds) * there - f64::from(seeds.min(have)) * saved;
         if cost <= cheapest.map_or(stay, |(cost, _)| cost) {
@@ -85,5 +87,9 @@ fn repeat(state: &State, tally: &Tally, room: f64) -> Option<u32> {
     }
     let wanted = state.bounds.upper_radius.seeds_for(room / sigma);
     let least = tally.issued + 1;
-    Some(wanted.clamp(least, least.max(2 * tally.n)).min(state.max_seeds()))
+    Some(
+        wanted
+            .clamp(least, least.max(2 * tally.n))
+            .min(state.max_seeds()),
+    )
 }

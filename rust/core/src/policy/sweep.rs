@@ -39,7 +39,12 @@ impl Sweep {
     /// Up to `most` arms of the block in hand, for as long as they are `wanted`.
     pub fn take(&mut self, most: usize, wanted: impl Fn(u32) -> bool) -> Range<u32> {
         let start = self.current.start;
-        self.current.start += self.current.clone().take(most).take_while(|&arm| wanted(arm)).count() as u32;
+        self.current.start += self
+            .current
+            .clone()
+            .take(most)
+            .take_while(|&arm| wanted(arm))
+            .count() as u32;
         start..self.current.start
     }
 

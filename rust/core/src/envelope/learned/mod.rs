@@ -106,7 +106,8 @@ impl Learned {
                 return;
             }
             let sample = |climb: &Climb| {
-                let (predicted, error) = above.map_or((climb.to.score, 0.0), |f| f.predict(climb.to));
+                let (predicted, error) =
+                    above.map_or((climb.to.score, 0.0), |f| f.predict(climb.to));
                 // An arm that beat its forecast at one rung tends to at the next. Carrying part of
                 // what it did later into its target keeps such runs of luck in the residuals.
                 let later = targets_above.get(&climb.arm).unwrap_or(&predicted);
@@ -136,7 +137,8 @@ impl Learned {
             let fit = self.fit(rung)?;
             let (expected, error) = fit.predict(self.point(arm, rung, arms[arm].score));
             let t = (evidence.bar - expected) / error;
-            t.is_finite().then(|| (risk::tail(t, fit.freedom), price(rung)))
+            t.is_finite()
+                .then(|| (risk::tail(t, fit.freedom), price(rung)))
         });
         let rate = risk::rate(chances.collect(), stride as f64, self.risk);
         for (k, rung) in (0..).zip(&mut self.rungs) {
@@ -159,7 +161,9 @@ impl Learned {
             trail = Some(trail_after(point));
             let rung = &mut self.rungs[tally.rung as usize];
             if let Some((expected, error)) = rung.fit.as_ref().map(|fit| fit.predict(point)) {
-                rung.margin = rung.margin.max(WIDENING * (tallies[0].mean - expected) / error);
+                rung.margin = rung
+                    .margin
+                    .max(WIDENING * (tallies[0].mean - expected) / error);
             }
         }
     }
@@ -204,7 +208,9 @@ impl Envelope for Learned {
             news |= rung.seen as f64 > NEWS * rung.seen_at_fit as f64;
             if rung.climbs.len() < KEPT {
                 rung.climbs.push(climb);
-            } else if let Some(slot) = rung.climbs.get_mut(self.rng.u64(..rung.seen as u64) as usize)
+            } else if let Some(slot) = rung
+                .climbs
+                .get_mut(self.rng.u64(..rung.seen as u64) as usize)
             {
                 *slot = climb;
             }

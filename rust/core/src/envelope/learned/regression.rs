@@ -72,8 +72,16 @@ impl Fences {
             // One bad epoch: the arm is taken to have risen as usual, until the next rung tells.
             (score, rise) = (point.trail + self.usual_rise, self.usual_rise);
         }
-        let score = if score < self.least_score { self.least_score } else { score };
-        let rise = if rise > self.most_rise { self.most_rise } else { rise };
+        let score = if score < self.least_score {
+            self.least_score
+        } else {
+            score
+        };
+        let rise = if rise > self.most_rise {
+            self.most_rise
+        } else {
+            rise
+        };
         [score, rise, point.rank]
     }
 }
@@ -129,13 +137,19 @@ impl Fit {
         let distinct = spread > 64.0 * f64::EPSILON * centre[0].abs();
         let unit = if distinct { 1.0 / spread } else { 0.0 };
         let scale = [unit, unit, 1.0 / RANK_SPREAD];
-        let xs: Vec<Vector> = raw.iter().map(|x| standardise(x, &centre, &scale)).collect();
+        let xs: Vec<Vector> = raw
+            .iter()
+            .map(|x| standardise(x, &centre, &scale))
+            .collect();
 
         // A collapse says nothing of how high an arm can end.
         let targets = Quartiles::of(samples, |s| s.target);
         let least = targets.low - OUTER_FENCE * targets.range();
         let level = mean(samples.iter().map(|s| s.target.max(least)));
-        let ys: Vec<f64> = samples.iter().map(|s| s.target.max(least) - level).collect();
+        let ys: Vec<f64> = samples
+            .iter()
+            .map(|s| s.target.max(least) - level)
+            .collect();
 
         let kept = above.map_or(1.0, |fit| (fit.slope[0] * fit.scale[0]).clamp(0.0, 1.0));
         let (slope, inverse) = ridge(&xs, &ys, [kept * spread, 0.0, 0.0]);
@@ -149,7 +163,11 @@ impl Fit {
         let own = variance * (1.0 + (1.0 + fitted) / n);
         let inherited = mean(samples.iter().map(|s| s.error * s.error));
         // Satterthwaite's degrees of freedom for the sum of the two.
-        let part = if own > 0.0 { own / (own + inherited) } else { 1.0 };
+        let part = if own > 0.0 {
+            own / (own + inherited)
+        } else {
+            1.0
+        };
         let theirs = above.map_or(0.0, |fit| (1.0 - part).powi(2) / fit.freedom);
         Self {
             fences,
@@ -207,7 +225,8 @@ fn ridge(xs: &[Vector], ys: &[f64], prior: Vector) -> (Vector, Matrix) {
         }
     }
     let cell = |i: usize, j: usize| gram[i % FEATURES][j % FEATURES];
-    let cofactor = |i, j| cell(i + 1, j + 1) * cell(i + 2, j + 2) - cell(i + 1, j + 2) * cell(i + 2, j + 1);
+    let cofactor =
+        |i, j| cell(i + 1, j + 1) * cell(i + 2, j + 2) - cell(i + 1, j + 2) * cell(i + 2, j + 1);
     let determinant: f64 = (0..FEATURES).map(|j| gram[0][j] * cofactor(0, j)).sum();
     let inverse: Matrix =
         std::array::from_fn(|i| std::array::from_fn(|j| cofactor(i, j) / determinant));
@@ -252,7 +271,13 @@ mod tests {
 
     #[test]
     fn it_finds_the_rise_and_a_wider_error_for_large_arms() {
-        let at = |rank| fitted().predict(Point { score: 0.5, trail: 0.395, rank });
+        let at = |rank| {
+            fitted().predict(Point {
+                score: 0.5,
+                trail: 0.395,
+                rank,
+            })
+        };
         assert!((at(0.1).0 - 0.53).abs() < 0.005 && (at(0.9).0 - 0.77).abs() < 0.005);
         assert!(at(0.9).1 > 1.5 * at(0.1).1);
         assert!((0.025..0.035).contains(&at(0.9).1));
@@ -260,7 +285,15 @@ mod tests {
 
     #[test]
     fn one_bad_epoch_does_not_lower_the_forecast() {
-        let at = |score| fitted().predict(Point { score, trail: 0.7, rank: 0.5 }).0;
+        let at = |score| {
+            fitted()
+                .predict(Point {
+                    score,
+                    trail: 0.7,
+                    rank: 0.5,
+                })
+                .0
+        };
         assert!((at(0.1) - at(0.805)).abs() < 0.005);
     }
 }

@@ -52,7 +52,10 @@ mod tests {
                 let t = quantile(chance, freedom);
                 assert!((tail(t, freedom) / chance - 1.0).abs() < 1e-6);
                 let exact = StudentsT::new(0.0, 1.0, freedom).unwrap().sf(t);
-                assert!((0.25..=1.001).contains(&(exact / chance)), "{freedom} {chance}");
+                assert!(
+                    (0.25..=1.001).contains(&(exact / chance)),
+                    "{freedom} {chance}"
+                );
             }
         }
     }

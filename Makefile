@@ -1,0 +1,38 @@
+# Each target sets up what it needs in $(VENV). Rust and Python 3.10 or later must be installed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := "$(BIN)/python" -m pip install --quiet
+
+.PHONY: demo test lint bench wheel-check install tools
+
+demo: install
+	"$(BIN)/cash-core" demo
+
+test: tools
+	cargo test --locked --package cash-core
+	"$(BIN)/python" -m pytest
+
+lint: tools
+	cargo fmt --all --check
+	PYO3_PYTHON="$(BIN)/python" cargo clippy --locked --workspace --all-targets -- -D warnings
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+
+bench: tools
+	$(PIP) --group bench
+	"$(BIN)/python" -m pytest benches/speed.py
+
+wheel-check: $(VENV)/pyvenv.cfg
+	PYTHON="$(BIN)/python" .ci/wheel-check
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv "$(VENV)"
+	$(PIP) "pip>=25.1"
+
+install: $(VENV)/pyvenv.cfg
+	$(PIP) --editable .
+
+tools: $(VENV)/pyvenv.cfg
+	$(PIP) --editable ".[torch,dask]" --group test

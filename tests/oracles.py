@@ -1,0 +1,40 @@
+"""Oracles that misbehave. They sit in a module of their own so that other processes can load them."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from driving import curve
+
+
+def plain(job):
+    return curve(job.arm, job.fidelity)
+
+
+def gpu(job):
+    time.sleep(0.01)
+    return {"score": plain(job), "gpu": int(os.environ["CUDA_VISIBLE_DEVICES"]), "pid": os.getpid()}
+
+
+@dataclass
+class Mishap:
+    """The first attempt at the best arm's top rung dies or hangs. The mark holds its process id."""
+
+    mark: Path
+    kind: str
+
+    def __call__(self, job):
+        if (job.arm, job.fidelity) == (39, 27) and not self.mark.exists():
+            self.mark.write_text(str(os.getpid()))
+            if self.kind == "dies":
+                os.kill(os.getpid(), signal.SIGKILL)
+            time.sleep(60)
+        return plain(job)
+
+
+def always_dies_on_arm_39(job):
+    if job.arm == 39:
+        os._exit(1)
+    return plain(job)

@@ -1,0 +1,268 @@
+import json
+import os
+import random
+import shutil
+import signal
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from subprocess import PIPE, Popen
+
+import cash_core as cc
+import numpy as np
+import polars as pl
+import pytest
+from cash_core import synthetic
+from cash_core.cli import main
+from driving import SIZES, finish, search, train, work
+
+HERE = Path(__file__).parent
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and resource limits")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a search #1.db"
+
+
+def step(el, batches, scores=train):
+    for _ in range(batches):
+        el.tell(jobs := el.ask(8), scores(jobs))
+
+
+@pytest.mark.parametrize("changes", [{}, {"envelope": None}, {"sigma": "estimate", "budget": 3e4}])
+def test_reopening_at_every_step_changes_nothing(path, changes):
+    problem = synthetic.make("random_failures", 60)
+    while True:
+        with problem.eliminator(journal=path, **changes) as el:
+            if el.done:
+                break
+            step(el, 1, problem.train)
+    straight = finish(problem.eliminator(**changes), problem.train)
+    assert el.result().log.equals(straight.log)
+    assert cc.read_journal(path).arms.equals(straight.arms)
+
+
+def test_jobs_that_were_out_go_out_again(path):
+    with search(journal=path) as el:
+        jobs = el.ask(5)
+        el.tell(jobs[1], 0.5, cost=2.0, metrics={"latency": 3.0})
+        el.fail(jobs[2], "out of memory", retry=False)
+    with search(journal=path) as el:
+        el.tell(jobs[4], 0.25)
+        assert list(el.ask(1)) + list(el.ask(9)) == [jobs[0], jobs[3]]
+        assert el.result().log.select("id", "latency", "reason").rows() == [
+            (1, 3.0, None),
+            (2, None, "out of memory"),
+            (4, None, None),
+        ]
+
+
+def test_a_search_goes_on_with_a_larger_budget_and_a_smaller_epsilon(path):
+    problem, costs = synthetic.make("mixed", 200), []
+    for limits, reason in [
+        ({"budget": 2000, "epsilon": 0.05}, "budget"),
+        ({"epsilon": 0.05}, "certified"),
+        ({"epsilon": 0.002}, "certified"),
+    ]:
+        result = finish(problem.eliminator(journal=path, **limits), problem.train)
+        assert result.stop_reason == reason
+        costs.append(result.cost)
+    assert costs == sorted(set(costs))
+    assert result.log.select("arm", "seed", "rung").is_unique().all()
+    assert cc.read_journal(path).gap == result.gap <= 0.002
+
+
+def test_a_second_writer_is_refused_until_the_first_lets_go(path):
+    first = search(journal=path)
+    with pytest.raises(cc.JournalError, match="another writer"):
+        search(journal=path)
+    step(first, 2)
+    first.close()
+    with search(journal=path) as second:
+        step(second, 1)
+    with pytest.raises(cc.JournalError, match="another writer"):
+        first.ask(1)
+    assert len(cc.read_journal(path).log) == 24
+
+
+TABLE = pl.DataFrame({"p": SIZES, "width": range(40)})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"pool": TABLE.with_columns(pl.col("p") * 2)}, "different pool"),
+        ({"pool": TABLE.head(39)}, "different pool"),
+        ({"pool": TABLE.with_columns(pl.col("width") + 1)}, r"different pool \(its rows"),
+        ({"fidelities": [1, 3, 27]}, "different ladder"),
+        ({"delta": 0.1}, "different delta"),
+        ({"direction": "minimize"}, "different direction"),
+        ({"envelope": cc.PowerLaw(1, 1)}, "different envelope"),
+    ],
+)
+def test_another_search_is_refused(path, changes, message):
+    same = {"pool": TABLE, "capacity": "p", "journal": path}
+    with search(**same) as el:
+        step(el, 2)
+    before = path.read_bytes()
+    with pytest.raises(cc.JournalError, match=message):
+        search(**same | changes)
+    assert path.read_bytes() == before
+    assert search(**same | {"pool": TABLE.to_dicts()}).result().cost == 16
+
+
+def edit(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+def foreign_database(path):
+    path.unlink()
+    edit(path, "CREATE TABLE trials (x)")
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda p: p.write_text("arm,score\n" * 100), "not a cash-core journal"),
+        (lambda p: p.write_text("x"), "not a cash-core journal"),
+        (foreign_database, "not a cash-core journal"),
+        (lambda p: os.truncate(p, p.stat().st_size // 2), "damaged"),
+        (lambda p: p.write_bytes(p.read_bytes().replace(b'"most": 8', b'"most": 9')), "checksum"),
+        (lambda p: edit(p, "DELETE FROM events WHERE seq > 4"), "rows are missing"),
+        (lambda p: edit(p, "PRAGMA user_version = 2"), "format 2.*upgrade"),
+    ],
+)
+def test_a_damaged_or_foreign_file_is_refused_and_left_alone(path, harm, message):
+    with search(journal=path) as el:
+        step(el, 3)
+    harm(path)
+    before = path.read_bytes()
+    with pytest.raises(cc.JournalError, match=message):
+        search(journal=path)
+    assert path.read_bytes() == before
+
+
+@posix
+def test_a_full_disk_loses_nothing_and_the_search_goes_on(path):
+    import resource
+
+    el = search(journal=path)
+    step(el, 2)
+    jobs = el.ask(8)
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, limit[1]))
+    try:
+        with pytest.raises(cc.JournalError, match="Is the disk full"):
+            el.tell(jobs, train(jobs))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    assert el.result().cost == cc.read_journal(path).cost == 16
+    el.tell(jobs, train(jobs))
+    assert work(finish(el)) == work(finish(search())) == work(cc.read_journal(path))
+
+
+KILLED = """
+import os, sys
+from cash_core import synthetic
+
+problem = synthetic.make("mixed", 3000)
+el = problem.eliminator(envelope=None, journal=sys.argv[1])
+os.write(1, b"ready\\n")
+while not el.done:
+    (job,) = el.ask(1)
+    el.tell(job, problem(job))
+    os.write(1, b"%d\\n" % job.id)
+"""
+
+
+@posix
+def test_a_hundred_kills_lose_nothing_and_change_nothing(path):
+    """The loop does little but write, so most kills land inside a write."""
+    rng, told = random.Random(0), []
+    for _ in range(100):
+        with Popen([sys.executable, "-c", KILLED, path], stdout=PIPE) as child:
+            assert child.stdout.readline() == b"ready\n"
+            told += [int(child.stdout.readline()) for _ in range(rng.randrange(10))]
+            time.sleep(rng.uniform(0, 0.002))
+            child.send_signal(signal.SIGKILL)
+            told += map(int, child.stdout.read().split())
+        assert child.returncode == -signal.SIGKILL
+    assert len(set(told)) == len(told)
+    assert set(told) <= set(cc.read_journal(path).log["id"])
+    problem = synthetic.make("mixed", 3000)
+    resumed = problem.eliminator(envelope=None, journal=path).run(problem)
+    straight = problem.eliminator(envelope=None).run(problem)
+    assert resumed.log.equals(straight.log)
+    assert str(resumed) == str(straight)
+
+
+def test_status_and_export_work_during_a_run(path, tmp_path, capsys):
+    el = search(journal=path)
+    step(el, 2)
+    el.fail(el.ask(3)[0], "=HYPERLINK(1)", retry=False)
+    assert main(["status", str(path), "--json"]) == 0
+    status = json.loads(capsys.readouterr().out)
+    assert [status[k] for k in ("jobs", "jobs_out", "gap", "stop_reason")] == [
+        17,
+        2,
+        None,
+        "running",
+    ]
+    for name in ("log.parquet", "log.csv"):
+        assert main(["export", str(path), str(tmp_path / name)]) == 0
+    assert pl.read_parquet(tmp_path / "log.parquet").equals(el.result().log)
+    assert pl.read_csv(tmp_path / "log.csv")["reason"][-1] == "'=HYPERLINK(1)"
+    assert main(["export", str(path), str(tmp_path / "log.csv")]) == 2
+    assert main(["status", str(tmp_path / "absent.db")]) == 2
+    assert "does not exist" in capsys.readouterr().err
+    assert el.run(train).certified
+
+
+def sample_search(path, **changes):
+    """The call that wrote samples/journal-format-1.db. Never change it, nor that file."""
+    pool = [{"name": f"net{arm}", "params": arm + 1} for arm in range(12)]
+    arguments = {"fidelities": [1, 2, 4], "epsilon": 0.01, "sigma": 0.01, "journal": path}
+    arguments["envelope"] = cc.PowerLaw(np.full(12, 0.25), 1.0)
+    return cc.Eliminator(pool, capacity="params", **arguments | changes)
+
+
+def sample_scores(jobs):
+    return jobs.arm / 64 - 0.125 / jobs.fidelity + (jobs.seed % 2) / 256
+
+
+def test_a_journal_of_format_1_opens_whole_and_goes_on(path):
+    shutil.copy(HERE / "samples" / "journal-format-1.db", path)
+    stored = cc.read_journal(path)
+    assert stored.log.write_csv() == (HERE / "samples" / "journal-format-1.csv").read_text()
+    assert stored.lost["reason"].to_list() == ["worker died"]
+    result = finish(sample_search(path), sample_scores)
+    assert (result.config, result.certified) == ({"name": "net11", "params": 12}, True)
+    assert result.log.head(len(stored.log)).equals(stored.log)
+
+
+@pytest.mark.parametrize("changes", [{}, {"envelope": None}, {"sigma": "estimate"}])
+@pytest.mark.parametrize("batches", [3, 12, 30])
+def test_a_journal_from_another_scheduler_goes_on(path, monkeypatch, changes, batches):
+    """Another version would have issued other jobs. An engine with another seed stands in for it."""
+    from dataclasses import replace
+
+    from cash_core import _eliminator, _engine
+
+    problem = synthetic.make("random_failures", 80)
+    with monkeypatch.context() as patch:
+        patch.setattr(_eliminator, "Engine", lambda s: _engine.Engine(replace(s, seed=99)))
+        with problem.eliminator(journal=path, **changes) as el:
+            step(el, batches, problem.train)
+            el.fail(el.ask(3)[:1], "lost")
+            el.ask(2)
+    for _ in range(2):
+        with problem.eliminator(journal=path, **changes) as later:
+            assert later.result().log.head(len(el.result().log)).equals(el.result().log)
+            result = finish(later, problem.train)
+        assert result.certified
+        assert problem.regret(result) <= problem.epsilon
+        assert result.log.select("arm", "seed", "rung").is_unique().all()

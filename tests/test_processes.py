@@ -1,0 +1,143 @@
+"""`run` on local processes and on a real Dask scheduler, with workers that die and hang."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import cash_core as cc
+import psutil
+import pytest
+from driving import search
+from oracles import Mishap, always_dies_on_arm_39, gpu, plain
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(("kind", "reason"), [("dies", "Broken"), ("hangs", "no result after 2 s")])
+def test_a_worker_that_dies_or_hangs_is_replaced(tmp_path, kind, reason):
+    result = search().run(Mishap(tmp_path / "mark", kind), workers=2, timeout=2)
+    assert (result.best, result.certified) == (39, True)
+    assert reason in result.lost.filter(arm=39)["reason"][0]
+    assert gone(int((tmp_path / "mark").read_text()))
+
+
+def test_an_arm_that_always_kills_its_worker_fails_alone():
+    result = search().run(always_dies_on_arm_39, workers=2, retries=1)
+    assert (result.best, result.arms.filter(status="failed")["arm"].to_list()) == (38, [39])
+
+
+def test_each_worker_is_pinned_to_its_own_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    pairs = search().run(gpu, workers=2).log.select("gpu", "pid").unique()
+    assert sorted(pairs["gpu"]) == [3, 5]
+    assert pairs["pid"].n_unique() == 2
+
+
+def test_an_oracle_that_cannot_be_pickled_is_named_before_any_job():
+    el = search()
+    with pytest.raises(TypeError, match=r"<lambda>.*cannot be pickled"):
+        el.run(lambda job: 0.0, workers=2)
+    with ProcessPoolExecutor(1) as executor, pytest.raises(TypeError, match="cannot be pickled"):
+        el.run(lambda job: 0.0, executor=executor)
+    assert el.ask(1).id[0] == 0
+
+
+def test_a_broken_executor_is_explained_and_the_search_goes_on(tmp_path):
+    el, oracle = search(), Mishap(tmp_path / "mark", "dies")
+    executor = ProcessPoolExecutor(2, get_context("spawn"))
+    with executor, pytest.raises(RuntimeError, match="workers=n"):
+        el.run(oracle, executor=executor)
+    assert el.run(oracle).best == 39
+
+
+INTERRUPTED = """
+import signal, sys
+from pathlib import Path
+from driving import search
+from oracles import Mishap
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+search(journal=sys.argv[1]).run(Mishap(Path(sys.argv[2]), "hangs"), workers=2)
+"""
+
+
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_stopping_the_process_leaves_no_worker_and_loses_nothing(tmp_path, how):
+    journal, mark = tmp_path / "journal.db", tmp_path / "mark"
+    command = [sys.executable, "-c", INTERRUPTED, journal, mark]
+    with subprocess.Popen(command, cwd=Path(__file__).parent, stderr=subprocess.DEVNULL) as child:
+        wait_for(lambda: mark.exists() and mark.read_text())
+        told = len(cc.read_journal(journal).log)
+        os.kill(child.pid, getattr(signal, how))
+    wait_for(lambda: gone(int(mark.read_text())))
+    assert len(cc.read_journal(journal).log) >= told > 0
+    result = search(journal=journal).run(plain)
+    assert (result.best, result.certified) == (39, True)
+
+
+@pytest.fixture(scope="module")
+def client():
+    import dask
+    from distributed import Client, LocalCluster
+
+    # Unless told, Dask serves HTTP on every interface, even with the dashboard off.
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.http.routes": []}),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            scheduler_kwargs={"dashboard": False},
+            **loopback,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_the_cluster_listens_on_loopback_alone(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [c for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
+def test_dask_outlives_a_worker_killed_mid_job(client, tmp_path):
+    result = search().run(Mishap(tmp_path / "mark", "dies"), executor=client)
+    assert (result.best, result.certified) == (39, True)
+    assert gone(int((tmp_path / "mark").read_text()))
+    assert result.log.select("arm", "seed", "rung").is_unique().all()
+
+
+def test_dask_takes_a_closure_and_uses_every_worker(client):
+    client.wait_for_workers(2)
+
+    def oracle(job):
+        time.sleep(0.02)
+        return {"score": plain(job), "pid": os.getpid()}
+
+    result = search().run(oracle, executor=client)
+    assert (result.best, result.log["pid"].n_unique()) == (39, 2)
+    lock = threading.Lock()
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        search().run(lambda job: lock.locked(), executor=client)
