@@ -1,4 +1,4 @@
-"""Oracles that misbehave. They sit in a module of their own so that other processes can load them."""
+"""Oracles that misbehave. They have a module of their own, for other processes to load."""
 
 import os
 import signal

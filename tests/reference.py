@@ -1,4 +1,4 @@
-"""The bounds and the stop rule for a given envelope and a known sigma, written the slow, plain way."""
+"""The bounds and the stop rule for a given envelope and a known sigma, the slow, plain way."""
 
 import functools
 import math

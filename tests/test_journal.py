@@ -247,7 +247,7 @@ def test_a_journal_of_format_1_opens_whole_and_goes_on(path):
 @pytest.mark.parametrize("changes", [{}, {"envelope": None}, {"sigma": "estimate"}])
 @pytest.mark.parametrize("batches", [3, 12, 30])
 def test_a_journal_from_another_scheduler_goes_on(path, monkeypatch, changes, batches):
-    """Another version would have issued other jobs. An engine with another seed stands in for it."""
+    """Another version would have issued other jobs. Another seed stands in for it."""
     from dataclasses import replace
 
     from cash_core import _eliminator, _engine

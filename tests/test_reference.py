@@ -14,7 +14,7 @@ RUNGS = [1, 2, 4, 16]
 
 
 def events(el, rng, score, flaky):
-    """Asks, tells, loses and forgets at random, yielding each (job, score) told and each job issued."""
+    """Asks, tells, loses and forgets at random, yielding what is issued and what is told."""
     out, lost = [], []
     for _ in range(20_000):
         if el.done:

@@ -11,7 +11,8 @@ from cash_core.cli import main
 
 SCRIPT = """
 import json, pathlib, sys
-width, epochs, checkpoint, note = int(sys.argv[1]), int(sys.argv[2]), pathlib.Path(sys.argv[3]), sys.argv[4]
+width, epochs = int(sys.argv[1]), int(sys.argv[2])
+checkpoint, note = pathlib.Path(sys.argv[3]), sys.argv[4]
 history = json.loads(checkpoint.read_text()) if checkpoint.exists() else [note, sys.argv[1]]
 checkpoint.write_text(json.dumps([*history, epochs]))
 if width == 9:

@@ -62,7 +62,7 @@ def floats(name: str, values: Any) -> Floats:
     """A contiguous float64 vector, without a copy where it is one already. None becomes NaN."""
     array = vector(name, values)
     if array.dtype.kind in "fiub":
-        return np.require(array, np.float64, "CA") if _unusual(array) else array
+        return np.require(array, np.float64, ["C", "A"]) if _unusual(array) else array
     return np.array([_float(name, value, at) for at, value in enumerate(array.tolist())], float)
 
 

@@ -40,7 +40,8 @@ class ScriptError(RuntimeError):
 def read_numbers(lines: Iterable[str], metric: str) -> dict[str, float]:
     """The last value printed under each name. A bare number on the last line is the `metric`, if
     nothing was printed under that name."""
-    numbers, last = {}, ""
+    numbers: dict[str, float] = {}
+    last = ""
     for line in lines:
         numbers |= {name: float(value) for name, value in _PAIR.findall(line)}
         last = line.strip() or last

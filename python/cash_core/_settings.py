@@ -78,7 +78,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
 
 
 def _fidelities(given: Any) -> list[float]:
-    if isinstance(given, Sized) and getattr(given, "ndim", 1) and len(given) > MAX_RUNGS:
+    if isinstance(given, Sized) and getattr(given, "ndim", None) != 0 and len(given) > MAX_RUNGS:
         raise ValueError(f"fidelities has {len(given)} rungs; the limit is {MAX_RUNGS}")
     array = vector("fidelities", given)
     values = floats("fidelities", array)
@@ -106,11 +106,11 @@ def _envelope(given: Any, capacity: Floats) -> tuple[float | Floats | None, floa
         return None, 0.0
     if not isinstance(given, PowerLaw):
         raise TypeError(f"envelope must be Learned() or PowerLaw(g, alpha), got {given!r}")
-    g = given.g
-    if callable(g):
+    g: Any = given.g
+    if callable(function := g):
         try:
-            g = g(capacity.copy())
+            g = function(capacity.copy())
         except (TypeError, ValueError):
             # It was written for one number at a time.
-            g = [g(value) for value in capacity.tolist()]
+            g = [function(value) for value in capacity.tolist()]
     return per_arm("the envelope's g", g), number("the envelope's alpha", given.alpha)

@@ -120,11 +120,12 @@ class Problem:
 
 
 def _power_bias(scale: Floats, arm: Integers, fidelity: Floats) -> Floats:
-    return scale[arm] / np.sqrt(fidelity)
+    return np.asarray(scale[arm] / np.sqrt(fidelity))
 
 
 def _peak_bias(scale: Floats, peak: Floats, arm: Integers, fidelity: Floats) -> Floats:
-    return _power_bias(scale, arm, fidelity) - peak[arm] * np.exp(-(np.log(fidelity / 32) ** 2))
+    bump = peak[arm] * np.exp(-(np.log(fidelity / 32) ** 2))
+    return np.asarray(_power_bias(scale, arm, fidelity) - bump)
 
 
 def _plateau_bias(jump: Floats, end: NDArray[Any], arm: Integers, fidelity: Floats) -> Floats:

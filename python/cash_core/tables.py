@@ -107,7 +107,7 @@ class CurveTable:
 
     def scores(self, arm: Integers, seed: Integers, rung: Integers) -> Floats:
         """The score of each seed of each arm at each rung."""
-        return self._scores[self._runs(arm, seed), rung]
+        return np.asarray(self._scores[self._runs(arm, seed), rung])
 
     def train(self, jobs: Jobs) -> Floats:
         """The scores of a batch, for `tell`."""
@@ -144,7 +144,7 @@ class CurveTable:
         """Each arm's final score: that of its first seed, or the mean over `all_seeds`."""
         final = self._scores[:, -1]
         if not all_seeds:
-            return final[self._first_run]
+            return np.asarray(final[self._first_run])
         runs = zip(self._first_run, self.seeds, strict=True)
         return np.array([final[first : first + count].mean() for first, count in runs])
 

@@ -71,7 +71,7 @@ def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
     """The search after these events.
 
     Asking the engine the same questions restores even its order of work. If it answers with other
-    jobs, as another version may, it is handed the recorded jobs instead, and plans afresh from them.
+    jobs, as another version may, it is handed the recorded jobs instead, and plans afresh.
     """
     replayed = _replay(settings, events, adopt=False) or _replay(settings, events, adopt=True)
     assert replayed is not None

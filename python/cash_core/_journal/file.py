@@ -66,7 +66,7 @@ class JournalFile:
                 raise self.damaged(error) from error
             hint = ". Is the disk full?" if "disk" in str(error) else "."
             raise self._error(
-                f"cannot be {verb}: {error}{hint} What it holds is safe, and this call had no effect"
+                f"cannot be {verb}: {error}{hint} What it holds is safe, and the call did nothing"
             ) from error
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise self.damaged(error) from error
@@ -101,7 +101,7 @@ class JournalFile:
                 raise self._foreign()
             if version > FORMAT_VERSION:
                 raise self._error(
-                    f"has format {version}, and this cash-core reads up to {FORMAT_VERSION}: upgrade"
+                    f"has format {version}, and this version reads up to {FORMAT_VERSION}: upgrade"
                 )
             stored = reader.execute("SELECT * FROM events ORDER BY seq").fetchall()
             counted = reader.execute("SELECT rows FROM length").fetchone()
@@ -148,7 +148,7 @@ class JournalFile:
         return writer
 
     def append(self, rows: Sequence[Row]) -> None:
-        """Adds all of these rows or none. Once it returns, they survive the death of the process."""
+        """Adds all of these rows or none. Once it returns, they outlive the process."""
         self.lock()
         with self._explained("written"):
             writer = self._writer = self._writer or self._open_writer()

@@ -26,7 +26,8 @@ class Event(NamedTuple):
 def encode(kind: str, values: dict[str, Any], columns: Columns) -> Row:
     arrays = [np.ascontiguousarray(c, c.dtype.newbyteorder("<")) for c in columns.values()]
     layout = [[name, a.dtype.str, len(a)] for name, a in zip(columns, arrays, strict=True)]
-    body = arrays[0].data.cast("B") if len(arrays) == 1 and len(arrays[0]) else b"".join(arrays)
+    parts = [array.view(np.uint8).data for array in arrays]
+    body = parts[0] if len(parts) == 1 else b"".join(parts)
     return kind, json.dumps({**values, "columns": layout}), body
 
 

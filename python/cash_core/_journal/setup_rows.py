@@ -66,7 +66,7 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         if event.kind == "array":
             for name, piece in event.columns.items():
                 pieces.setdefault(name, []).append(piece)
-    values = events[0].values | {
+    values: dict[str, Any] = events[0].values | {
         name: parts[0] if len(parts) == 1 else np.concatenate(parts)
         for name, parts in pieces.items()
     }
@@ -91,10 +91,9 @@ def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | Non
                 return f"a different {label}"
         elif old != new:
             return f"a different {label} ({name}: {old} there, {new} here)"
-    if isinstance(stored.table, pl.DataFrame) and isinstance(pool.table, pl.DataFrame):
-        if stored.table.equals(pool.table):
-            return None
-    same = _as_json(stored.table, sort=True) == _as_json(pool.table, sort=True)
+    old, new = stored.table, pool.table
+    same = isinstance(old, pl.DataFrame) and isinstance(new, pl.DataFrame) and old.equals(new)
+    same = same or _as_json(old, sort=True) == _as_json(new, sort=True)
     return None if same else "a different pool (its rows)"
 
 

@@ -26,7 +26,7 @@ class OnDask(Futures):
         self._threads, self._counted = 0, -float("inf")
         # Sent once, as a task: unlike scattered data, that outlives the workers that hold it.
         data = pickled(oracle, cloudpickle.dumps)
-        self._oracle = self._client.submit(pickle.loads, data, pure=False)
+        self._oracle: Any = self._client.submit(pickle.loads, data, pure=False)
 
     def slots(self) -> int:
         if self._fixed_slots:

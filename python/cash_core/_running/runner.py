@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # With every worker stuck past its time-out, the run waits this many time-outs more.
 _HUNG_TIMEOUTS, _HUNG_SECONDS = 10, 60.0
+# An overdue job is backed up when a worker is idle, or at once if it has been running for this part
+# of the whole run: the seeds behind it cannot count until it ends.
+_HOLDS_UP = 0.05
 
 
 @dataclass
@@ -47,6 +50,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._running: dict[int, _Running] = {}
+        self._began = self._next_look = self.workers.now()
         self._faults = Faults(self.search, self.retries)
         self._stragglers = Stragglers(self.least_backup_seconds)
 
@@ -67,21 +71,26 @@ class Runner:
             self.progress.close(self.search)
 
     def _fill(self) -> None:
+        now = self.workers.now()
+        if now >= self._next_look and len(self._running) < self.workers.slots():
+            self._next_look = now + self.tick
+            self._back_up_straggler(_HOLDS_UP * (now - self._began))
         while (free := self.workers.slots() - len(self._running)) > 0:
             jobs = self.search.ask(free)
             for job in jobs:
                 self._running[job.id] = _Running(job, self.workers.now())
                 self.workers.submit(job)
-            if not len(jobs) and not self._back_up_straggler():
+            if not len(jobs) and not self._back_up_straggler(0.0):
                 return
 
-    def _back_up_straggler(self) -> bool:
+    def _back_up_straggler(self, least_seconds: float) -> bool:
         """Issues the longest overdue job again. Not under a budget, which would pay for both."""
         if self.search._settings.budget is not None:
             return False
         now, overdue = self.workers.now(), []
+        least_seconds = max(least_seconds, self.least_backup_seconds)
         for running in self._running.values():
-            if running.awaited and now - running.since > self.least_backup_seconds:
+            if running.awaited and now - running.since > least_seconds:
                 unit_cost = self.search._unit_cost(running.job.arm)
                 deadline = self._stragglers.deadline(running.job, unit_cost)
                 if now - running.since > deadline:
@@ -90,7 +99,7 @@ class Runner:
             running = self._running[max(overdue)[1]]
             running.awaited = False
             self._stragglers.back_up(running.job)
-            self.search.fail(running.job, "slow, so it was also given to an idle worker")
+            self.search.fail(running.job, "slow, so it was also given to another worker")
         return bool(overdue)
 
     def _collect(self) -> None:

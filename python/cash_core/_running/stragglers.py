@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import statistics
-from collections import deque
+from collections import Counter, deque
 
 from .._jobs import Job
 
 # A job is overdue at this many times the usual duration of its work.
 _PATIENCE = 1.5
+_MOST_BACKUPS = 2
 
 
 class Stragglers:
@@ -17,7 +18,7 @@ class Stragglers:
         # Seconds per unit of price: the latest of any job, and each arm's fastest.
         self._recent: deque[float] = deque(maxlen=101)
         self._by_arm: dict[int, float] = {}
-        self._backed_up: set[tuple[int, int, int]] = set()
+        self._backed_up: Counter[tuple[int, int, int]] = Counter()
 
     def note(self, job: Job, seconds: float, unit_cost: float) -> None:
         pace = seconds / (job.fidelity - job.start)
@@ -25,11 +26,11 @@ class Stragglers:
         self._by_arm[job.arm] = min(pace, self._by_arm.get(job.arm, pace))
 
     def deadline(self, job: Job, unit_cost: float) -> float:
-        """After how many seconds a second attempt at this job is worth a worker that is idle."""
-        if not self._recent or (job.arm, job.seed, job.rung) in self._backed_up:
+        """After how many seconds a second attempt at this job is worth a worker."""
+        if not self._recent or self._backed_up[job.arm, job.seed, job.rung] >= _MOST_BACKUPS:
             return float("inf")
         pace = self._by_arm.get(job.arm) or statistics.median(self._recent) * unit_cost
         return max(self._least_seconds, _PATIENCE * pace * (job.fidelity - job.start))
 
     def back_up(self, job: Job) -> None:
-        self._backed_up.add((job.arm, job.seed, job.rung))
+        self._backed_up[job.arm, job.seed, job.rung] += 1

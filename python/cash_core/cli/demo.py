@@ -48,7 +48,8 @@ def _synthetic(arms: int, seed: int) -> None:
     print(result)
     print(f"Time in the library: {library:.2f} s.")
     print(
-        f"cash-core:          arm {result.best}, {_judge(problem.regret(result), problem.epsilon)}, "
+        f"cash-core:          arm {result.best}, "
+        f"{_judge(problem.regret(result), problem.epsilon)}, "
         f"for {result.cost / problem.full_cost:.2%} of training all."
     )
     pick, cost = successive_halving(problem.scores, problem.unit_cost, problem.fidelities, eta=4)
@@ -65,6 +66,7 @@ def _real(seed: int) -> None:
     print(report(table, table.replay(epsilon=_TABLE_EPSILON, seed=seed)))
     pick, cost = successive_halving(table.scores, [1.0] * len(table), table.fidelities, eta=3)
     print(
-        f"successive halving: arm {table.names[pick]}, {_judge(table.regret(pick), _TABLE_EPSILON)}, "
+        f"successive halving: arm {table.names[pick]}, "
+        f"{_judge(table.regret(pick), _TABLE_EPSILON)}, "
         f"for {cost / table.full_cost():.1%} of training all, with no certificate."
     )

@@ -54,4 +54,4 @@ def network(config: Mapping[str, Any], channels: int, classes: int) -> nn.Module
         layers += [_Cell(width, *cell) for _ in range(depth)]
     head = nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * widths[-1], classes)
     # About twice as fast on a CPU, and what tensor cores want too.
-    return nn.Sequential(*layers, *head).to(memory_format=channels_last)  # type: ignore[call-overload,no-any-return]
+    return nn.Sequential(*layers, *head).to(memory_format=channels_last)

@@ -70,7 +70,7 @@ class Space:
         rng = np.random.default_rng(integer("seed", seed, 0))
 
         def pick(*choices: Sequence[Any]) -> str:
-            return " ".join(str(among[rng.integers(len(among))]) for among in choices)
+            return " ".join(str(among[int(rng.integers(len(among)))]) for among in choices)
 
         rows: dict[tuple[str, ...], None] = {}
         while len(rows) < count:

@@ -41,8 +41,8 @@ class TorchOracle:
         validation_data: The same, for scoring.
         checkpoints: A folder that every worker sees, or a `CheckpointStore` with a disk cap.
         optimizer: `(model, row) -> optimizer`. By default AdamW.
-        schedule: `(optimizer, steps) -> scheduler`, stepped after every batch. `steps` is the length
-            of a run to the top rung, whatever rung the job stops at.
+        schedule: `(optimizer, steps) -> scheduler`, stepped after every batch. `steps` is the
+            length of a run to the top rung, whatever rung the job stops at.
         loss: `(outputs, targets) -> loss`, for batches that are `(inputs, targets)`.
         metric: `(outputs, targets) -> the batch's mean score`. By default accuracy.
         train_step: `(model, batch) -> loss`, in place of `loss`, for batches of any form.
@@ -77,7 +77,7 @@ class TorchOracle:
             raise ValueError(f"unit must be 'epochs' or 'steps', got {self.unit!r}")
         if self.mixed_precision not in (True, False, torch.float16, torch.bfloat16):
             raise ValueError(
-                f"mixed_precision must be True, False, float16 or bfloat16, got {self.mixed_precision!r}"
+                f"mixed_precision must be a bool, float16 or bfloat16, got {self.mixed_precision!r}"
             )
         for name in ("train_data", "validation_data"):
             data = getattr(self, name)
@@ -91,7 +91,7 @@ class TorchOracle:
         return f"TorchOracle({self.model!r})"
 
     def __call__(self, job: Job) -> Any:
-        """Trains from `job.start` to `job.fidelity`, and gives the score of the checkpoint saved."""
+        """Trains from `job.start` to `job.fidelity`, and scores the checkpoint saved."""
         if self._store.saved(job) is None:
             with _randomness.borrowed(self._device()):
                 self._train(job)
@@ -210,7 +210,7 @@ def _load(path: Path, lazily: bool = False) -> dict[str, Any]:
     except (pickle.UnpicklingError, RuntimeError, EOFError, FileNotFoundError) as error:
         if "Unsupported global" in str(error):
             raise TypeError(
-                "the model, optimiser or schedule keeps an object that a weights-only load refuses; "
+                "the model, optimiser or schedule keeps an object that weights-only loads refuse; "
                 f"use plain numbers, or torch.serialization.add_safe_globals. {error}"
             ) from error
         if "memory" in str(error):

@@ -1,10 +1,13 @@
 //! A guess at what is left to spend. It informs the user, and no decision.
 
+use crate::arms::Tally;
 use crate::engine::Engine;
 use crate::state::State;
 
 /// The most arms that the guess looks at. A larger pool is sampled.
 const SAMPLE: usize = 20_000;
+/// The most of an arm's slack that is taken to outlast one more rung.
+const SLACK_KEPT: f64 = 0.8;
 
 impl Engine {
     /// The expected cost from here to a certificate, jobs out included, if arms go on as forecast.
@@ -41,22 +44,36 @@ impl Engine {
     }
 }
 
-/// For each rung, the mean of U less the expected value, over the arms that stand there.
+/// The middle of what the envelope allows this arm.
+fn middle(state: &State, arm: u32, tally: &Tally) -> f64 {
+    match tally.rung == state.ladder.top() {
+        true => tally.mean,
+        false => state.bounds.envelope.forecast(arm, tally.rung, tally.mean).expected,
+    }
+}
+
+/// For each rung, the mean of U less the middle, over the arms that stand there. A rung that has
+/// none yet is given most of that of the rung below.
 fn usual_slack(state: &State, arms: impl Iterator<Item = u32>) -> Vec<f64> {
     let mut sums = vec![(0.0, 0.0); state.ladder.len()];
-    for arm in arms {
-        let (sum, count) = &mut sums[state.arms[arm].rung().map_or(0, usize::from)];
-        *sum += state.arms[arm].upper - state.expected(arm);
+    for (arm, tally) in arms.filter_map(|arm| Some((arm, state.arms.highest(arm)?))) {
+        let (sum, count) = &mut sums[tally.rung as usize];
+        *sum += state.arms[arm].upper - middle(state, arm, &tally);
         *count += 1.0;
     }
-    sums.into_iter().map(|(sum, count)| sum / count).collect()
+    let mut below = f64::INFINITY;
+    let slack = sums.into_iter().map(|(sum, count)| {
+        below = (sum / count).min(SLACK_KEPT * below);
+        below
+    });
+    slack.collect()
 }
 
 /// The training that an arm has had, and what it needs before its U falls to `bar`.
 fn training(state: &State, arm: u32, bar: f64, slack: &[f64]) -> Option<(f64, f64)> {
     let (tally, ladder) = (state.arms.highest(arm)?, &state.ladder);
     let done = f64::from(tally.n) * ladder.fidelity(tally.rung);
-    let (upper, expected) = (state.arms[arm].upper, state.expected(arm));
+    let (upper, expected) = (state.arms[arm].upper, middle(state, arm, &tally));
     if upper <= bar || state.leads(arm) {
         return Some((done, 0.0));
     }

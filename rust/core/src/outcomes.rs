@@ -101,6 +101,9 @@ impl Engine {
             return self.fail_arm(job.arm);
         }
         state.record(id);
+        if job.rung == state.ladder.top() {
+            self.policy.note_finished(state, job.arm);
+        }
         if state.arms[job.arm].idle() {
             // What is left of a step was planned without these results.
             self.step = self.step.filter(|step| step.arm != job.arm);
@@ -110,7 +113,7 @@ impl Engine {
 
     fn fail_arm(&mut self, arm: u32) {
         self.state.fail(arm);
-        self.policy.drop_failed(&mut self.state, arm);
+        self.policy.drop_failed(&self.state, arm);
     }
 
     fn check_ids(&self, ids: &[u32]) -> Result<()> {

@@ -58,7 +58,7 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     /// The forecast from a `score` at a `rung` below the top.
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
 
-    /// The forecast's expected value alone, which spares the work for its ceiling.
+    /// The guess by which promising arms are ranked.
     fn expected(&self, arm: u32, rung: u8, score: f64) -> f64 {
         self.forecast(arm, rung, score).expected
     }

@@ -35,6 +35,11 @@ impl Envelope for PowerLaw {
         }
     }
 
+    /// Higher than the midpoint that steps are planned with, so that large arms get their turn early.
+    fn expected(&self, arm: u32, rung: u8, score: f64) -> f64 {
+        score + 0.75 * self.g.get(arm) * self.decay[rung as usize]
+    }
+
     fn prefetch(&self, arm: u32) {
         if let PerArm::Each(g) = &self.g {
             prefetch(&g[arm as usize]);

@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
+use super::champion::{self, Champion};
 use super::probes::Probes;
+use super::purse::Purse;
 use super::sweep::Sweep;
-use super::{Purpose, Step, progress, step};
+use super::{Purpose, Step, step};
 use crate::queue::Queue;
 use crate::state::State;
 
@@ -17,8 +19,10 @@ const PROMISE_SHARE: f64 = 0.15;
 const PROMISE_SHARE_WHEN_PRESSED: f64 = 0.5;
 /// Past this part of the budget, such arms always come first.
 const CLOSING: f64 = 0.7;
-/// The share of the spend beyond the sweep that buys seeds for the leader.
+/// The share of the spend beyond the sweep that buys seeds for the champion.
 const LEAD_SHARE: f64 = 0.12;
+/// The share of the spend for seeds bought ahead of need.
+const SPARE_SHARE: f64 = 0.1;
 /// Steps that have a share of their own are looked for once per this part of the pool.
 const TURNS: usize = 4096;
 
@@ -30,19 +34,16 @@ pub(crate) struct BestFirst {
     rivals: Queue,
     /// By expected value: the arms that look better than the leader.
     hopefuls: Queue,
+    champion: Champion,
     /// The hopeful that was served last, and its expected value then.
     favourite: Option<(f64, u32)>,
     /// Rivals that came up and could not be served: out of seeds or of budget.
     bench: Vec<u32>,
-    /// The best arm at the highest rung reached. The budget keeps enough back to finish it.
-    front: Option<u32>,
-    spent: [f64; 5],
+    purse: Purse,
+    spent: [f64; 6],
     promise_share: f64,
-    short_of_budget: bool,
     /// Rivals to serve before the next look at the other purposes.
     turn: usize,
-    /// The leader's mean, which a hopeful must look better than.
-    to_beat: f64,
 }
 
 impl BestFirst {
@@ -53,14 +54,13 @@ impl BestFirst {
             probes: Probes::new(rng),
             rivals: Queue::with_capacity(state.arms.len() * 5 / 4),
             hopefuls: Queue::with_capacity(0),
+            champion: Champion::new(),
             favourite: None,
             bench: Vec::new(),
-            front: None,
-            spent: [0.0; 5],
+            purse: Purse::default(),
+            spent: [0.0; 6],
             promise_share: PROMISE_SHARE,
-            short_of_budget: false,
             turn: 0,
-            to_beat: f64::NEG_INFINITY,
         };
         policy.take_budget(state);
         policy
@@ -82,7 +82,7 @@ impl BestFirst {
 
     /// Whether some step has been refused for its price since the last rebuild.
     pub fn short_of_budget(&self) -> bool {
-        self.short_of_budget
+        self.purse.short
     }
 
     #[inline]
@@ -96,7 +96,13 @@ impl BestFirst {
         if !self.probes.take_back(state, arm) {
             self.enqueue(state, arm);
         }
-        self.advance_front(state, arm);
+        self.purse.note(state, arm);
+    }
+
+    /// Takes in a score at the top rung.
+    pub fn note_finished(&mut self, state: &State, arm: u32) {
+        self.champion.enter(state, arm);
+        self.champion.crown(state);
     }
 
     /// The same for the arms of these jobs, each of which gave its arm a first score.
@@ -104,7 +110,7 @@ impl BestFirst {
         for &id in ids {
             let arm = state.log.jobs[id as usize].arm;
             self.enqueue(state, arm);
-            self.advance_front(state, arm);
+            self.purse.note(state, arm);
         }
     }
 
@@ -112,24 +118,11 @@ impl BestFirst {
     fn enqueue(&mut self, state: &State, arm: u32) {
         let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
-        if upper > self.to_beat {
+        if upper > self.champion.mean {
             let expected = state.expected(arm);
-            if expected > self.to_beat {
+            if expected > self.champion.mean {
                 self.hopefuls.push(expected, arm);
             }
-        }
-    }
-
-    #[inline]
-    fn advance_front(&mut self, state: &State, arm: u32) {
-        let behind = |front| progress(state, front) < progress(state, arm);
-        let within_reach = |arm| state.affords(to_finish(state, arm, state.arms.aim(arm)));
-        if state.setup.budget.is_some()
-            && self
-                .front
-                .is_none_or(|front| behind(front) && (within_reach(arm) || !within_reach(front)))
-        {
-            self.front = Some(arm);
         }
     }
 
@@ -140,11 +133,10 @@ impl BestFirst {
         }
     }
 
-    pub fn drop_failed(&mut self, state: &mut State, arm: u32) {
+    pub fn drop_failed(&mut self, state: &State, arm: u32) {
         self.probes.abandon(arm);
-        if self.front == Some(arm) {
-            self.front = super::furthest(state);
-        }
+        self.champion.crown(state);
+        self.purse.drop_failed(state, arm);
     }
 
     /// Queues every idle arm again, after bounds or limits have changed. Scans the pool.
@@ -154,14 +146,14 @@ impl BestFirst {
         self.bench.clear();
         self.probes.rebuild();
         self.favourite = None;
-        self.to_beat = leader_mean(state);
-        if std::mem::take(&mut self.short_of_budget) && state.arms.started < state.arms.len() {
+        self.champion.rebuild(state);
+        if std::mem::take(&mut self.purse.short) && state.arms.started < state.arms.len() {
             self.sweep.restart();
         }
         for (arm, record) in state.arms.iter() {
             if record.idle() {
                 self.enqueue(state, arm);
-                self.advance_front(state, arm);
+                self.purse.note(state, arm);
             }
         }
     }
@@ -210,7 +202,7 @@ impl BestFirst {
                     seeds: 1,
                     purpose: Purpose::Sweep,
                 };
-                if !state.arms[arm].started() && self.fits(state, &step) {
+                if !state.arms[arm].started() && self.purse.fits(state, &step) {
                     return Some(step);
                 }
             }
@@ -229,10 +221,10 @@ impl BestFirst {
 
     /// Steps that go before the sweep and the rivals, each within its share.
     fn aside(&mut self, state: &mut State) -> Option<Step> {
-        self.to_beat = leader_mean(state);
+        self.champion.crown(state);
         self.probes.calibrate(state, self.sweep.over());
         while let Some(step) = self.probes.next(state) {
-            if self.fits(state, &step) {
+            if self.purse.fits(state, &step) {
                 return Some(step);
             }
             self.probes.abandon(step.arm);
@@ -248,11 +240,16 @@ impl BestFirst {
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
         if self.spent[Purpose::Lead as usize] < LEAD_SHARE * beyond_sweep
-            && let Some(step) = self.lead(state)
+            && let Some(step) = self.paid(
+                state,
+                self.champion
+                    .arm
+                    .and_then(|arm| champion::one_more(state, arm, Purpose::Lead)),
+            )
         {
             return Some(step);
         }
-        let auditing = self.sweep.over() && state.leader.is_some() && !self.short_of_budget;
+        let auditing = state.leader.is_some() && !self.purse.short;
         auditing.then(|| self.probes.audit(state)).flatten()
     }
 
@@ -263,15 +260,17 @@ impl BestFirst {
                 let record = &state.arms[arm];
                 record.idle() && state.expected(arm) == expected && !state.parks(record.upper)
             })?;
-            if expected <= self.to_beat || expected < self.hope(state) - self.doubt(state, arm) {
+            if expected <= self.champion.mean
+                || expected < self.hope(state) - self.doubt(state, arm)
+            {
                 return None;
             }
             self.hopefuls.pop();
             let step = match state.finish(arm) {
-                Some(_) => step::narrow(state, arm, self.to_beat),
+                Some(_) => step::narrow(state, arm, self.champion.mean),
                 None => Some(step::climb(state, arm, Purpose::Promise)),
             };
-            if let Some(mut step) = step.filter(|step| self.fits(state, step)) {
+            if let Some(mut step) = step.filter(|step| self.purse.fits(state, step)) {
                 step.purpose = Purpose::Promise;
                 if expected > self.hope(state) {
                     self.favourite = Some((expected, arm));
@@ -289,30 +288,16 @@ impl BestFirst {
     /// The expected value of the favourite, while its job is out.
     #[inline]
     fn hope(&self, state: &State) -> f64 {
-        let out = self.favourite.filter(|&(_, arm)| state.arms[arm].busy());
+        let out = self
+            .favourite
+            .filter(|&(_, arm)| state.arms[arm].busy() && state.finish(arm).is_none());
         out.map_or(f64::NEG_INFINITY, |(expected, _)| expected)
     }
 
-    /// One more seed for the leader, or its next rung if it is not finished.
-    fn lead(&mut self, state: &State) -> Option<Step> {
-        let arm = state.leader?.arm;
-        let step = match state.finish(arm) {
-            None if state.arms[arm].idle() => step::climb(state, arm, Purpose::Lead),
-            None => return None,
-            Some(tally) => {
-                let most = state.max_seeds().min(4 * tally.n + 4);
-                if state.bounds.noise.of(&tally) == 0.0 || tally.issued >= most {
-                    return None;
-                }
-                Step {
-                    arm,
-                    rung: tally.rung,
-                    seeds: tally.issued + 1,
-                    purpose: Purpose::Lead,
-                }
-            }
-        };
-        self.fits(state, &step).then_some(step)
+    /// The step, if there is one and the budget allows it.
+    #[inline]
+    fn paid(&mut self, state: &State, step: Option<Step>) -> Option<Step> {
+        step.filter(|step| self.purse.fits(state, step))
     }
 
     /// Serves the rival with the highest U, unless the jobs that are out look set to park it.
@@ -325,16 +310,11 @@ impl BestFirst {
             }
             if state.log.count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
-                if unfitted
-                    || upper <= self.to_beat + state.setup.epsilon && upper <= bar_to_come(state)
-                    || upper <= self.hope(state)
-                {
+                if unfitted || upper <= self.hope(state) || self.champion.will_park(state, upper) {
                     return None;
                 }
             }
-            if self.leader_lags(state, arm)
-                && let Some(step) = self.lead(state)
-            {
+            if let Some(step) = self.paid(state, champion::before_rival(state, arm)) {
                 return Some(step);
             }
             self.rivals.pop();
@@ -347,29 +327,12 @@ impl BestFirst {
                     continue;
                 }
             }
-            let target = self.to_beat.max(state.bar());
-            match step::narrow(state, arm, target).filter(|step| self.fits(state, step)) {
+            let target = self.champion.mean.max(state.bar());
+            match step::narrow(state, arm, target).filter(|step| self.purse.fits(state, step)) {
                 Some(step) => return Some(step),
                 None => self.bench.push(arm),
             }
         }
-    }
-
-    /// Whether a seed for the leader narrows the gap more, for its cost, than one for this finished
-    /// rival. A radius falls like n^−½, so a seed is worth radius/n.
-    #[inline]
-    fn leader_lags(&self, state: &State, rival: u32) -> bool {
-        if state.arms[rival].rung() != Some(state.ladder.top()) {
-            return false;
-        }
-        let worth = |arm: u32, radius: &crate::radius::Radius| {
-            let seeds = state.arms.issued(arm, state.ladder.top()).max(1);
-            radius.of(seeds) / f64::from(seeds) / state.spend.unit_cost(arm)
-        };
-        let bounds = &state.bounds;
-        state.leader.is_some_and(|leader| {
-            worth(leader.arm, &bounds.lower_radius) > worth(rival, &bounds.upper_radius)
-        })
     }
 
     /// What is left when no rival can be served.
@@ -378,75 +341,22 @@ impl BestFirst {
         if let Some(step) = self.aside(state) {
             return Some(step);
         }
-        let bar = bar_to_come(state);
+        let bar = self.champion.bar_to_come(state);
         let holds_gap = |&arm: &u32| state.arms[arm].upper > bar && !state.leads(arm);
-        if self.bench.iter().any(holds_gap)
-            && let Some(step) = self.lead(state)
-        {
-            return Some(step);
+        if self.bench.iter().any(holds_gap) {
+            for arm in [self.champion.arm, state.leader.map(|leader| leader.arm)]
+                .into_iter()
+                .flatten()
+            {
+                if let Some(step) = self.paid(state, champion::one_more(state, arm, Purpose::Lead))
+                {
+                    return Some(step);
+                }
+            }
         }
-        let arm = self.unfinished_front(state)?;
-        let step = Step {
-            arm,
-            rung: state.ladder.top(),
-            seeds: 1,
-            purpose: Purpose::Promise,
-        };
-        let due = self.short_of_budget && state.log.count_out() == 0 && state.arms[arm].idle();
-        (due && self.fits(state, &step)).then_some(step)
+        let waiting = self.top_rival(state).map(|(upper, _)| upper);
+        let spare = self.spent[Purpose::Spare as usize] < SPARE_SHARE * state.spend.committed;
+        self.paid(state, spare.then(|| self.champion.speculate(state, waiting)).flatten())
+            .or_else(|| self.paid(state, self.purse.last_step(state)))
     }
-
-    fn unfinished_front(&self, state: &State) -> Option<u32> {
-        self.front.filter(|&arm| state.finish(arm).is_none())
-    }
-
-    /// Whether the step's first job fits the budget, with enough left to finish one arm.
-    #[inline]
-    fn fits(&mut self, state: &State, step: &Step) -> bool {
-        let Some(budget) = state.setup.budget else {
-            return state.affords(0.0);
-        };
-        let seed = state.arms.issued(step.arm, step.rung);
-        let price = state.price(&state.job(step.arm, seed, step.rung));
-        let reserve = match self.front {
-            Some(front) if front != step.arm => to_finish(state, front, state.arms.aim(front)),
-            _ => to_finish(state, step.arm, step.rung),
-        };
-        // A reserve that could never have been met is not kept.
-        let kept = match self.front {
-            Some(front) => state.affords(to_finish(state, front, state.arms.aim(front))),
-            None => reserve + price <= budget,
-        };
-        let fits = state.affords(price + if kept { reserve } else { 0.0 });
-        self.short_of_budget |= !fits;
-        fits
-    }
-}
-
-/// The price of taking one seed of an arm from `rung` to the top.
-fn to_finish(state: &State, arm: u32, rung: u8) -> f64 {
-    let top = state.ladder.top();
-    let start = (state.setup.resume || rung == top).then_some(rung);
-    state.spend.unit_cost(arm) * state.ladder.span(start, top)
-}
-
-/// The leader's mean at the top rung, or its L while it is unfinished.
-fn leader_mean(state: &State) -> f64 {
-    state.leader.map_or(f64::NEG_INFINITY, |leader| {
-        state
-            .finish(leader.arm)
-            .map_or(leader.lower, |tally| tally.mean)
-    })
-}
-
-/// Where the bar will be if the leader's seeds that are out leave its mean as it is.
-#[inline]
-fn bar_to_come(state: &State) -> f64 {
-    let awaited = state.leader.and_then(|leader| state.finish(leader.arm));
-    awaited
-        .filter(|tally| tally.issued > tally.n)
-        .map_or(state.bar(), |tally| {
-            let radius = state.bounds.lower_radius.of(tally.issued);
-            tally.mean - state.bounds.noise.of(&tally) * radius + state.setup.epsilon
-        })
 }

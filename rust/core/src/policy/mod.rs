@@ -2,7 +2,9 @@
 //! certificate wrong: it can only make one dear.
 
 mod best_first;
+mod champion;
 mod probes;
+mod purse;
 mod step;
 mod sweep;
 
@@ -21,6 +23,8 @@ pub(crate) enum Purpose {
     Promise,
     /// Raise the leader's L.
     Lead,
+    /// Buy seeds ahead of need, for workers that would be idle.
+    Spare,
     /// Finish an arm for the envelope's fit or for the audit.
     Probe,
 }

@@ -79,7 +79,7 @@ pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
 }
 
 /// How many seeds to have at this tally's rung, on the way to a radius within `room`. The count at
-/// most doubles, as the mean will move.
+/// most about triples, as the mean will move.
 fn repeat(state: &State, tally: &Tally, room: f64) -> Option<u32> {
     let sigma = state.bounds.noise.of(tally);
     if sigma == 0.0 || tally.issued >= state.max_seeds() {
@@ -89,7 +89,7 @@ fn repeat(state: &State, tally: &Tally, room: f64) -> Option<u32> {
     let least = tally.issued + 1;
     Some(
         wanted
-            .clamp(least, least.max(2 * tally.n))
+            .clamp(least, least.max(3 * tally.n + 1))
             .min(state.max_seeds()),
     )
 }

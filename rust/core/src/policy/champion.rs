@@ -1,0 +1,168 @@
+//! The finished arm most likely to lead in the end, and where seeds at the top rung should go.
+//!
+//! The leader has the highest L, which takes many seeds to earn. With many workers, waiting for a
+//! better arm to earn it would spend their time against a bar that is about to rise.
+
+use super::{Purpose, Step, step};
+use crate::arms::Tally;
+use crate::queue::Queue;
+use crate::radius::Radius;
+use crate::state::State;
+
+/// An arm's seeds out may be this many times those counted, plus one.
+const MOST_AHEAD: u32 = 8;
+/// Seeds are added ahead of need until a gap looks set to close with this many standard errors to spare.
+const SPARE: f64 = 0.7;
+/// How many arms the rivals that only wait for a higher bar count as.
+const WAITING_RIVALS: f64 = 10.0;
+/// With more jobs out than this, workers have enough to do without a search through them.
+const MOST_OUT: usize = 2048;
+
+#[derive(Debug, Clone)]
+pub(super) struct Champion {
+    /// By merit.
+    finished: Queue,
+    pub arm: Option<u32>,
+    /// Its mean; without a finished arm, the leader's L.
+    pub mean: f64,
+}
+
+impl Champion {
+    pub fn new() -> Self {
+        Self {
+            finished: Queue::with_capacity(0),
+            arm: None,
+            mean: f64::NEG_INFINITY,
+        }
+    }
+
+    /// Takes in a score at the top rung.
+    pub fn enter(&mut self, state: &State, arm: u32) {
+        if let Some(merit) = merit(state, arm) {
+            self.finished.push(merit, arm);
+        }
+    }
+
+    pub fn crown(&mut self, state: &State) {
+        let best = self
+            .finished
+            .peek(|entered, arm| merit(state, arm) == Some(entered));
+        self.arm = best.map(|(_, arm)| arm);
+        let lower = state
+            .leader
+            .map_or(f64::NEG_INFINITY, |leader| leader.lower);
+        self.mean = self.arm.map_or(lower, |arm| state.arms[arm].score);
+    }
+
+    /// Enters every finished arm again if σ, and so merit, may have changed.
+    pub fn rebuild(&mut self, state: &State) {
+        if !state.bounds.noise.known() {
+            self.finished.clear();
+            (0..state.arms.len() as u32).for_each(|arm| self.enter(state, arm));
+        }
+        self.crown(state);
+    }
+
+    /// Where the bar will be if the champion's seeds that are out leave its mean as it is.
+    pub fn bar_to_come(&self, state: &State) -> f64 {
+        self.arm
+            .and_then(|arm| state.finish(arm))
+            .map_or(state.bar(), |tally| {
+                let radius = state.bounds.lower_radius.of(tally.issued);
+                let lower = tally.mean - state.bounds.noise.of(&tally) * radius;
+                state.bar().max(lower + state.setup.epsilon)
+            })
+    }
+
+    /// Whether more seeds for the champion look set to park an arm with this U.
+    #[inline]
+    pub fn will_park(&self, state: &State, upper: f64) -> bool {
+        let epsilon = state.setup.epsilon;
+        upper <= self.mean + epsilon
+            && (upper <= self.mean - epsilon || upper <= self.bar_to_come(state))
+    }
+
+    /// One more seed, for the champion or for a finished rival whose seeds out look too few to close
+    /// its gap. Otherwise the last rounds of a parallel search leave most workers waiting.
+    /// `waiting` is the U of the top rival that is not being served.
+    pub fn speculate(&self, state: &State, waiting: Option<f64>) -> Option<Step> {
+        let champion = self.arm.filter(|_| state.log.count_out() <= MOST_OUT)?;
+        let (bounds, bar) = (&state.bounds, self.bar_to_come(state));
+        let awaited = |tally: &Tally| 1.0 / f64::from(tally.n) - 1.0 / f64::from(tally.issued);
+        let own = awaited(&state.finish(champion)?);
+        let mut helped = match waiting {
+            Some(upper) if upper > bar && upper <= self.mean => WAITING_RIVALS,
+            _ => 0.0,
+        };
+        let mut best = (0.0, None);
+        for arm in state.log.out().map(|id| state.log.jobs[id as usize].arm) {
+            let Some(tally) = state
+                .finish(arm)
+                .filter(|_| arm != champion && state.arms[arm].busy())
+            else {
+                continue;
+            };
+            let sigma = bounds.noise.of(&tally);
+            let upper = tally.mean + sigma * bounds.upper_radius.of(tally.issued);
+            let doubt = sigma * (own + awaited(&tally)).sqrt();
+            if upper.min(state.arms[arm].upper) + SPARE * doubt > bar {
+                helped += 1.0;
+                let worth = worth(state, arm, &bounds.upper_radius);
+                if worth > best.0
+                    && let Some(step) = one_more(state, arm, Purpose::Spare)
+                {
+                    best = (worth, Some(step));
+                }
+            }
+        }
+        let first = helped * worth(state, champion, &bounds.lower_radius) > best.0;
+        first
+            .then(|| one_more(state, champion, Purpose::Spare))
+            .flatten()
+            .or(best.1)
+    }
+}
+
+/// A finished arm's mean, less one standard error.
+fn merit(state: &State, arm: u32) -> Option<f64> {
+    let tally = state.finish(arm).filter(|_| !state.arms[arm].failed())?;
+    let sigma = Some(state.bounds.noise.at(tally.rung)).filter(|sigma| sigma.is_finite());
+    Some(tally.mean - sigma.unwrap_or(0.0) / f64::from(tally.n).sqrt()).filter(|m| !m.is_nan())
+}
+
+/// What one more seed at the top takes off this radius, for its cost. A radius falls like n^−½.
+fn worth(state: &State, arm: u32, radius: &Radius) -> f64 {
+    let seeds = state.arms.issued(arm, state.ladder.top()).max(1);
+    radius.of(seeds) / f64::from(seeds) / state.spend.unit_cost(arm)
+}
+
+/// A seed for the leader, if that narrows the gap more than one for this finished rival.
+#[inline]
+pub(super) fn before_rival(state: &State, rival: u32) -> Option<Step> {
+    let leader = state
+        .leader
+        .filter(|_| state.arms[rival].rung() == Some(state.ladder.top()))?
+        .arm;
+    let bounds = &state.bounds;
+    let lags =
+        worth(state, leader, &bounds.lower_radius) > worth(state, rival, &bounds.upper_radius);
+    lags.then(|| one_more(state, leader, Purpose::Lead))
+        .flatten()
+}
+
+/// One more seed at the top rung, or the next rung of an arm that is not finished.
+pub(super) fn one_more(state: &State, arm: u32, purpose: Purpose) -> Option<Step> {
+    let Some(tally) = state.finish(arm) else {
+        return state.arms[arm]
+            .idle()
+            .then(|| step::climb(state, arm, purpose));
+    };
+    let most = state.max_seeds().min(MOST_AHEAD * (tally.n + 1));
+    let useful = state.bounds.noise.of(&tally) > 0.0 && !state.arms[arm].failed();
+    (useful && tally.issued < most).then_some(Step {
+        arm,
+        rung: tally.rung,
+        seeds: tally.issued + 1,
+        purpose,
+    })
+}
