@@ -101,8 +101,9 @@ def main():
     if not options.leave_one_out:
         show("`gemstones`", trials(load(options.folder, "gemstones"), judged, {}))
         show("`fashion_mnist`", trials(fashion_mnist(), judged, {}))
-        noisy = {"resume": False, "sigma": "estimate"}
-        show("`ecnas_4v`, no resume, three seeds", trials(tables[0], judged, noisy))
+        for sigma in (0.002, "estimate"):
+            noisy = {"resume": False, "sigma": sigma}
+            show(f"`ecnas_4v`, no resume, σ = {sigma}", trials(tables[0], judged, noisy))
 
 
 if __name__ == "__main__":

@@ -30,9 +30,9 @@ def _issued(block: Integers, settings: Settings) -> Columns:
     that is all zeros is left out."""
     starts = block[5] if settings.whole_fidelities else block[5].view(np.float64)
     columns = {"arm": block[1].astype(np.uint32)}
-    if block[2].any():
+    if np.count_nonzero(block[2]):
         columns["seed"] = block[2].astype(np.uint32)
-    if block[4].any():
+    if np.count_nonzero(block[4]):
         columns["rung"] = block[4].astype(np.uint8)
         columns["start"] = np.searchsorted(settings.fidelities, starts, "right").astype(np.uint8)
     return columns

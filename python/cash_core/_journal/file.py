@@ -142,7 +142,7 @@ class JournalFile:
         writer = self._connect("rwc")
         # Closing folds the write-ahead log into the file, so it must happen even at exit.
         self._closer = weakref.finalize(self, _close, writer)
-        for pragma in ("page_size = 32768", "journal_mode = WAL", "wal_autocheckpoint = 0"):
+        for pragma in ("page_size = 16384", "journal_mode = WAL", "wal_autocheckpoint = 0"):
             writer.execute(f"PRAGMA {pragma}")
         writer.execute("PRAGMA synchronous = NORMAL")
         return writer

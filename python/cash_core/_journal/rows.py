@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from .file import Row
 
 Columns = dict[str, NDArray[Any]]
 
+_RUNS = "runs"
+_LEAST_RUN = 8
+
 
 class Event(NamedTuple):
     kind: str
@@ -20,13 +24,17 @@ class Event(NamedTuple):
     columns: Columns
 
     def integers(self, name: str) -> Integers:
-        return self.columns[name].astype(np.int64)
+        return self.columns[name].astype(np.int64, copy=False)
 
 
 def encode(kind: str, values: dict[str, Any], columns: Columns) -> Row:
-    arrays = [np.ascontiguousarray(c, c.dtype.newbyteorder("<")) for c in columns.values()]
-    layout = [[name, a.dtype.str, len(a)] for name, a in zip(columns, arrays, strict=True)]
-    parts = [array.view(np.uint8).data for array in arrays]
+    layout, parts = [], []
+    for name, column in columns.items():
+        runs = _as_runs(column) if column.dtype == np.uint32 else None
+        array = column if runs is None else runs
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        layout.append([name, array.dtype.str if runs is None else _RUNS, len(array)])
+        parts.append(array.view(np.uint8).data)
     body = parts[0] if len(parts) == 1 else b"".join(parts)
     return kind, json.dumps({**values, "columns": layout}), body
 
@@ -35,6 +43,27 @@ def decode(row: Row) -> Event:
     kind, header, body = row
     values, columns, offset = json.loads(header), {}, 0
     for name, dtype, length in values.pop("columns"):
-        columns[name] = np.frombuffer(body, dtype, length, offset)
-        offset += columns[name].nbytes
+        array = np.frombuffer(body, "<u4" if dtype == _RUNS else dtype, length, offset)
+        columns[name] = _from_runs(array) if dtype == _RUNS else array
+        offset += array.nbytes
     return Event(kind, values, columns)
+
+
+def _as_runs(column: NDArray[Any]) -> NDArray[Any] | None:
+    """The first values of the column's runs of consecutive numbers, then their lengths, if that is
+    much shorter. Ids, and the arms of a sweep, mostly are such runs."""
+    if len(column) < _LEAST_RUN:
+        return None
+    breaks = np.flatnonzero(column[1:] - column[:-1] != 1)
+    if (len(breaks) + 1) * _LEAST_RUN > len(column):
+        return None
+    edges = [0, *(breaks + 1).tolist(), len(column)]
+    lengths = [end - start for start, end in itertools.pairwise(edges)]
+    return np.array(column[edges[:-1]].tolist() + lengths, np.uint32)
+
+
+def _from_runs(runs: NDArray[Any]) -> NDArray[Any]:
+    firsts, lengths = runs.reshape(2, -1).astype(np.int64)
+    return np.asarray(
+        np.repeat(firsts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+    )

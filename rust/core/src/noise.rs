@@ -11,6 +11,8 @@ use crate::arms::Tally;
 use crate::setup::{Setup, Sigma};
 
 const FIRST_LOOK: u32 = 4;
+/// Scores such as accuracies take few values, so a few exact ties do not yet mean no noise.
+const TIES_BELIEVED: u32 = 28;
 /// The chance that an arm as quiet as the rest is called noisier, over all its seeds.
 const FALSE_ALARM: f64 = 1e-5;
 
@@ -137,7 +139,9 @@ impl Noise {
             pooled.looks += 1;
             pooled.next_look += pooled.next_look / 2;
             let chance = estimate.share / f64::from(pooled.looks * (pooled.looks + 1));
-            pooled.bound = sigma_bound(pooled.squares, pooled.freedom, chance);
+            if pooled.squares > 0.0 || pooled.freedom >= TIES_BELIEVED {
+                pooled.bound = sigma_bound(pooled.squares, pooled.freedom, chance);
+            }
         }
         before != (pooled.bound, pooled.loudest)
     }

@@ -9,10 +9,10 @@ use std::collections::BinaryHeap;
 /// A list no longer than this is sorted whole.
 const SMALL: usize = 4096;
 /// A longer one gives up about one entry in this many.
-const SLICES: usize = 16;
+const SLICES: usize = 32;
 const SAMPLE: usize = 512;
 /// Recent pushes join the slice once there are about this many: only the slice can be looked ahead in.
-const MERGE_AT: usize = 64;
+const MERGE_AT: usize = 128;
 const GROUP: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
