@@ -31,6 +31,8 @@ def _fidelity(name: str, rungs: NDArray[Any], settings: Settings) -> pl.Series:
 def _sparse_text(name: str, length: int, texts: dict[int, str]) -> pl.Series:
     """A column that is null but for a few rows, at 4 bytes a row where plain text takes 16."""
     kinds = {text: code for code, text in enumerate(dict.fromkeys(texts.values()))}
+    if not texts:
+        return pl.repeat(None, length, dtype=pl.Categorical, eager=True).alias(name)
     codes = np.full(length, len(kinds), np.min_scalar_type(len(kinds)))
     codes[list(texts)] = [kinds[text] for text in texts.values()]
     return pl.Series(name, [*kinds, None], pl.Categorical).gather(codes)
@@ -52,12 +54,11 @@ def _reasons(columns: dict[str, NDArray[Any]], notes: Notes) -> dict[int, str]:
 def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -> pl.DataFrame:
     columns = engine.log(lost)
     series: dict[str, Any] = {
-        **columns,
         "reason": _sparse_text("reason", len(columns["id"]), _reasons(columns, notes)),
-        "start": _fidelity("start", columns["start"], settings),
+        "start": _fidelity("start", columns.pop("start"), settings),
         "fidelity": _fidelity("fidelity", columns["rung"], settings),
     }
-    frame = pl.DataFrame({name: series[name] for name in LOG_COLUMNS})
+    frame = pl.DataFrame({name: (columns | series)[name] for name in LOG_COLUMNS})
     if not notes.metrics:
         return frame
     return frame.join(_metrics(notes.metrics), on="id", how="left", maintain_order="left")

@@ -18,7 +18,7 @@ pub(crate) struct Levels {
 
 impl Levels {
     pub fn new(capacity: &[f64]) -> Self {
-        // Edges come from a sample: sorting a million capacities would outlast the search.
+        // Edges and ranks come from a sample: sorting a million capacities would outlast the search.
         let mut rng = fastrand::Rng::with_seed(0);
         let mut sample = match capacity.len() {
             ..=SAMPLE => capacity.to_vec(),
@@ -33,13 +33,13 @@ impl Levels {
             }
         });
         let mut counts = [0usize; LEVELS];
-        for &level in of_arm.iter() {
-            counts[level as usize] += 1;
+        for &capacity in &sample {
+            counts[level_of(&edges, capacity) as usize] += 1;
         }
         let mut below = 0;
         let ranks = counts.map(|count| {
             below += count;
-            (below as f64 - count as f64 / 2.0) / capacity.len() as f64
+            (below as f64 - count as f64 / 2.0) / sample.len() as f64
         });
         Self {
             of_arm: of_arm.into(),
@@ -61,7 +61,7 @@ impl Levels {
     /// Which of `bins` equal slices of the ranks holds this arm.
     #[inline]
     pub fn bin(&self, arm: u32, bins: usize) -> usize {
-        (self.rank(arm) * bins as f64) as usize
+        ((self.rank(arm) * bins as f64) as usize).min(bins - 1)
     }
 }
 

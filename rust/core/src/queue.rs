@@ -13,7 +13,7 @@ const SLICES: usize = 32;
 const SAMPLE: usize = 512;
 /// Recent pushes join the slice once there are about this many: only the slice can be looked ahead in.
 const MERGE_AT: usize = 128;
-const GROUP: usize = 16;
+const GROUP: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(4))]

@@ -58,12 +58,20 @@ impl State {
         }
     }
 
-    /// Hints that `arm` will soon be served or told.
+    /// Hints that `arm` will soon be told.
     #[inline]
     pub fn prefetch(&self, arm: u32) {
         prefetch(&self.arms[arm]);
         self.bounds.envelope.prefetch(arm);
         self.spend.prefetch(arm);
+    }
+
+    /// Reads what a step of `arm` is planned from. Unlike a hint, a read is never dropped by a busy
+    /// processor, and those made in a group wait together.
+    #[inline]
+    pub fn touch(&self, arm: u32) {
+        std::hint::black_box((self.arms[arm], self.spend.unit_cost(arm)));
+        self.bounds.envelope.prefetch(arm);
     }
 
     pub fn max_seeds(&self) -> u32 {

@@ -318,7 +318,7 @@ impl BestFirst {
                 return Some(step);
             }
             self.rivals.pop();
-            self.rivals.upcoming().for_each(|soon| state.prefetch(soon));
+            self.rivals.upcoming().for_each(|soon| state.touch(soon));
             if state.stale && !state.bounds.noise.known() {
                 let fresh = state.upper(arm);
                 if fresh < upper {
