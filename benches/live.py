@@ -34,7 +34,7 @@ def main():
     print(
         f"Wall clock: {wall:.0f} s on {options.workers} workers; {result.cost:.0f} s of training."
     )
-    print(f"Training all: about {everything:.0f} s, over {options.workers} workers.")
+    print(f"Training all: about {everything:.0f} s of training.")
     epochs = (result.log["fidelity"] - result.log["start"]).sum() / (options.arms * options.epochs)
     print(f"Share of training all: {result.cost / everything:.1%} by time, {epochs:.1%} by epochs.")
     print(f"Library: {library:.2f} s of processor time, {library / wall:.2%} of the wall clock.")

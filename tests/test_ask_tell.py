@@ -172,6 +172,15 @@ def test_metrics_and_reported_costs_reach_the_log():
     assert el.result().cost == 13
 
 
+def test_workers_have_work_while_a_learned_envelope_waits_for_its_first_fit():
+    problem = synthetic.make("mixed", 300)
+    el = problem.eliminator(envelope=None)
+    el.tell(jobs := el.ask(300), scores := problem.train(jobs))
+    promoted = el.ask(300)
+    assert 100 <= len(promoted) <= 105
+    assert set(jobs.arm[np.argsort(-scores)[:100]]) <= set(promoted.arm)
+
+
 def test_threads_can_share_a_search():
     problem = synthetic.make("mixed", 20_000)
     el = problem.eliminator()

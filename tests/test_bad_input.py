@@ -46,6 +46,7 @@ from driving import RUNGS, SIZES, finish, search, train, work
         ({"max_seeds": 1.5}, "max_seeds must be an integer"),
         ({"direction": "up"}, "direction must be"),
         ({"resume": "no"}, "resume must be True or False"),
+        ({"monotone": 0}, "monotone must be"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"envelope": "learned"}, "envelope must be"),
         ({"envelope": cc.PowerLaw([1, 2], 0.5)}, "g has length 2"),

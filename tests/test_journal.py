@@ -250,11 +250,11 @@ def test_a_journal_from_another_scheduler_goes_on(path, monkeypatch, changes, ba
     """Another version would have issued other jobs. Another seed stands in for it."""
     from dataclasses import replace
 
-    from cash_core import _eliminator, _engine
+    from cash_core import _engine, _search
 
     problem = synthetic.make("random_failures", 80)
     with monkeypatch.context() as patch:
-        patch.setattr(_eliminator, "Engine", lambda s: _engine.Engine(replace(s, seed=99)))
+        patch.setattr(_search, "Engine", lambda s: _engine.Engine(replace(s, seed=99)))
         with problem.eliminator(journal=path, **changes) as el:
             step(el, batches, problem.train)
             el.fail(el.ask(3)[:1], "lost")

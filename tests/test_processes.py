@@ -33,7 +33,9 @@ def gone(pid):
         return True
 
 
-@pytest.mark.parametrize(("kind", "reason"), [("dies", "Broken"), ("hangs", "no result after 2 s")])
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("dies", "exit code -9"), ("hangs", "no result after 2 s")]
+)
 def test_a_worker_that_dies_or_hangs_is_replaced(tmp_path, kind, reason):
     result = search().run(Mishap(tmp_path / "mark", kind), workers=2, timeout=2)
     assert (result.best, result.certified) == (39, True)
@@ -60,6 +62,16 @@ def test_an_oracle_that_cannot_be_pickled_is_named_before_any_job():
     with ProcessPoolExecutor(1) as executor, pytest.raises(TypeError, match="cannot be pickled"):
         el.run(lambda job: 0.0, executor=executor)
     assert el.ask(1).id[0] == 0
+
+
+def test_an_oracle_that_a_worker_cannot_import_is_explained(monkeypatch):
+    def notebook_cell(job):
+        return 0.0
+
+    notebook_cell.__module__, notebook_cell.__qualname__ = "oracles", "notebook_cell"
+    monkeypatch.setattr("oracles.notebook_cell", notebook_cell, raising=False)
+    with pytest.raises(RuntimeError, match=r"could not load the oracle.*notebook_cell.*importable"):
+        search().run(notebook_cell, workers=1)
 
 
 def test_a_broken_executor_is_explained_and_the_search_goes_on(tmp_path):

@@ -101,6 +101,11 @@ def test_a_run_cut_short_fails_its_arm_by_name(tmp_path, capsys):
     assert "not covered (1: wide, deep)" in out
 
 
+def test_one_overlong_run_does_not_set_the_top_rung():
+    rows = [(arm, epoch, arm) for arm in range(20) for epoch in range(1, 10 if arm else 30)]
+    assert CurveTable(pl.DataFrame(rows, CURVES.columns, orient="row")).fidelities[-1] == 9
+
+
 def test_seeds_resume_and_logged_costs():
     runs = [CURVES.with_columns(pl.col("score") + seed, seed=seed) for seed in (30, 10)]
     table = CurveTable(

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,18 +14,17 @@ from numpy.typing import ArrayLike
 from ._arguments import Integers, flag, floats, indices, integer, number
 from ._engine import Engine
 from ._envelopes import Envelope
-from ._jobs import AnyJobs, Job, Jobs, Origin, job_ids
+from ._jobs import AnyJobs, Job, Jobs, job_ids
 from ._journal import events
-from ._journal.file import JournalError, JournalFile, Row
-from ._journal.loading import load
-from ._journal.setup_rows import difference, setup_rows
-from ._notes import Notes, read_metrics
+from ._journal.file import Row
+from ._notes import read_metrics
 from ._pool import Pool
 from ._result import Result
 from ._running.progress import Progress
 from ._running.runner import Runner
 from ._running.start import start_workers
-from ._settings import read_settings
+from ._search import Search
+from ._settings import Settings, read_settings
 from .checkpoints import CheckpointStore
 
 
@@ -88,81 +85,29 @@ class Eliminator:
     ) -> None:
         given = dict(locals())
         arms = Pool(pool, capacity)
-        self._settings = read_settings(arms, given)
-        self._engine = Engine(self._settings)
-        self._origin = Origin(uuid.uuid4().hex, arms, self._settings.fidelities[-1])
-        self._notes = Notes()
+        self._search = Search(arms, read_settings(arms, given), journal)
+        self._origin = self._search.origin
         self._lock = threading.RLock()
         # Jobs that are out, though no one is running them. `ask` gives them again first.
         self._handed_back: Integers | None = None
-        # Whether the last call was an `ask` that got nothing, so that another can get nothing too.
+        # Whether the last call was an `ask` that got nothing. Polling then adds no journal row.
         self._exhausted = False
-        # Whether the engine holds something that the journal does not.
-        self._ahead = False
-        self._journal = None if journal is None else JournalFile(journal)
-        if self._journal is not None:
-            try:
-                self._open(self._journal, arms)
-            except BaseException:
-                self._journal.close()
-                raise
+        if journal is not None:
+            self._hand_back()
 
-    def _open(self, journal: JournalFile, pool: Pool) -> None:
-        wanted, loaded = self._settings, load(journal)
-        journal.lock()
-        if loaded is None:
-            ledger = self._engine.summary()["ledger"]
-            journal.append(list(setup_rows(self._origin.search, wanted, pool, ledger)))
-            return
-        stored, (self._engine, self._settings, self._notes) = loaded
-        if problem := difference(stored, wanted, pool):
-            raise JournalError(
-                f"the journal {journal.path} holds a search with {problem}. Make the same call as "
-                "before, or give another path"
-            )
-        self._origin = Origin(stored.search, pool, self._settings.fidelities[-1])
-        if events.limits(wanted) != events.limits(self._settings):
-            self._settings = replace(self._settings, **events.limits(wanted))
-            self._engine.set_limits(**events.limits(wanted))
-            journal.append([events.limits_row(wanted)])
-        if self._engine.done:
-            journal.unlock()
-        self._hand_back()
-
-    def _current(self) -> Engine:
-        """The engine, first wound back to the journal if a write to that failed."""
-        if self._ahead and self._journal is not None:
-            loaded = load(self._journal)
-            assert loaded is not None
-            self._engine, self._settings, self._notes = loaded[1]
-            self._ahead = False
-        return self._engine
+    @property
+    def _settings(self) -> Settings:
+        return self._search.settings
 
     def _apply(self, change: Callable[[Engine], Any], row: Callable[[Any], Row]) -> Any:
-        """Changes the engine, and journals the change. The caller holds the lock."""
-        engine = self._current()
         self._exhausted = False
-        if self._journal is None:
-            return change(engine)
-        self._journal.lock()
-        self._ahead = True
-        try:
-            outcome = change(engine)
-        except ValueError:
-            self._ahead = False
-            raise
-        self._journal.append([row(outcome)])
-        self._ahead = False
-        if engine.done:
-            # A finished search should not keep the same call, made again, from reading it.
-            self._journal.unlock()
-        return outcome
+        return self._search.apply(change, row)
 
     @property
     def done(self) -> bool:
         """Whether the search has stopped. `result().stop_reason` says why."""
         with self._lock:
-            return self._current().done
+            return self._search.engine.done
 
     def ask(self, n: int = 1) -> Jobs:
         """At most `n` jobs: fewer when more would be waste; none only while jobs are out, or once
@@ -176,8 +121,8 @@ class Eliminator:
                 self._handed_back = waiting.id[n:] if len(waiting) > n else None
                 if len(waiting):
                     return waiting[:n]
-            if self._exhausted or n == 0 or self._current().done:
-                return Jobs(self._origin, self._current().ask(0))
+            if self._exhausted or n == 0 or self._search.engine.done:
+                return Jobs(self._origin, self._search.engine.ask(0))
             block = self._apply(
                 lambda engine: engine.ask(n), lambda block: events.ask_row(n, block, self._settings)
             )
@@ -208,7 +153,7 @@ class Eliminator:
                 lambda _: events.tell_row(ids, scores, costs, columns),
             )
             if columns:
-                self._notes.metrics.append((ids.copy(), columns))
+                self._search.notes.metrics.append((ids.copy(), columns))
 
     def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None:
         """Gives up on jobs. With `retry` the work goes out again under new ids, and the first
@@ -219,7 +164,7 @@ class Eliminator:
             self._apply(
                 lambda engine: engine.fail(ids, retry), lambda _: events.fail_row(ids, text, retry)
             )
-            self._notes.reasons.append((ids.copy(), text))
+            self._search.notes.reasons.append((ids.copy(), text))
 
     def forget(self, arms: ArrayLike) -> None:
         """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""
@@ -230,7 +175,9 @@ class Eliminator:
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""
         with self._lock:
-            return Result(self._current().snapshot(), self._origin, self._settings, self._notes)
+            return Result(
+                self._search.engine.snapshot(), self._origin, self._settings, self._search.notes
+            )
 
     def run(
         self,
@@ -286,8 +233,7 @@ class Eliminator:
         """Lets go of the journal, so that another writer may open it. So does leaving a `with`
         block, or the end of the process."""
         with self._lock:
-            if self._journal is not None:
-                self._journal.close()
+            self._search.close()
 
     def __enter__(self) -> Eliminator:
         return self
@@ -297,7 +243,7 @@ class Eliminator:
 
     def _jobs_out(self) -> Jobs:
         with self._lock:
-            return Jobs(self._origin, self._current().jobs_out())
+            return Jobs(self._origin, self._search.engine.jobs_out())
 
     def _hand_back(self) -> None:
         """Has the jobs that are out go out again as they are. Under the same ids, the search makes
@@ -307,4 +253,4 @@ class Eliminator:
 
     def _unit_cost(self, arm: int) -> float:
         with self._lock:
-            return self._current().unit_cost(arm)
+            return self._search.engine.unit_cost(arm)

@@ -98,7 +98,9 @@ def _sigma(given: Any, rungs: int) -> list[float] | None:
 def _monotone_from(given: Any) -> float | None:
     if isinstance(given, bool | np.bool_):
         return 0.0 if given else None
-    return number("monotone", given)
+    if not number("monotone", given) > 0:
+        raise ValueError(f"monotone must be True, False or a positive fidelity, got {given}")
+    return float(given)
 
 
 def _envelope(given: Any, capacity: Floats) -> tuple[float | Floats | None, float]:

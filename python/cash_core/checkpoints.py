@@ -23,6 +23,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +66,7 @@ class CheckpointStore:
         return CheckpointStore, (self.directory, self.max_bytes)
 
     def _path(self, search: str, arm: int, seed: int, fidelity: float) -> Path:
-        return self.directory / search / str(arm) / f"{seed}-{fidelity:.17g}"
+        return self.directory / f"{search}/{arm}/{seed}-{fidelity:.17g}"
 
     def _of(self, job: Job) -> Path:
         return self._path(job._search, job.arm, job.seed, job.fidelity)
@@ -111,9 +112,8 @@ class CheckpointStore:
             if job.start > 0 and self.saved(job):
                 _remove(self._path(job._search, job.arm, job.seed, job.start))
             if self.max_bytes is not None:
-                self._sizes[job.arm] = _size(self.directory / job._search / str(job.arm))
-                saved = self.saved(job)
-                self._largest = max(self._largest, _size(saved) if saved else 0)
+                sizes = _sizes(f"{self.directory}/{job._search}/{job.arm}")
+                self._sizes[job.arm], self._largest = sum(sizes), max([self._largest, *sizes])
         if self.max_bytes is not None:
             room = self.max_bytes - writers * self._largest
             if sum(self._sizes.values()) > room:
@@ -132,7 +132,9 @@ class CheckpointStore:
         if self._search != search._origin.search:
             self._search = search._origin.search
             folders = (self.directory / self._search).glob("[0-9]*")
-            self._sizes = {int(arm.name): _size(arm) for arm in folders if arm.name.isdecimal()}
+            self._sizes = {
+                int(arm.name): sum(_sizes(arm)) for arm in folders if arm.name.isdecimal()
+            }
 
     def _evict(self, search: Eliminator, limit: float) -> None:
         """Failed arms go first, then parked ones, then racing ones, the least hopeful first. The
@@ -178,12 +180,16 @@ def _files(path: Path) -> list[Path]:
     return [file for file in [path, *path.rglob("*")] if file.is_file() and not file.is_symlink()]
 
 
-def _size(path: Path) -> int:
-    try:
-        return sum(file.stat().st_size for file in _files(path))
-    except FileNotFoundError:
-        # A worker has just moved a partial file into place.
-        return _size(path)
+def _sizes(folder: str | Path) -> list[int]:
+    """The bytes under each entry of a folder. This runs after every job, and pathlib is slow."""
+    sizes = []
+    # Workers move their partial files away at any moment.
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                nested = entry.is_dir(follow_symlinks=False)
+                sizes.append(sum(_sizes(entry.path)) if nested else os.lstat(entry).st_size)
+    return sizes
 
 
 def _remove(path: Path) -> None:

@@ -30,6 +30,8 @@ __all__ = ["CurveTable", "fashion_mnist"]
 
 # The default rungs step down from the last fidelity by about this factor.
 _FACTOR = 1.6
+# The share of runs that must reach the default top rung. A stray long run would fail all others.
+_LEAST_REACH = 0.1
 
 
 class CurveTable:
@@ -189,7 +191,10 @@ def _rungs(frame: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:
     """Rungs at which every run that got that far has a row."""
     ends = np.sort(frame.group_by("row", "seed").agg(pl.max("fidelity"))["fidelity"].to_numpy())
     logged, rows = np.unique(frame["fidelity"].to_numpy(), return_counts=True)
-    shared = logged[rows == len(ends) - np.searchsorted(ends, logged)]
+    reached = len(ends) - np.searchsorted(ends, logged)
+    shared = logged[(rows == reached) & (wanted is not None or reached >= _LEAST_REACH * len(ends))]
+    if not len(shared):
+        raise ValueError("the runs share no fidelity: each must be logged at the same ones")
     if wanted is None:
         steps = round(np.log(shared[-1] / shared[0]) / np.log(_FACTOR))
         aims = np.append(shared[-1] / _FACTOR ** np.arange(steps), shared[0])

@@ -11,13 +11,12 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from multiprocessing.connection import wait
+from typing import Any
 
 from .._jobs import Job
-from .attempt import Attempt, Fault, Oracle, attempt
-from .workers import Futures, pickled
-
-_oracle: Oracle
+from .attempt import Attempt, Fault, Oracle, attempt, failure
+from .workers import Finished, Workers, pickled
 
 
 def _kill(pid: int) -> None:
@@ -35,9 +34,8 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _load(oracle: bytes, gpu: str | None, threads: int) -> None:
-    """Sets up a new worker."""
-    global _oracle
+def _serve(pipe: Any, metric: str, gpu: str | None, threads: int) -> None:
+    """A worker's life: it loads the oracle, says how that went, and then answers jobs."""
     if sys.platform != "win32":
         # Its own group keeps the terminal's Ctrl-C away, and lets `_kill` reach its children.
         os.setsid()
@@ -48,11 +46,15 @@ def _load(oracle: bytes, gpu: str | None, threads: int) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(threads)
-    _oracle = pickle.loads(oracle)
-
-
-def _attempt(job: Job, metric: str) -> Attempt:
-    return attempt(_oracle, job, metric)
+    try:
+        oracle = pickle.loads(pipe.recv_bytes())
+    except Exception as error:
+        pipe.send(failure(error))
+        return
+    pipe.send(Attempt())
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(attempt(oracle, pipe.recv(), metric))
 
 
 def visible_gpus() -> list[str]:
@@ -69,80 +71,113 @@ def visible_gpus() -> list[str]:
 
 
 class _Worker:
-    """A pool of one process, so that its death breaks no other job."""
+    """A process at the end of a pipe. An executor would lose all its workers when one dies."""
 
-    def __init__(self, oracle: bytes, gpu: str | None, threads: int) -> None:
-        self.gpu = gpu
+    def __init__(self, oracle: bytes, metric: str, gpu: str | None, threads: int) -> None:
         # A fork would inherit CUDA's state and Polars' threads, and neither survives that.
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.loaded = self.pool.submit(_load, oracle, gpu, threads)
-        self._processes = list(self.pool._processes.values())
+        context = multiprocessing.get_context("spawn")
+        self.gpu, self.loaded = gpu, False
+        self.pipe, theirs = context.Pipe()
+        # No daemon, as those may not start the workers of a data loader.
+        self.process = context.Process(target=_serve, args=(theirs, metric, gpu, threads))
+        self.process.start()
+        theirs.close()
+        # Sending blocks until the process has started, which must not hold up the other workers.
+        self._loading = threading.Thread(target=self.send, args=(oracle,), daemon=True)
+        self._loading.start()
+
+    def send(self, message: bytes) -> None:
+        # If it has died, `receive` says so.
+        with contextlib.suppress(OSError):
+            self.pipe.send_bytes(message)
+
+    def receive(self) -> Attempt:
+        """Its answer, once it has one or has died."""
+        with contextlib.suppress(EOFError, OSError):
+            # Its own children may hold the pipe open after its death.
+            if self.process.is_alive() or self.pipe.poll():
+                return self.pipe.recv()  # type: ignore[no-any-return]
+        self.process.join(1)
+        reason = f"WorkerDied: its process ended with exit code {self.process.exitcode}"
+        return Attempt(fault=Fault.LOST, reason=reason)
 
     def kill(self) -> None:
-        for process in self._processes:
-            if process.pid is not None:
-                _kill(process.pid)
-            process.kill()
-        self.pool.shutdown(cancel_futures=True)
+        if self.process.pid is not None:
+            _kill(self.process.pid)
+        self.process.kill()
+        self.process.join()
+        self._loading.join()
+        self.pipe.close()
 
 
-class Processes(Futures):
+class Processes(Workers):
     """`count` processes, which take the visible GPUs in turn."""
 
     def __init__(self, count: int, oracle: Oracle, metric: str) -> None:
-        super().__init__()
-        self._oracle, self._metric, self._count = pickled(oracle), metric, count
+        self._oracle, self._name = pickled(oracle), repr(oracle)
+        self._metric, self._count = metric, count
         self._threads = max(1, (os.cpu_count() or 1) // count)
-        gpus = visible_gpus()
         self._idle: list[_Worker] = []
-        self._busy: dict[int, _Worker] = {}
+        self._busy: dict[int, tuple[Job, _Worker]] = {}
+        gpus: list[str | None] = [*visible_gpus()] or [None]
         try:
-            for slot in range(count):
-                self._idle.append(self._spawn(gpus[slot % len(gpus)] if gpus else None))
+            self._idle.extend(self._start(gpus[slot % len(gpus)]) for slot in range(count))
             for worker in self._idle:
-                worker.loaded.result()
-        except BaseException as error:
+                self._await_loading(worker)
+        except BaseException:
             self.close()
-            if not isinstance(error, Exception):
-                raise
+            raise
+
+    def _start(self, gpu: str | None) -> _Worker:
+        return _Worker(self._oracle, self._metric, gpu, self._threads)
+
+    def _await_loading(self, worker: _Worker) -> None:
+        if (answer := worker.receive()).fault is not None:
             raise RuntimeError(
-                f"a worker could not load the oracle {oracle!r}: {error}. It must be importable "
-                "from a module, and a script must call run() under `if __name__ == '__main__':`"
-            ) from error
-
-    def _spawn(self, gpu: str | None) -> _Worker:
-        return _Worker(self._oracle, gpu, self._threads)
-
-    def _replace(self, worker: _Worker) -> _Worker:
-        worker.kill()
-        return self._spawn(worker.gpu)
+                f"a worker could not load the oracle {self._name} ({answer.reason}). It must be "
+                "importable, and a script must call run() under `if __name__ == '__main__':`"
+            )
+        worker.loaded = True
 
     def slots(self) -> int:
         return self._count
 
-    def _start(self, job: Job) -> Future[Attempt]:
-        worker = self._busy[job.id] = self._idle.pop(0)
-        try:
-            return worker.pool.submit(_attempt, job, self._metric)
-        except BrokenExecutor:
-            worker = self._busy[job.id] = self._replace(worker)
-            return worker.pool.submit(_attempt, job, self._metric)
+    def submit(self, job: Job) -> None:
+        worker = self._idle.pop(0)
+        self._busy[job.id] = job, worker
+        if worker.loaded:
+            worker.send(pickle.dumps(job))
 
-    def _read(self, job: Job, future: Future[Attempt]) -> Attempt:
-        outcome, worker = super()._read(job, future), self._busy.pop(job.id)
-        # A CUDA error leaves its process unable to run any later job.
-        spoilt = outcome.fault is Fault.LOST or "CUDA error" in outcome.reason
-        self._idle.append(self._replace(worker) if spoilt else worker)
-        return outcome
+    def wait(self, seconds: float) -> Finished:
+        answered = wait([worker.pipe for _, worker in self._busy.values()], seconds)
+        finished = []
+        for job, worker in list(self._busy.values()):
+            if worker.pipe not in answered and worker.process.is_alive():
+                continue
+            answer = worker.receive()
+            if not worker.loaded and answer.fault is None:
+                worker.loaded = True
+                worker.send(pickle.dumps(job))
+                continue
+            finished.append((job, answer))
+            # A CUDA error leaves its process unable to run any later job.
+            if not worker.loaded or answer.fault is Fault.LOST or "CUDA error" in answer.reason:
+                self.stop(job)
+            else:
+                self._idle.append(self._busy.pop(job.id)[1])
+        return finished
 
     def starting(self, job: Job) -> bool:
-        return not self._busy[job.id].loaded.done()
+        return not self._busy[job.id][1].loaded
 
     def stop(self, job: Job) -> bool:
-        del self._futures[job.id]
-        self._idle.append(self._replace(self._busy.pop(job.id)))
+        _, worker = self._busy.pop(job.id)
+        worker.kill()
+        self._idle.append(self._start(worker.gpu))
         return True
 
     def close(self) -> None:
-        for worker in (*self._busy.values(), *self._idle):
+        workers = [*self._idle, *(worker for _, worker in self._busy.values())]
+        self._idle, self._busy = [], {}
+        for worker in workers:
             worker.kill()

@@ -189,7 +189,8 @@ fn sigma_bound(squares: f64, freedom: u32, chance: f64) -> f64 {
             high = middle;
         }
     }
-    (squares / f64::exp(low)).sqrt()
+    // Squares that overflowed give NaN, which must count as no bound.
+    (squares / f64::exp(low)).sqrt().min(f64::INFINITY)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::champion::{self, Champion};
 use super::probes::Probes;
 use super::purse::Purse;
+use super::stopgap::Stopgap;
 use super::sweep::Sweep;
 use super::{Purpose, Step, step};
 use crate::queue::Queue;
@@ -30,6 +31,7 @@ const TURNS: usize = 4096;
 pub(crate) struct BestFirst {
     sweep: Sweep,
     probes: Probes,
+    stopgap: Stopgap,
     /// By U.
     rivals: Queue,
     /// By expected value: the arms that look better than the leader.
@@ -52,6 +54,7 @@ impl BestFirst {
         let mut policy = Self {
             sweep: Sweep::new(state.arms.len(), &mut rng),
             probes: Probes::new(rng),
+            stopgap: Stopgap::new(state),
             rivals: Queue::with_capacity(state.arms.len() * 5 / 4),
             hopefuls: Queue::with_capacity(0),
             champion: Champion::new(),
@@ -94,6 +97,7 @@ impl BestFirst {
     #[inline]
     pub fn take_back(&mut self, state: &State, arm: u32) {
         if !self.probes.take_back(state, arm) {
+            self.stopgap.note(state, arm);
             self.enqueue(state, arm);
         }
         self.purse.note(state, arm);
@@ -109,6 +113,7 @@ impl BestFirst {
     pub fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
         for &id in ids {
             let arm = state.log.jobs[id as usize].arm;
+            self.stopgap.note(state, arm);
             self.enqueue(state, arm);
             self.purse.note(state, arm);
         }
@@ -355,6 +360,10 @@ impl BestFirst {
             }
         }
         let waiting = self.top_rival(state).map(|(upper, _)| upper);
+        if waiting == Some(f64::INFINITY) && !self.probes.none() {
+            let step = self.stopgap.next(state);
+            return self.paid(state, step);
+        }
         let spare = self.spent[Purpose::Spare as usize] < SPARE_SHARE * state.spend.committed;
         self.paid(state, spare.then(|| self.champion.speculate(state, waiting)).flatten())
             .or_else(|| self.paid(state, self.purse.last_step(state)))

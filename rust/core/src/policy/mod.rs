@@ -6,6 +6,7 @@ mod champion;
 mod probes;
 mod purse;
 mod step;
+mod stopgap;
 mod sweep;
 
 pub(crate) use best_first::BestFirst;
