@@ -25,7 +25,7 @@ TABLES = (
 )
 EPSILON = 0.005
 # (finishers, carry, doubt)
-GRID = list(itertools.product([4, 5, 7], [0.3, 0.6, 0.9], [0.1, 0.2, 0.4]))
+GRID = list(itertools.product([4, 5, 7], [0.3, 0.6, 0.9], [0.15, 0.3, 0.45]))
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--arms", type=int, default=100)
+    parser.add_argument("--learned-only", action="store_true")
     options = parser.parse_args()
+    modes = [mode for mode in MODES if mode.startswith("learned") or not options.learned_only]
     print("Each cell: wrong certificates, and cost over that of training all once.")
-    print("| family |", " | ".join(MODES), "|")
+    print("| family |", " | ".join(modes), "|")
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for family in synthetic.FAMILIES:
-            cells = [pool.submit(cell, family, mode, options.arms, options.runs) for mode in MODES]
+            cells = [pool.submit(cell, family, mode, options.arms, options.runs) for mode in modes]
             print(f"| `{family}` |", " | ".join(c.result() for c in cells), "|", flush=True)
 
 

@@ -101,7 +101,7 @@ def parser(about: str | None) -> argparse.ArgumentParser:
     )
     add("--arms", type=int, default=1000)
     add("--epochs", type=int, default=12)
-    add("--train", type=int, default=1000, help="images to train on")
+    add("--train", type=int, default=2000, help="images to train on")
     add("--validation", type=int, default=1000, help="images to score on")
     add("--side", type=int, default=14, help="images are shrunk to this many pixels a side")
     add("--batch", type=int, default=100)

@@ -51,7 +51,7 @@ def curves(options: argparse.Namespace, arm: int, config: dict[str, Any]) -> lis
 
 def main() -> None:
     parser = fashion_mnist.parser(__doc__)
-    parser.set_defaults(arms=150, output=Path("fashion-table"))
+    parser.set_defaults(arms=150, train=1000, output=Path("fashion-table"))
     options = parser.parse_args()
     arms = fashion_mnist.make_pool(options)
     configs, image = arms.to_dicts(), [1, 1, options.side, options.side]

@@ -48,7 +48,13 @@ impl Engine {
 fn middle(state: &State, arm: u32, tally: &Tally) -> f64 {
     match tally.rung == state.ladder.top() {
         true => tally.mean,
-        false => state.bounds.envelope.forecast(arm, tally.rung, tally.mean).expected,
+        false => {
+            state
+                .bounds
+                .envelope
+                .forecast(arm, tally.rung, tally.mean)
+                .expected
+        }
     }
 }
 

@@ -94,7 +94,7 @@ impl Default for Fitting {
         Self {
             finishers: 5,
             carry: 0.6,
-            doubt: 0.2,
+            doubt: 0.3,
         }
     }
 }

@@ -365,7 +365,12 @@ impl BestFirst {
             return self.paid(state, step);
         }
         let spare = self.spent[Purpose::Spare as usize] < SPARE_SHARE * state.spend.committed;
-        self.paid(state, spare.then(|| self.champion.speculate(state, waiting)).flatten())
-            .or_else(|| self.paid(state, self.purse.last_step(state)))
+        self.paid(
+            state,
+            spare
+                .then(|| self.champion.speculate(state, waiting))
+                .flatten(),
+        )
+        .or_else(|| self.paid(state, self.purse.last_step(state)))
     }
 }

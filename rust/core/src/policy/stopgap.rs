@@ -47,16 +47,20 @@ impl Stopgap {
 
     /// The next rung for the best arm at the highest rung that has not sent on its share.
     pub fn next(&mut self, state: &State) -> Option<Step> {
-        self.rungs.iter_mut().enumerate().rev().find_map(|(k, rung)| {
-            if (rung.promoted + 1) * ONE_IN > rung.arrived {
-                return None;
-            }
-            let (_, arm) = rung.by_score.peek(|_, arm| {
-                state.arms[arm].idle() && state.arms[arm].rung() == Some(k as u8)
-            })?;
-            rung.by_score.pop();
-            rung.promoted += 1;
-            Some(step::climb(state, arm, Purpose::Narrow))
-        })
+        self.rungs
+            .iter_mut()
+            .enumerate()
+            .rev()
+            .find_map(|(k, rung)| {
+                if (rung.promoted + 1) * ONE_IN > rung.arrived {
+                    return None;
+                }
+                let (_, arm) = rung.by_score.peek(|_, arm| {
+                    state.arms[arm].idle() && state.arms[arm].rung() == Some(k as u8)
+                })?;
+                rung.by_score.pop();
+                rung.promoted += 1;
+                Some(step::climb(state, arm, Purpose::Narrow))
+            })
     }
 }

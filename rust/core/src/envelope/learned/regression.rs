@@ -19,6 +19,8 @@ const PRIOR_SAMPLES: f64 = 4.0;
 /// The slices of capacity for the variance, each drawn toward the mean by this many samples' worth.
 const BINS: usize = 8;
 const BIN_PRIOR_SAMPLES: f64 = 20.0;
+/// Real residuals have heavier tails than a Gaussian, however many of them there are.
+const MOST_FREEDOM: f64 = 60.0;
 /// Tukey's fences, in interquartile ranges.
 const INNER_FENCE: f64 = 1.5;
 const OUTER_FENCE: f64 = 3.0;
@@ -177,7 +179,7 @@ impl Fit {
             slope,
             covariance: inverse.map(|row| row.map(|cell| cell * variance)),
             variance: shape(samples, &squares).map(|s| variance * (s + 1.0 / n) + inherited),
-            freedom: 1.0 / (part * part / freedom + theirs),
+            freedom: (1.0 / (part * part / freedom + theirs)).min(MOST_FREEDOM),
         }
     }
 

@@ -9,7 +9,7 @@ use std::f64::consts::SQRT_2;
 use statrs::function::erf::{erfc, erfc_inv};
 
 /// The highest rate, as a part of the share: no one arm may take more than this of it.
-const HIGHEST: f64 = 0.5;
+const HIGHEST: f64 = 0.35;
 /// Keeps the rate clear of the first arm that does not fit, so that this arm is served.
 const CLEARANCE: f64 = 0.9;
 
