@@ -222,6 +222,15 @@ def test_status_and_export_work_during_a_run(path, tmp_path, capsys):
     assert el.run(train).certified
 
 
+def test_a_journal_in_a_read_only_folder_can_be_read(path, monkeypatch):
+    with search(journal=path) as el:
+        step(el, 2)
+    files = set(path.parent.iterdir())
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert cc.read_journal(path).cost == 16
+    assert set(path.parent.iterdir()) == files
+
+
 def sample_search(path, **changes):
     """The call that wrote samples/journal-format-1.db. Never change it, nor that file."""
     pool = [{"name": f"net{arm}", "params": arm + 1} for arm in range(12)]

@@ -84,7 +84,12 @@ class JournalFile:
         if self.path.stat().st_size < _LEAST_DATABASE:
             # SQLite would take a file of one byte for a new database, and overwrite it.
             raise self._foreign()
-        with self._explained("read"), closing(self._connect("ro")) as reader:
+        # SQLite needs to make files beside a journal to read it, unless told that no one writes.
+        archived = (
+            not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        )
+        mode = "ro&immutable=1" if archived else "ro"
+        with self._explained("read"), closing(self._connect(mode)) as reader:
             try:
                 reader.execute("BEGIN")
                 kind, version, tables = reader.execute(

@@ -63,6 +63,11 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         self.forecast(arm, rung, score).expected
     }
 
+    /// At most any arm's ceiling less its guess, at this rung. It spares most arms the guess.
+    fn least_slack(&self, _rung: u8) -> f64 {
+        0.0
+    }
+
     /// Sets the U of every arm below the top to its ceiling. One call, so that `forecast` inlines.
     fn set_ceilings(&self, arms: &mut Arms, top: u8) {
         arms.set_uppers_below(top, |arm, rung, score| {

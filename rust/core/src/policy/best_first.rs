@@ -123,7 +123,10 @@ impl BestFirst {
     fn enqueue(&mut self, state: &State, arm: u32) {
         let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
-        if upper > self.champion.mean {
+        let slack = |rung| state.bounds.envelope.least_slack(rung);
+        if upper > self.champion.mean
+            && upper - state.arms[arm].rung().map_or(0.0, slack) > self.champion.mean
+        {
             let expected = state.expected(arm);
             if expected > self.champion.mean {
                 self.hopefuls.push(expected, arm);
@@ -245,12 +248,7 @@ impl BestFirst {
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
         if self.spent[Purpose::Lead as usize] < LEAD_SHARE * beyond_sweep
-            && let Some(step) = self.paid(
-                state,
-                self.champion
-                    .arm
-                    .and_then(|arm| champion::one_more(state, arm, Purpose::Lead)),
-            )
+            && let Some(step) = self.lead(state, self.champion.arm)
         {
             return Some(step);
         }
@@ -258,7 +256,7 @@ impl BestFirst {
         auditing.then(|| self.probes.audit(state)).flatten()
     }
 
-    /// Advances the arm with the best expected value, if that beats the leader's mean.
+    /// Advances the arm with the best expected value, if that beats the champion's mean.
     fn promise(&mut self, state: &State) -> Option<Step> {
         loop {
             let (expected, arm) = self.hopefuls.peek(|expected, arm| {
@@ -305,6 +303,10 @@ impl BestFirst {
         step.filter(|step| self.purse.fits(state, step))
     }
 
+    fn lead(&mut self, state: &State, arm: Option<u32>) -> Option<Step> {
+        self.paid(state, champion::one_more(state, arm?, Purpose::Lead))
+    }
+
     /// Serves the rival with the highest U, unless the jobs that are out look set to park it.
     #[inline]
     fn narrow(&mut self, state: &mut State) -> Option<Step> {
@@ -348,16 +350,13 @@ impl BestFirst {
         }
         let bar = self.champion.bar_to_come(state);
         let holds_gap = |&arm: &u32| state.arms[arm].upper > bar && !state.leads(arm);
-        if self.bench.iter().any(holds_gap) {
-            for arm in [self.champion.arm, state.leader.map(|leader| leader.arm)]
-                .into_iter()
-                .flatten()
-            {
-                if let Some(step) = self.paid(state, champion::one_more(state, arm, Purpose::Lead))
-                {
-                    return Some(step);
-                }
-            }
+        let leader = state.leader.map(|leader| leader.arm);
+        if self.bench.iter().any(holds_gap)
+            && let Some(step) = self
+                .lead(state, self.champion.arm)
+                .or_else(|| self.lead(state, leader))
+        {
+            return Some(step);
         }
         let waiting = self.top_rival(state).map(|(upper, _)| upper);
         if waiting == Some(f64::INFINITY) && !self.probes.none() {
@@ -365,12 +364,8 @@ impl BestFirst {
             return self.paid(state, step);
         }
         let spare = self.spent[Purpose::Spare as usize] < SPARE_SHARE * state.spend.committed;
-        self.paid(
-            state,
-            spare
-                .then(|| self.champion.speculate(state, waiting))
-                .flatten(),
-        )
-        .or_else(|| self.paid(state, self.purse.last_step(state)))
+        let ahead = spare.then(|| self.champion.speculate(state, waiting));
+        self.paid(state, ahead.flatten())
+            .or_else(|| self.paid(state, self.purse.last_step(state)))
     }
 }

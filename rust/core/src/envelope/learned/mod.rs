@@ -187,6 +187,12 @@ impl Envelope for Learned {
         }
     }
 
+    fn least_slack(&self, rung: u8) -> f64 {
+        let at = self.rungs.get(rung as usize);
+        at.and_then(|at| Some(at.margin * at.fit.as_ref()?.least_error))
+            .unwrap_or(0.0)
+    }
+
     fn prefetch(&self, arm: u32) {
         prefetch(&self.trails[arm as usize]);
         self.levels.prefetch(arm);

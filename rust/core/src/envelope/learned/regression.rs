@@ -122,6 +122,8 @@ pub(super) struct Fit {
     covariance: Matrix,
     /// By slice of capacity: the variance of the residual, the level and the rungs above.
     variance: [f64; BINS],
+    /// No standard error is below this.
+    pub least_error: f64,
     /// The degrees of freedom of the standard error.
     pub freedom: f64,
 }
@@ -171,6 +173,7 @@ impl Fit {
             1.0
         };
         let theirs = above.map_or(0.0, |fit| (1.0 - part).powi(2) / fit.freedom);
+        let by_bin = shape(samples, &squares).map(|s| variance * (s + 1.0 / n) + inherited);
         Self {
             fences,
             centre,
@@ -178,7 +181,8 @@ impl Fit {
             level,
             slope,
             covariance: inverse.map(|row| row.map(|cell| cell * variance)),
-            variance: shape(samples, &squares).map(|s| variance * (s + 1.0 / n) + inherited),
+            variance: by_bin,
+            least_error: by_bin[0].sqrt(),
             freedom: (1.0 / (part * part / freedom + theirs)).min(MOST_FREEDOM),
         }
     }
