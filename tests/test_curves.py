@@ -108,8 +108,11 @@ def test_a_refuted_envelope_withdraws_the_certificate():
     assert "the envelope is refuted" in str(result)
 
 
-def late_bloomers(arms=3000):
-    """One arm in five sits on a plateau until the top rung, and then ends above all the others."""
+def late_bloomers(arms=50_000):
+    """One arm in five sits on a plateau until the top rung, and then ends above all the others.
+
+    The pool is large enough to pay for some forty audits, which all but surely meet one.
+    """
     rng = np.random.default_rng(0)
     level, late = rng.random(arms), rng.random(arms) < 0.2
     level[late] *= 0.5
@@ -120,13 +123,13 @@ def late_bloomers(arms=3000):
 
 
 def test_the_audit_finds_late_bloomers_behind_a_given_envelope():
-    value, scores = late_bloomers(10_000)
+    value, scores = late_bloomers()
     result = finish(search(pool=np.ones(len(value)), envelope=cc.PowerLaw(0.1, 1.0)), scores, 64)
     assert result.stop_reason == "envelope_refuted"
 
 
 def test_the_audit_widens_a_learned_envelope_and_revives_arms():
-    value, scores = late_bloomers(10_000)
+    value, scores = late_bloomers()
     result = finish(search(pool=np.ones(len(value))), scores, 64)
     assert value.max() - value[result.best] <= 0.001
     assert any("The audit found" in line for line in result.assumptions)

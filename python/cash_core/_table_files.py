@@ -19,6 +19,7 @@ Source = str | os.PathLike[str] | pl.DataFrame
 _SEPARATORS = (",", ";", "\t", "|")
 # How far down a header is looked for, past titles and blank rows.
 _PREAMBLE = 50
+_TOTALS = {"total", "totals", "grand_total"}
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -68,6 +69,10 @@ class TableFile:
         labels = self.column(column)
         self.require(column, labels.is_not_null(), "filled in")
         if self.lines is not None:
+            spellings = labels.unique(maintain_order=True)
+            twins = spellings.filter(~spellings.str.replace_all(r"\s+", " ").is_first_distinct())
+            wanted = "spelt one way, and another row has this name with other spaces"
+            self.require(column, ~labels.is_in(twins.to_list()), wanted)
             whole = labels.cast(pl.Int64, strict=False)
             return whole if whole.cast(pl.String).eq_missing(labels).all() else labels
         return labels if labels.dtype.is_numeric() else labels.cast(pl.String)
@@ -178,5 +183,9 @@ def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
         raise ValueError(
             f"{name}, line {overlong[0]}: there are more cells than the header's {len(names)}"
         )
+    if len(frame) > 1 and _key(frame[slots[0]][-1] or "") in _TOTALS - {
+        _key(frame[slots[0]][-2] or "")
+    }:
+        raise ValueError(f"{name}, line {frame['line'][-1]}: this is a row of totals; delete it")
     named = {slot: column for slot, column in zip(slots, names, strict=False) if column}
     return TableFile(name, frame.select(list(named)).rename(named), frame["line"], separator)
