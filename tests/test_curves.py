@@ -135,6 +135,14 @@ def test_the_audit_widens_a_learned_envelope_and_revives_arms():
     assert any("The audit found" in line for line in result.assumptions)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_learned_envelope_that_parks_all_at_once_is_still_audited(seed):
+    level = np.random.default_rng(0).random(10_000)
+    result = finish(search(pool=np.ones(10_000), seed=seed), lambda j: level[j.arm] + j.rung, 64)
+    assert result.certified
+    assert len(result.arms.filter(result.arms["score"] < 3.9, fidelity=27)) >= 5
+
+
 def test_an_exact_envelope_is_not_refuted_by_single_precision():
     el = search(envelope=cc.PowerLaw(0.5 * SIZES, 1.0))
     exact = finish(el, lambda j: np.where(j.rung == 3, SIZES[j.arm], train(j)).astype(np.float32))

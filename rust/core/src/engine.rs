@@ -228,7 +228,12 @@ impl Engine {
         self.certificate = self
             .certificate
             .filter(|held| !self.state.arms[held.best].failed())
-            .or_else(|| self.certify());
+            .or_else(|| {
+                // A first fit can park the whole pool at once. It is not believed unaudited.
+                let fitted = self.state.bounds.basis != Basis::Given;
+                self.certify()
+                    .filter(|_| !(fitted && self.policy.owes_audit(&self.state)))
+            });
         self.stop = match self.certificate {
             Some(_) if self.refuted() => Some(StopReason::EnvelopeRefuted),
             Some(_) => Some(StopReason::Certified),

@@ -182,6 +182,11 @@ impl BestFirst {
                 .is_none_or(|(upper, _)| state.parks(upper))
     }
 
+    /// Whether the audit has yet to spend its share.
+    pub fn owes_audit(&mut self, state: &State) -> bool {
+        !self.purse.short && self.probes.due(state).is_some()
+    }
+
     #[inline]
     fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
         self.rivals.peek(|upper, arm| {

@@ -99,8 +99,8 @@ impl Probes {
         self.ready.push_back(arm);
     }
 
-    /// A step toward finishing a parked arm drawn at random, if the audit's share covers it all.
-    pub fn audit(&mut self, state: &mut State) -> Option<Step> {
+    /// A parked arm drawn at random, and the price of finishing it, if the audit's share covers that.
+    pub fn due(&mut self, state: &State) -> Option<(u32, f64)> {
         let top = state.ladder.top();
         let parked = |arm: &u32| {
             let record = &state.arms[*arm];
@@ -112,9 +112,13 @@ impl Probes {
             .or_else(|| (0..DRAWS).map(|_| self.rng.u32(..size)).find(parked));
         let arm = self.drawn?;
         let price = state.price(&state.job(arm, 0, top));
-        if self.audit_spend + price > AUDIT_SHARE * state.spend.committed || !state.affords(price) {
-            return None;
-        }
+        let covered = self.audit_spend + price <= AUDIT_SHARE * state.spend.committed;
+        (covered && state.affords(price)).then_some((arm, price))
+    }
+
+    /// A step toward finishing the arm that is due.
+    pub fn audit(&mut self, state: &mut State) -> Option<Step> {
+        let (arm, price) = self.due(state)?;
         self.audit_spend += price;
         let record = state.arms[arm];
         state.audit.note_drawn(arm, record.rung()?, record.upper);
@@ -122,7 +126,7 @@ impl Probes {
             // No fit needs the rungs between.
             return Some(Step {
                 arm,
-                rung: top,
+                rung: state.ladder.top(),
                 seeds: 1,
                 purpose: Purpose::Probe,
             });
