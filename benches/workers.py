@@ -85,7 +85,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", type=int, default=100_000)
     parser.add_argument("--pools", type=int, default=50, help="for 64 workers")
-    parser.add_argument("--plot-pools", type=int, default=8, help="for each point of the plot")
+    parser.add_argument("--plot-pools", type=int, default=6, help="for each point of the plot")
     parser.add_argument("--plot", type=Path, default=Path("docs/workers.png"))
     options = parser.parse_args()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
