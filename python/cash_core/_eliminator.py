@@ -84,7 +84,7 @@ class Eliminator:
         seed: int = 0,
     ) -> None:
         given = dict(locals())
-        arms = Pool(pool, capacity)
+        arms = pool if isinstance(pool, Pool) else Pool(pool, capacity)
         self._search = Search(arms, read_settings(arms, given), journal)
         self._origin = self._search.origin
         self._lock = threading.RLock()

@@ -38,7 +38,7 @@ class Pool:
 
     @classmethod
     def of(cls, capacity: Floats, table: Table | None) -> Pool:
-        """A pool that was checked before it was stored."""
+        """A pool whose capacities were read apart from its rows."""
         pool = cls.__new__(cls)
         pool.capacity, pool.table = capacity, table
         return pool

@@ -13,14 +13,13 @@ import tempfile
 from contextlib import ExitStack
 from typing import Any
 
+from .._arguments import floats
 from .._eliminator import Eliminator
+from .._pool import Pool
 from .._script import ScriptOracle
 from .._table_files import read_table
 from ..checkpoints import CheckpointStore
 from . import _options
-
-# A name that no column has: headers are read without their outer spaces.
-_CAPACITY = " capacity"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,8 +69,7 @@ def main(arguments: argparse.Namespace) -> None:
                 "The command has no {checkpoint}, so each job is charged in full.", file=sys.stderr
             )
         search = Eliminator(
-            [row | {_CAPACITY: value} for row, value in zip(rows, capacities, strict=True)],
-            capacity=_CAPACITY,
+            Pool.of(floats("capacity", capacities), rows),
             fidelities=arguments.fidelities,
             unit_cost=unit_cost,
             max_seeds=arguments.max_seeds,

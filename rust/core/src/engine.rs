@@ -307,3 +307,35 @@ impl Engine {
         self.refreshed = (self.state.log.counted.len(), self.state.spend.counted());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How often a serial search with a learned envelope scans its whole pool.
+    fn scans(arms: u32) -> usize {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let value: Vec<f64> = (0..arms)
+            .map(|_| rng.f64() + rng.f64() + rng.f64())
+            .collect();
+        let fidelities = vec![1.0, 3.0, 9.0, 27.0];
+        let setup = Setup::new(vec![1.0; arms as usize], fidelities.clone(), 0.01);
+        let mut engine = Engine::new(setup).unwrap();
+        let mut scans = 0;
+        while engine.stop_reason().is_none() {
+            let (before, id) = (engine.refreshed, engine.ask(1).start);
+            let job = engine.jobs()[id as usize];
+            let score = value[job.arm as usize] - rng.f64() / fidelities[job.rung as usize];
+            engine.tell(&[id], &[score], None).unwrap();
+            scans += usize::from(engine.refreshed != before);
+        }
+        scans
+    }
+
+    /// All other work for a report is constant or logarithmic, so its time stays flat.
+    #[test]
+    fn a_hundred_times_the_trials_take_no_more_scans() {
+        let (few, many) = (scans(1_000), scans(100_000));
+        assert!(few > 0 && many < 2 * few && many < 50, "{few} and {many}");
+    }
+}
