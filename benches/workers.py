@@ -52,12 +52,16 @@ class Simulated(Workers):
         ]
 
 
-def simulate(arms, count, slow, seed):
+def simulate(arms, count, slow, seed, backups=True):
     """(share of time busy, spend of every job started, time to the certificate)."""
     problem = synthetic.make("mixed", arms, seed)
     el, workers = problem.eliminator(), Simulated(problem, count, slow)
     Runner(
-        el, workers, Progress(False), least_backup_seconds=0, tick=TICK * (count > 1) or np.inf
+        el,
+        workers,
+        Progress(False),
+        least_backup_seconds=0 if backups else np.inf,
+        tick=TICK * (count > 1) or np.inf,
     ).run()
     assert el.result().certified
     return workers.busy / (count * workers.time), workers.spend, workers.time
@@ -103,6 +107,11 @@ def main():
 
         for slow in (0.0, 0.05):
             measure(64, slow, options.pools)
+        bare = [
+            pool.submit(simulate, options.arms, 64, 0.05, seed, False)
+            for seed in range(options.pools)
+        ]
+        print(f"the same without backups: {np.mean([run.result()[0] for run in bare]):.1%} busy")
         if options.plot_pools:
             counts = [1, 4, 16, 64, 256, 1024]
             rows = {(s, n): measure(n, s, options.plot_pools) for s in (0.0, 0.05) for n in counts}

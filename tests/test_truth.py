@@ -56,6 +56,13 @@ def test_failures_do_not_let_a_lucky_arm_be_certified():
     assert errors <= 2
 
 
+def test_spare_seeds_do_not_kill_each_leader_in_turn():
+    problem = synthetic.make("random_failures", 200_000)
+    result = finish(problem.eliminator(), problem.train, 4096)
+    assert result.certified
+    assert result.cost < 0.1 * problem.full_cost
+
+
 def test_only_a_given_envelope_with_known_sigma_is_proved():
     problem = synthetic.make("mixed", 100)
     for changes, basis, proved in [

@@ -19,6 +19,7 @@ STATUSES = ("best", "racing", "parked", "failed")
 _FAILED = STATUSES.index("failed")
 _DIVERGED = 2
 _NO_RUNG = 255
+_OVERTAKEN = "another attempt reported first"
 
 
 def _fidelity(name: str, rungs: NDArray[Any], settings: Settings) -> pl.Series:
@@ -41,14 +42,28 @@ def _sparse_text(name: str, length: int, texts: dict[int, str]) -> pl.Series:
 def _reasons(columns: dict[str, NDArray[Any]], notes: Notes) -> dict[int, str]:
     """Why each row of a log has no score that counts. The first reason given for a job stands."""
     ids, fates = columns["id"], columns["fate"]
-    said = {id_: reason for batch, reason in reversed(notes.reasons) for id_ in batch.tolist()}
-    reasons = {}
-    for row in np.flatnonzero(fates >= _DIVERGED).tolist():
-        if fates[row] == _DIVERGED:
-            reasons[row] = f"the score was {columns['score'][row]}"
-        else:
-            reasons[row] = said.get(int(ids[row]), "another attempt reported first")
-    return reasons
+    rows, said = np.flatnonzero(fates >= _DIVERGED), _said(notes)
+    cells = zip(*(c[rows].tolist() for c in (ids, fates, columns["score"])), strict=True)
+    reasons = [
+        f"the score was {score}" if fate == _DIVERGED else said.get(id_, _OVERTAKEN)
+        for id_, fate, score in cells
+    ]
+    return dict(zip(rows.tolist(), reasons, strict=True))
+
+
+def _said(notes: Notes) -> dict[int, str]:
+    return {id_: reason for batch, reason in reversed(notes.reasons) for id_ in batch.tolist()}
+
+
+def _failures(engine: Engine, failed: NDArray[np.bool_], notes: Notes) -> dict[int, str]:
+    """Why each failed arm failed."""
+    log, said = engine.log(False), _said(notes)
+    # An arm may also be failed through a job that had scored.
+    rows = np.flatnonzero(failed[log["arm"]] & np.isin(log["id"], list(said)))
+    reasons = {row: said[int(log["id"][row])] for row in rows.tolist()}
+    ordered = [*reasons.items(), *reversed(_reasons(log, notes).items())]
+    arms = log["arm"][[row for row, _ in ordered]].tolist()
+    return {arm: reason for arm, (_, reason) in zip(arms, ordered, strict=True)}
 
 
 def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -> pl.DataFrame:
@@ -76,16 +91,8 @@ def _metrics(batches: Sequence[tuple[Integers, dict[str, Floats]]]) -> pl.DataFr
 def arms_frame(engine: Engine, settings: Settings, notes: Notes) -> pl.DataFrame:
     columns = engine.arms()
     size = len(settings.capacity)
-    failures = {}
-    if np.any(columns["status"] == _FAILED):
-        log = engine.log(False)
-        for row, reason in reversed(_reasons(log, notes).items()):
-            failures[int(log["arm"][row])] = reason
-        for ids, reason in notes.reasons:
-            # An arm may also be failed through a job that had scored.
-            for arm in log["arm"][np.isin(log["id"], ids)].tolist():
-                if columns["status"][arm] == _FAILED:
-                    failures.setdefault(arm, reason)
+    failed = columns["status"] == _FAILED
+    failures = _failures(engine, failed, notes) if failed.any() else {}
     frame = pl.DataFrame(
         {
             "arm": np.arange(size, dtype=np.uint32),

@@ -105,8 +105,7 @@ impl BestFirst {
 
     /// Takes in a score at the top rung.
     pub fn note_finished(&mut self, state: &State, arm: u32) {
-        self.champion.enter(state, arm);
-        self.champion.crown(state);
+        self.champion.note_score(state, arm);
     }
 
     /// The same for the arms of these jobs, each of which gave its arm a first score.
@@ -143,7 +142,7 @@ impl BestFirst {
 
     pub fn drop_failed(&mut self, state: &State, arm: u32) {
         self.probes.abandon(arm);
-        self.champion.crown(state);
+        self.champion.note_failed(state, arm);
         self.purse.drop_failed(state, arm);
     }
 
@@ -253,7 +252,7 @@ impl BestFirst {
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
         if self.spent[Purpose::Lead as usize] < LEAD_SHARE * beyond_sweep
-            && let Some(step) = self.lead(state, self.champion.arm)
+            && let Some(step) = self.lead(state, self.champion.sturdy(state))
         {
             return Some(step);
         }

@@ -25,6 +25,9 @@ pub(super) struct Champion {
     pub arm: Option<u32>,
     /// Its mean; without a finished arm, the leader's L.
     pub mean: f64,
+    /// The scores at the top rung, and the arms that failed after one.
+    scores: u64,
+    fallen: u64,
 }
 
 impl Champion {
@@ -32,12 +35,33 @@ impl Champion {
         Self {
             finished: Queue::with_capacity(0),
             arm: None,
+            scores: 0,
+            fallen: 0,
             mean: f64::NEG_INFINITY,
         }
     }
 
     /// Takes in a score at the top rung.
-    pub fn enter(&mut self, state: &State, arm: u32) {
+    pub fn note_score(&mut self, state: &State, arm: u32) {
+        self.scores += 1;
+        self.enter(state, arm);
+        self.crown(state);
+    }
+
+    pub fn note_failed(&mut self, state: &State, arm: u32) {
+        self.fallen += u64::from(state.finish(arm).is_some());
+        self.crown(state);
+    }
+
+    /// The champion, if it may have seeds beyond its need. Where seeds fail, each one risks the arm,
+    /// and a share that grows with the spend would kill every champion in turn.
+    pub fn sturdy(&self, state: &State) -> Option<u32> {
+        let seeds = |arm| u64::from(state.arms.issued(arm, state.ladder.top()));
+        self.arm
+            .filter(|&arm| 2 * self.fallen * seeds(arm) <= self.scores)
+    }
+
+    fn enter(&mut self, state: &State, arm: u32) {
         if let Some(merit) = merit(state, arm) {
             self.finished.push(merit, arm);
         }
@@ -86,7 +110,9 @@ impl Champion {
     /// its gap. Otherwise the last rounds of a parallel search leave most workers waiting.
     /// `waiting` is the U of the top rival that is not being served.
     pub fn speculate(&self, state: &State, waiting: Option<f64>) -> Option<Step> {
-        let champion = self.arm.filter(|_| state.log.count_out() <= MOST_OUT)?;
+        let champion = self
+            .sturdy(state)
+            .filter(|_| state.log.count_out() <= MOST_OUT)?;
         let (bounds, bar) = (&state.bounds, self.bar_to_come(state));
         let awaited = |tally: &Tally| 1.0 / f64::from(tally.n) - 1.0 / f64::from(tally.issued);
         let own = awaited(&state.finish(champion)?);
