@@ -35,4 +35,4 @@ install: $(VENV)/pyvenv.cfg
 	$(PIP) --editable .
 
 tools: $(VENV)/pyvenv.cfg
-	$(PIP) --editable ".[torch,dask]" --group test
+	$(PIP) --editable ".[bench,dask,sklearn,torch]" --group test

@@ -12,72 +12,23 @@ Run the same command again to go on after a stop.
 from __future__ import annotations
 
 import argparse
-import gzip
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import cash_core as cc
-import numpy as np
 import polars as pl
 import torch
 from cash_core import cnn
 from cash_core.checkpoints import CheckpointStore
+from cash_core.cnn import fashion
 from cash_core.torch import TorchOracle, count
 
 
-class Batches:
-    """Images that are all in memory. For tiny networks a DataLoader would take most of the time."""
-
-    def __init__(self, images: np.ndarray, labels: np.ndarray, size: int, shuffle: bool) -> None:
-        self.images, self.labels, self.size, self.shuffle = images, labels, size, shuffle
-
-    def __len__(self) -> int:
-        return -(-len(self.labels) // self.size)
-
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        order = (torch.randperm if self.shuffle else torch.arange)(len(self.labels))
-        images, labels = torch.from_numpy(self.images), torch.from_numpy(self.labels)
-        return ((images[rows], labels[rows]) for rows in order.split(self.size))
-
-
-def read_idx(folder: Path, name: str, header: int) -> np.ndarray:
-    for path, opener in ((folder / f"{name}.gz", gzip.open), (folder / name, open)):
-        if path.exists():
-            with opener(path, "rb") as file:
-                return np.frombuffer(file.read(), np.uint8, offset=header)
-    raise SystemExit(f"{folder} has no {name}.gz: install dataset-fashion-mnist, or give --data")
-
-
-def load(options: argparse.Namespace) -> tuple[Batches, Batches]:
-    """The first training images train, and the last ones validate. The test set is not touched."""
-    images = read_idx(options.data, "train-images-idx3-ubyte", 16).reshape(-1, 1, 28, 28)
-    labels = read_idx(options.data, "train-labels-idx1-ubyte", 8).astype(np.int64)
-    if options.train + options.validation > len(labels):
-        raise SystemExit(f"--train and --validation may add up to {len(labels)} at most")
-
-    def part(rows: slice, size: int, shuffle: bool) -> Batches:
-        pixels = torch.from_numpy(images[rows] / np.float32(255))
-        pixels = torch.nn.functional.adaptive_avg_pool2d(pixels, options.side)
-        return Batches((pixels.numpy() - 0.29) / 0.35, labels[rows], size, shuffle)
-
-    train = part(slice(options.train), options.batch, True)
-    return train, part(slice(-options.validation, None), 500, False)
-
-
-def optimizer(model: torch.nn.Module, config: dict[str, Any]) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(model.parameters(), lr=0.01, weight_decay=0.01, fused=True)
-
-
 def make_oracle(options: argparse.Namespace, checkpoints: CheckpointStore) -> TorchOracle:
-    return TorchOracle(
-        cnn.build,
-        *load(options),
-        optimizer=optimizer,
-        schedule=torch.optim.lr_scheduler.CosineAnnealingLR,
-        checkpoints=checkpoints,
+    data = fashion.load(
+        options.data, options.train, options.validation, options.side, options.batch
     )
+    return fashion.oracle(*data, checkpoints)
 
 
 def make_pool(options: argparse.Namespace) -> pl.DataFrame:
@@ -95,7 +46,7 @@ def parser(about: str | None) -> argparse.ArgumentParser:
         description=about, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    add("--data", type=Path, default=fashion.FOLDER)
     add(
         "--output", type=Path, default=Path("fashion-search"), help="folder for all that is written"
     )

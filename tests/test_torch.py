@@ -152,7 +152,7 @@ def test_a_damaged_checkpoint_counts_as_missing_and_a_pickle_is_never_run(tmp_pa
 
 def test_sizes_are_counted_without_weights():
     size = count(mlp, {"width": 10**10}, [3, 4])
-    assert size == (9 * 10**10 + 2, 3 * 2 * 6 * 10**10)
+    assert size == (9 * 10**10 + 2, 3 * 2 * 6 * 10**10, 2)
 
 
 def test_the_cnn_space_gives_distinct_networks_and_encodings():

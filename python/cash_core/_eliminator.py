@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,7 @@ from ._journal.file import Row
 from ._notes import read_metrics
 from ._pool import Pool
 from ._result import Result
+from ._rounds import Rounds
 from ._running.progress import Progress
 from ._running.runner import Runner
 from ._running.start import start_workers
@@ -35,12 +36,16 @@ class Eliminator:
         pool: Each arm's capacity, or a table (Polars, pandas, list of dicts) with a row per arm.
         fidelities: The rungs, rising: epochs, steps or tokens. The last is full training.
         epsilon: How far behind the best the answer may be, in the unit of the score.
-        capacity: For a table, the column that holds capacity, such as parameters or FLOPs.
+        capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
+            several, for a fitted mix of them.
         delta: The chance allowed for a wrong certificate.
         sigma: Noise between seeds: 0 (one run is the truth), a number, one per rung, or "estimate".
         monotone: True, or the fidelity from which training never makes the mean score worse.
         shared_seeds: Whether repeat n has the same `random_seed` for every arm.
-        envelope: `Learned()`, the default, or `PowerLaw(g, alpha)`.
+        envelope: `Learned()`, the default; `Calibrated()`, `PowerLaw(g, alpha)`,
+            `Heuristic(scale)`, or the `FittedEnvelope` of an earlier search.
+        target: A fidelity beyond the top rung, or `math.inf`, whose score is an arm's value.
+        policy: "best_first", or the reference method: "rounds", or `Rounds(...)`.
         unit_cost: The cost of one unit of fidelity: a number, one per arm, a column, or
             "measured". None means 1 until a cost is told, and measured from then on.
         budget: A cap on the cost of all jobs issued, those still out included.
@@ -69,12 +74,14 @@ class Eliminator:
         *,
         fidelities: ArrayLike,
         epsilon: float,
-        capacity: str | None = None,
+        capacity: str | Sequence[str] | None = None,
         delta: float = 0.05,
         sigma: ArrayLike | Literal["estimate"] = 0.0,
         monotone: bool | float = False,
         shared_seeds: bool = False,
         envelope: Envelope | None = None,
+        target: float | None = None,
+        policy: Literal["best_first", "rounds"] | Rounds = "best_first",
         unit_cost: ArrayLike | str | None = None,
         budget: float | None = None,
         max_seeds: int | None = None,

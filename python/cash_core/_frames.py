@@ -39,10 +39,10 @@ def _sparse_text(name: str, length: int, texts: dict[int, str]) -> pl.Series:
     return pl.Series(name, [*kinds, None], pl.Categorical).gather(codes)
 
 
-def _reasons(columns: dict[str, NDArray[Any]], notes: Notes) -> dict[int, str]:
+def _reasons(columns: dict[str, NDArray[Any]], said: dict[int, str]) -> dict[int, str]:
     """Why each row of a log has no score that counts. The first reason given for a job stands."""
     ids, fates = columns["id"], columns["fate"]
-    rows, said = np.flatnonzero(fates >= _DIVERGED), _said(notes)
+    rows = np.flatnonzero(fates >= _DIVERGED)
     cells = zip(*(c[rows].tolist() for c in (ids, fates, columns["score"])), strict=True)
     reasons = [
         f"the score was {score}" if fate == _DIVERGED else said.get(id_, _OVERTAKEN)
@@ -61,7 +61,7 @@ def _failures(engine: Engine, failed: NDArray[np.bool_], notes: Notes) -> dict[i
     # An arm may also be failed through a job that had scored.
     rows = np.flatnonzero(failed[log["arm"]] & np.isin(log["id"], list(said)))
     reasons = {row: said[int(log["id"][row])] for row in rows.tolist()}
-    ordered = [*reasons.items(), *reversed(_reasons(log, notes).items())]
+    ordered = [*reasons.items(), *reversed(_reasons(log, said).items())]
     arms = log["arm"][[row for row, _ in ordered]].tolist()
     return {arm: reason for arm, (_, reason) in zip(arms, ordered, strict=True)}
 
@@ -69,7 +69,7 @@ def _failures(engine: Engine, failed: NDArray[np.bool_], notes: Notes) -> dict[i
 def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -> pl.DataFrame:
     columns = engine.log(lost)
     series: dict[str, Any] = {
-        "reason": _sparse_text("reason", len(columns["id"]), _reasons(columns, notes)),
+        "reason": _sparse_text("reason", len(columns["id"]), _reasons(columns, _said(notes))),
         "start": _fidelity("start", columns.pop("start"), settings),
         "fidelity": _fidelity("fidelity", columns["rung"], settings),
     }

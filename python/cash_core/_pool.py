@@ -17,7 +17,10 @@ Table = pl.DataFrame | list[dict[str, Any]]
 class Pool:
     """A private copy of the pool, so that later changes to the user's own do not reach a search."""
 
-    def __init__(self, pool: Any, capacity: str | None) -> None:
+    # The columns of capacity, by name, if there are several. `capacity` is then the first.
+    mix: dict[str, Floats] | None = None
+
+    def __init__(self, pool: Any, capacity: str | Sequence[str] | None) -> None:
         if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
             raise TypeError(
                 f"pool must be capacities or a table (Polars, pandas, list of dicts), got {pool!r}"
@@ -34,7 +37,11 @@ class Pool:
         elif capacity is None:
             raise ValueError(f"capacity must name a column of the pool: one of {self._names()}")
         else:
-            self.capacity = self.column("capacity", capacity)
+            names = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
+            columns = [self.column("capacity", name) for name in names]
+            self.capacity = columns[0]
+            if len(set(names)) > 1:
+                self.mix = dict(zip(map(str, names), columns, strict=True))
 
     @classmethod
     def of(cls, capacity: Floats, table: Table | None) -> Pool:
@@ -53,7 +60,7 @@ class Pool:
             return self.table.columns
         return list(dict.fromkeys(name for row in self.table for name in row))
 
-    def column(self, argument: str, name: str) -> Floats:
+    def column(self, argument: str, name: object) -> Floats:
         """The numbers in the column that `argument` names."""
         if not isinstance(name, str):
             raise TypeError(f"{argument} must be the name of a column, got {type(name).__name__}")

@@ -9,6 +9,7 @@ import polars as pl
 
 from . import _frames, _wording
 from ._engine import Engine
+from ._fitted import FittedEnvelope
 from ._jobs import Job, Jobs, Origin
 from ._notes import Notes
 from ._settings import Settings
@@ -26,9 +27,9 @@ class Result:
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
         gap: How much better than `best` any other arm might still be.
         cost: The cost of the jobs in `log`.
-        basis: Where the envelope comes from: "given" or "learned".
-        stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted" or
-            "all_failed".
+        basis: Where the envelope comes from: "given", "calibrated" or "learned".
+        stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted",
+            "floor", "schedule" or "all_failed".
     """
 
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
@@ -65,6 +66,12 @@ class Result:
         return self._engine.expected_remaining()
 
     @cached_property
+    def envelope(self) -> FittedEnvelope | None:
+        """The fitted envelope. None if it was given, or has no fit yet."""
+        fit = self._engine.envelope()
+        return None if fit is None else FittedEnvelope._of(fit, self._settings)
+
+    @cached_property
     def arms(self) -> pl.DataFrame:
         """A row for each arm, in the order of the pool."""
         return _frames.arms_frame(self._engine, self._settings, self._notes)
@@ -88,7 +95,7 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
-        lazy = ("assumptions", "expected_remaining", "arms", "log", "lost")
+        lazy = ("assumptions", "expected_remaining", "envelope", "arms", "log", "lost")
         built = {name: getattr(self, name) for name in lazy}
         return {
             **self.__dict__,

@@ -10,8 +10,10 @@ import numpy as np
 
 from ._arguments import Floats, flag, floats, integer, number, per_arm, vector
 from ._engine import MAX_RUNGS, MAX_SEEDS
-from ._envelopes import Learned, PowerLaw
+from ._envelopes import Calibrated, read_envelope
+from ._fitted import FittedEnvelope
 from ._pool import Pool
+from ._rounds import read_policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,6 @@ class Settings:
     sigma: list[float] | None  # None: estimated
     monotone_from: float | None
     shared_seeds: bool
-    g: float | Floats | None  # None: a learned envelope
-    alpha: float
     unit_cost: float | Floats | None
     measured: bool
     budget: float | None
@@ -35,7 +35,21 @@ class Settings:
     minimize: bool
     resume: bool
     seed: int
+    # A journal that lacks one of the fields below opens with its default.
+    g: float | Floats | None = None  # None: a fitted envelope
+    alpha: float = 0.0
+    guessed: bool = False
+    calibration: dict[str, Any] | None = None
     fitting: tuple[int, float, float] | None = None
+    earlier: list[dict[str, Any]] | None = None  # the curves of a saved envelope
+    signals: Floats | None = None  # the columns of a mix, end to end
+    signal_names: list[str] | None = None
+    target: float | None = None
+    rounds: dict[str, list[float]] | None = None
+
+    @property
+    def direction(self) -> str:
+        return "minimize" if self.minimize else "maximize"
 
     @property
     def noisy(self) -> bool:
@@ -54,18 +68,28 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     budget, max_seeds = given["budget"], given["max_seeds"]
     if max_seeds is not None:
         max_seeds = min(integer("max_seeds", max_seeds, 1), MAX_SEEDS)
-    g, alpha = _envelope(given["envelope"], pool.capacity)
-    return Settings(
+    envelope, rounds = given["envelope"], read_policy(given["policy"])
+    target = None if given["target"] is None else number("target", given["target"])
+    target = None if target == fidelities[-1] else target
+    monotone_from = _monotone_from(given["monotone"])
+    if rounds is not None and monotone_from is None:
+        monotone_from = 0.0
+    if envelope is None and (rounds is not None or target is not None):
+        envelope = Calibrated()
+    settings = Settings(
+        **read_envelope(envelope, pool.capacity),
+        signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
+        signal_names=None if pool.mix is None else list(pool.mix),
+        target=target,
+        rounds=rounds,
         capacity=pool.capacity,
         fidelities=fidelities,
         whole_fidelities=all(isinstance(fidelity, int) for fidelity in fidelities),
         epsilon=number("epsilon", given["epsilon"]),
         delta=number("delta", given["delta"]),
         sigma=_sigma(given["sigma"], len(fidelities)),
-        monotone_from=_monotone_from(given["monotone"]),
+        monotone_from=monotone_from,
         shared_seeds=flag("shared_seeds", given["shared_seeds"]),
-        g=g,
-        alpha=alpha,
         unit_cost=None if unit_cost is None else per_arm("unit_cost", unit_cost),
         measured=measured,
         budget=None if budget is None else number("budget", budget),
@@ -73,8 +97,12 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         minimize=direction == "minimize",
         resume=flag("resume", given["resume"]),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),
-        fitting=getattr(given["envelope"], "_fitting", None),
     )
+    if isinstance(envelope, FittedEnvelope):
+        envelope._check(settings)
+    if pool.mix is not None and settings.g is not None:
+        raise ValueError("capacity names several columns, and only a fitted envelope can mix them")
+    return settings
 
 
 def _fidelities(given: Any) -> list[float]:
@@ -101,18 +129,3 @@ def _monotone_from(given: Any) -> float | None:
     if not number("monotone", given) > 0:
         raise ValueError(f"monotone must be True, False or a positive fidelity, got {given}")
     return float(given)
-
-
-def _envelope(given: Any, capacity: Floats) -> tuple[float | Floats | None, float]:
-    if given is None or isinstance(given, Learned):
-        return None, 0.0
-    if not isinstance(given, PowerLaw):
-        raise TypeError(f"envelope must be Learned() or PowerLaw(g, alpha), got {given!r}")
-    g: Any = given.g
-    if callable(function := g):
-        try:
-            g = function(capacity.copy())
-        except (TypeError, ValueError):
-            # It was written for one number at a time.
-            g = [function(value) for value in capacity.tolist()]
-    return per_arm("the envelope's g", g), number("the envelope's alpha", given.alpha)

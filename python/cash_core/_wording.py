@@ -17,6 +17,8 @@ _WHY_NOT = {
     "budget": "the budget ran out",
     "max_seeds": "max_seeds ran out",
     "envelope_refuted": "the data refute the given envelope",
+    "floor": "the bias that is left at the top rung keeps the gap above epsilon",
+    "schedule": "the schedule of rounds ended with the gap above epsilon",
     "all_failed": "every arm failed",
 }
 
@@ -30,6 +32,13 @@ def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
     if settings.monotone_from is not None:
         start = max(settings.monotone_from, settings.fidelities[0])
         said.append(f"From fidelity {start:g} on, training never makes an arm's mean score worse.")
+    if settings.target is not None:
+        said.append(
+            f"An arm's value is its mean score at fidelity {settings.target:g}: the envelope "
+            "holds that far, and training past the top rung never makes the score worse."
+        )
+    if settings.earlier is not None:
+        said.append("This pool's curves are like those of the search that fitted the envelope.")
     if summary["failed"]:
         failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
         listed = ", ".join(map(name, failed)) + (", ..." if summary["failed"] > len(failed) else "")
@@ -46,6 +55,16 @@ def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
 
 
 def _envelope(settings: Settings) -> str:
+    if settings.calibration is not None:
+        return (
+            "The calibrated envelope holds for the best arm: it rises no more than the calibrated "
+            "arms of its size or smaller allow. This is fitted, not proved."
+        )
+    if settings.guessed:
+        return (
+            "The heuristic envelope holds for the best arm: its bias is in proportion to capacity "
+            f"and falls like f^-{settings.alpha:g}. This is a rule of thumb, not proved."
+        )
     if settings.g is None:
         return (
             "The learned envelope holds for the best arm: its curve is like those of the arms "

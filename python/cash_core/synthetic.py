@@ -62,6 +62,7 @@ class Problem:
     loudness: Floats | None = None  # each arm's noise, as a part of sigma
     bounded: bool = False
     failure_rate: float = 0.0
+    common: float = 0.0  # the part of the noise's variance that all arms share at one seed
 
     def mean(self, arm: Integers, rung: Integers) -> Floats:
         """The expected score of each arm at each rung."""
@@ -71,18 +72,23 @@ class Problem:
 
     def scores(self, arm: Integers, seed: Integers, rung: Integers) -> Floats:
         """The score of each seed of each arm at each rung."""
-        first, second = (_uniform(3 * self.seed + part, arm, seed, rung) for part in (1, 2))
-        if self.bounded:
-            # Skewed, with a range of 2, so 1-sub-Gaussian by Hoeffding's lemma.
-            noise = np.where(first < 0.25, -1.5, 0.5)
-        else:
-            noise = np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second)
+        noise = self._noise(arm, seed, rung)
+        if self.common:
+            shared = self._noise(np.full_like(arm, MAX_ARMS), seed, rung)
+            noise = np.sqrt(1 - self.common) * noise + np.sqrt(self.common) * shared
         if self.loudness is not None:
             noise *= self.loudness[arm]
         scores = self.mean(arm, rung) + self.sigma * noise
         if self.failure_rate:
             scores[_uniform(3 * self.seed + 3, arm, seed, rung) < self.failure_rate] = np.nan
         return scores
+
+    def _noise(self, arm: Integers, seed: Integers, rung: Integers) -> Floats:
+        first, second = (_uniform(3 * self.seed + part, arm, seed, rung) for part in (1, 2))
+        if self.bounded:
+            # Skewed, with a range of 2, so 1-sub-Gaussian by Hoeffding's lemma.
+            return np.where(first < 0.25, -1.5, 0.5)
+        return np.asarray(np.sqrt(-2 * np.log(first)) * np.cos(2 * np.pi * second))
 
     def train(self, jobs: Jobs) -> Floats:
         """The scores of a batch, for `tell`."""

@@ -73,17 +73,28 @@ class CurveTable:
         frame = frame.with_columns(
             row=pl.col("arm").rank("dense") - 1, seed=pl.col("seed").rank("dense").over("arm") - 1
         )
-        self.fidelities = _rungs(frame, fidelities)
         self.seeds: Integers = np.zeros(len(names), np.int64)
         np.maximum.at(self.seeds, frame["row"].to_numpy(), frame["seed"].to_numpy() + 1)
         # Runs lie one after another, so that one arm with many seeds does not pad all the others.
         self._first_run = np.cumsum(self.seeds) - self.seeds
-        frame = frame.filter(pl.col("fidelity").is_in([float(f) for f in self.fidelities]))
         runs = self._first_run[frame["row"].to_numpy()] + frame["seed"].to_numpy()
-        rungs = np.searchsorted(self.fidelities, frame["fidelity"].to_numpy())
-        self._scores, self._costs = np.full((2, self.seeds.sum(), len(self.fidelities)), np.nan)
-        self._scores[runs, rungs] = frame["score"].to_numpy()
-        self._costs[runs, rungs] = frame["cost"].to_numpy()
+        self._points = frame.select("fidelity", "score", "cost", run=runs)
+        self._lay_out(_rungs(self._points, fidelities))
+
+    def _lay_out(self, fidelities: list[float]) -> None:
+        self.fidelities = fidelities
+        frame = self._points.filter(pl.col("fidelity").is_in([float(f) for f in fidelities]))
+        cells = frame["run"].to_numpy(), np.searchsorted(fidelities, frame["fidelity"].to_numpy())
+        shape = (2, self._points["run"].to_numpy().max() + 1, len(fidelities))
+        self._scores, self._costs = np.full(shape, np.nan)
+        self._scores[cells] = frame["score"].to_numpy()
+        self._costs[cells] = frame["cost"].to_numpy()
+
+    def dense(self) -> CurveTable:
+        """The same table, with a rung at every fidelity up to the top that the runs share."""
+        shared, table = _shared(self._points, 0.0), copy.copy(self)
+        table._lay_out(_plain(shared[shared <= self.fidelities[-1]]))
+        return table
 
     def __len__(self) -> int:
         return len(self.names)
@@ -187,14 +198,19 @@ def fashion_mnist() -> CurveTable:
     return CurveTable(curves, arms, capacity="params")
 
 
-def _rungs(frame: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:
-    """Rungs at which every run that got that far has a row."""
-    ends = np.sort(frame.group_by("row", "seed").agg(pl.max("fidelity"))["fidelity"].to_numpy())
-    logged, rows = np.unique(frame["fidelity"].to_numpy(), return_counts=True)
+def _shared(points: pl.DataFrame, reach: float) -> Floats:
+    """The fidelities at which every run that got that far has a row, and that this share reach."""
+    ends = np.sort(points.group_by("run").agg(pl.max("fidelity"))["fidelity"].to_numpy())
+    logged, rows = np.unique(points["fidelity"].to_numpy(), return_counts=True)
     reached = len(ends) - np.searchsorted(ends, logged)
-    shared = logged[(rows == reached) & (wanted is not None or reached >= _LEAST_REACH * len(ends))]
+    shared = logged[(rows == reached) & (reached >= reach * len(ends))]
     if not len(shared):
         raise ValueError("the runs share no fidelity: each must be logged at the same ones")
+    return np.asarray(shared)
+
+
+def _rungs(points: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:
+    shared = _shared(points, _LEAST_REACH if wanted is None else 0.0)
     if wanted is None:
         steps = round(np.log(shared[-1] / shared[0]) / np.log(_FACTOR))
         aims = np.append(shared[-1] / _FACTOR ** np.arange(steps), shared[0])
@@ -208,5 +224,9 @@ def _rungs(frame: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:
             raise ValueError(f"fidelities holds {absent[0]:g}, at which not every run has a row")
         if not len(rungs) or np.any(np.diff(rungs) <= 0):
             raise ValueError(f"fidelities must be sorted and must not repeat, got {aims.tolist()}")
+    return _plain(rungs)
+
+
+def _plain(rungs: Floats) -> list[float]:
     whole = np.all(rungs == np.round(rungs)) and rungs[-1] < 2**53
     return list((rungs.astype(np.int64) if whole else rungs).tolist())

@@ -27,6 +27,13 @@ _FIXED = {
     "shared_seeds": "shared_seeds",
     "g": "envelope",
     "alpha": "envelope",
+    "guessed": "envelope",
+    "calibration": "envelope",
+    "earlier": "envelope",
+    "signals": "pool (its capacities)",
+    "signal_names": "capacity",
+    "target": "target",
+    "rounds": "policy",
     "unit_cost": "unit_cost",
     "measured": "unit_cost",
     "minimize": "direction",
@@ -75,7 +82,8 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         table = pl.read_parquet(values["pool_parquet"].tobytes())
     elif "pool_json" in values:
         table = json.loads(values["pool_json"].tobytes())
-    return StoredSetup(values["search"], Settings(**{n: values[n] for n in _STORED}), table)
+    settings = Settings(**{name: values[name] for name in _STORED if name in values})
+    return StoredSetup(values["search"], settings, table)
 
 
 def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:
@@ -90,7 +98,7 @@ def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | Non
             if not same:
                 return f"a different {label}"
         elif old != new:
-            return f"a different {label} ({name}: {old} there, {new} here)"
+            return f"a different {label} ({name}: {old!s:.80} there, {new!s:.80} here)"
     old, new = stored.table, pool.table
     same = isinstance(old, pl.DataFrame) and isinstance(new, pl.DataFrame) and old.equals(new)
     same = same or _as_json(old, sort=True) == _as_json(new, sort=True)

@@ -7,11 +7,14 @@ import sys
 from collections.abc import Sequence
 
 from .._engine import __version__
-from . import demo, export, replay, run, status
+from . import bench, demo, export, replay, run, status
 
 __all__ = ["main"]
 
-_COMMANDS = {"demo": demo, "replay": replay, "run": run, "status": status, "export": export}
+_COMMANDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (demo, replay, run, status, export, bench)
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, RuntimeError) as error:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2
+    except ModuleNotFoundError as error:
+        extra = "torch" if error.name == "torch" else "bench"
+        print(f"cash-core {arguments.name}: {error}. Install the extra `{extra}`", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print(f"cash-core {arguments.name}: stopped", file=sys.stderr)
         return 130

@@ -9,7 +9,7 @@ import argparse
 import time
 
 from .. import synthetic
-from .._halving import successive_halving
+from .._halving import halve_pool
 from ..tables import fashion_mnist
 from .replay import report
 
@@ -52,7 +52,7 @@ def _synthetic(arms: int, seed: int) -> None:
         f"{_judge(problem.regret(result), problem.epsilon)}, "
         f"for {result.cost / problem.full_cost:.2%} of training all."
     )
-    pick, cost = successive_halving(problem.scores, problem.unit_cost, problem.fidelities, eta=4)
+    pick, cost = halve_pool(problem.scores, problem.unit_cost, problem.fidelities, eta=4)
     regret = float(problem.value.max() - problem.value[pick])
     print(
         f"successive halving: arm {pick}, {_judge(regret, problem.epsilon)}, "
@@ -64,7 +64,7 @@ def _real(seed: int) -> None:
     table = fashion_mnist()
     print(f"== {len(table)} real CNNs on Fashion-MNIST, with a learned envelope ==")
     print(report(table, table.replay(epsilon=_TABLE_EPSILON, seed=seed)))
-    pick, cost = successive_halving(table.scores, [1.0] * len(table), table.fidelities, eta=3)
+    pick, cost = halve_pool(table.scores, [1.0] * len(table), table.fidelities, eta=3)
     print(
         f"successive halving: arm {table.names[pick]}, "
         f"{_judge(table.regret(pick), _TABLE_EPSILON)}, "

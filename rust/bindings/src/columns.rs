@@ -50,10 +50,13 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
             StopReason::EnvelopeRefuted => "envelope_refuted",
             StopReason::Budget => "budget",
             StopReason::MaxSeeds => "max_seeds",
+            StopReason::Floor => "floor",
+            StopReason::Schedule => "schedule",
             StopReason::AllFailed => "all_failed",
         });
     let basis = match summary.basis {
         Basis::Given => "given",
+        Basis::Calibrated => "calibrated",
         Basis::Learned => "learned",
     };
     let violations = summary.violations.iter();

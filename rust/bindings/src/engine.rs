@@ -10,6 +10,7 @@ use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::fitted::PlainFitted;
 use crate::setup::{Floats, Settings};
 use crate::{columns, value_error};
 
@@ -139,6 +140,14 @@ impl Engine {
             true => Ok(self.search.unit_cost(arm)),
             false => Err(PyValueError::new_err(format!("arm {arm} does not exist"))),
         }
+    }
+
+    fn best(&self) -> Option<u32> {
+        self.search.best()
+    }
+
+    fn envelope(&self) -> Option<PlainFitted> {
+        self.search.envelope().map(Into::into)
     }
 
     fn expected_remaining(&self) -> Option<f64> {

@@ -2,6 +2,7 @@
 
 mod columns;
 mod engine;
+mod fitted;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod setup;
@@ -17,6 +18,7 @@ fn value_error(error: cash_core::Error) -> PyErr {
 fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_ARMS", cash_core::MAX_ARMS)?;
+    module.add("MAX_ROUNDS", cash_core::MAX_ROUNDS)?;
     module.add("MAX_RUNGS", cash_core::MAX_RUNGS)?;
     module.add("MAX_SEEDS", cash_core::MAX_SEEDS)?;
     module.add_class::<engine::Engine>()

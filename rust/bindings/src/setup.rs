@@ -1,8 +1,12 @@
 //! Python's `Settings`, read into the core's `Setup`.
 
-use cash_core::{EnvelopeSetup, Fitting, PerArm, Setup, Sigma, UnitCost};
+use std::sync::Arc;
+
+use cash_core::{Calibration, EnvelopeSetup, Fitting, PerArm, Rounds, Setup, Sigma, UnitCost};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+
+use crate::fitted::PlainCurve;
 
 /// Contiguous float64, which the Python side makes of whatever the user gave.
 pub type Floats<'py> = PyReadonlyArray1<'py, f64>;
@@ -23,8 +27,35 @@ impl Numbers<'_> {
 }
 
 #[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PlainCalibration {
+    alphas: Vec<f64>,
+    arms: Option<usize>,
+    seeds: Option<u32>,
+    inflation: f64,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PlainRounds {
+    tolerance: Vec<f64>,
+    seeds: Vec<u32>,
+    epsilon: Vec<f64>,
+}
+
+/// Columns of the pool, laid end to end.
+fn columns(joined: Option<&Floats<'_>>, arms: usize) -> PyResult<Vec<Arc<[f64]>>> {
+    let joined = joined
+        .map(Floats::as_slice)
+        .transpose()?
+        .unwrap_or_default();
+    Ok(joined.chunks(arms.max(1)).map(Arc::from).collect())
+}
+
+#[derive(FromPyObject)]
 pub struct Settings<'py> {
     capacity: Floats<'py>,
+    signals: Option<Floats<'py>>,
     fidelities: Vec<f64>,
     epsilon: f64,
     delta: f64,
@@ -32,9 +63,14 @@ pub struct Settings<'py> {
     sigma: Option<Vec<f64>>,
     monotone_from: Option<f64>,
     shared_seeds: bool,
-    /// The g of a given power law, or `None` for a learned envelope.
+    /// The g of a given power law, or `None` for a fitted envelope.
     g: Option<Numbers<'py>>,
     alpha: f64,
+    guessed: bool,
+    calibration: Option<PlainCalibration>,
+    earlier: Option<Vec<PlainCurve>>,
+    target: Option<f64>,
+    rounds: Option<PlainRounds>,
     /// A learned envelope's finishers, carry and doubt, where they are not the defaults.
     fitting: Option<(usize, f64, f64)>,
     unit_cost: Option<Numbers<'py>>,
@@ -48,7 +84,30 @@ pub struct Settings<'py> {
 }
 
 impl Settings<'_> {
+    fn envelope(&self) -> PyResult<EnvelopeSetup> {
+        Ok(match (&self.g, &self.calibration, self.fitting) {
+            (Some(g), ..) => EnvelopeSetup::PowerLaw {
+                g: g.per_arm()?,
+                alpha: self.alpha,
+                guessed: self.guessed,
+            },
+            (_, Some(plain), _) => EnvelopeSetup::Calibrated(Calibration {
+                alphas: plain.alphas.clone(),
+                arms: plain.arms,
+                seeds: plain.seeds,
+                inflation: plain.inflation,
+            }),
+            (.., Some((finishers, carry, doubt))) => EnvelopeSetup::Learned(Fitting {
+                finishers,
+                carry,
+                doubt,
+            }),
+            _ => EnvelopeSetup::Learned(Fitting::default()),
+        })
+    }
+
     pub fn into_setup(self) -> PyResult<Setup> {
+        let envelope = self.envelope()?;
         Ok(Setup {
             capacity: self.capacity.as_slice()?.into(),
             fidelities: self.fidelities,
@@ -57,20 +116,15 @@ impl Settings<'_> {
             sigma: self.sigma.map_or(Sigma::Estimate, Sigma::Known),
             monotone_from: self.monotone_from,
             shared_seeds: self.shared_seeds,
-            envelope: match self.g {
-                None => EnvelopeSetup::Learned(self.fitting.map_or_else(
-                    Fitting::default,
-                    |(finishers, carry, doubt)| Fitting {
-                        finishers,
-                        carry,
-                        doubt,
-                    },
-                )),
-                Some(g) => EnvelopeSetup::PowerLaw {
-                    g: g.per_arm()?,
-                    alpha: self.alpha,
-                },
-            },
+            signals: columns(self.signals.as_ref(), self.capacity.as_slice()?.len())?,
+            envelope,
+            earlier: self.earlier.into_iter().flatten().map(Into::into).collect(),
+            target: self.target,
+            rounds: self.rounds.map(|plain| Rounds {
+                tolerance: plain.tolerance,
+                seeds: plain.seeds,
+                epsilon: plain.epsilon,
+            }),
             unit_cost: match self.unit_cost {
                 Some(cost) => UnitCost::Known(cost.per_arm()?),
                 None if self.measured => UnitCost::Measured,

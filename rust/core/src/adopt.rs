@@ -22,9 +22,9 @@ impl Engine {
                     && job.start().is_none_or(|start| start < rung),
                 "job {id} does not fit the pool and the ladder"
             );
+            let issued = state.arms.issued_anywhere(arm, rung, &state.log);
             ensure!(
-                self.attempts.awaits(&job)
-                    || seed == state.arms.issued_anywhere(arm, rung, &state.log),
+                self.attempts.awaits(&job) || seed == issued.max(state.arms.first_of(seed)),
                 "job {id} is neither a retry nor the next seed of arm {arm} at rung {rung}"
             );
             self.issue(job);

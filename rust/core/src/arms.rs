@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use crate::log::{Job, Log, NO_JOB};
 use crate::parallel::in_parts;
+use crate::schedule::Schedule;
 
 const NO_RUNG: u8 = u8::MAX;
 
@@ -81,14 +82,16 @@ impl Arm {
     }
 }
 
-/// The unbroken prefix of seeds 0..n−1 at one rung of one arm.
+/// The unbroken prefix of seeds at one rung of one arm; under CASH rounds, of one round there.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Tally {
     pub mean: f64,
     /// The sum of squared deviations from the mean.
     pub squares: f64,
     pub n: u32,
-    /// How many seeds have been issued, counted or not.
+    /// The seed that the prefix starts at: 0, but for the later ones of CASH rounds.
+    pub first: u32,
+    /// The seed after the last one issued, counted or not.
     pub issued: u32,
     pub rung: u8,
 }
@@ -100,6 +103,7 @@ impl Tally {
             mean: score,
             squares: 0.0,
             n: 1,
+            first: 0,
             issued: 1,
             rung,
         }
@@ -126,11 +130,13 @@ struct Repeats {
 }
 
 impl Repeats {
-    fn tally(&mut self, rung: u8) -> &mut Tally {
-        let at = self.tallies.partition_point(|tally| tally.rung > rung);
-        if self.tallies.get(at).is_none_or(|tally| tally.rung != rung) {
+    fn tally(&mut self, rung: u8, first: u32) -> &mut Tally {
+        let key = |tally: &Tally| (tally.rung, tally.first);
+        let at = self.tallies.partition_point(|t| key(t) > (rung, first));
+        if self.tallies.get(at).is_none_or(|t| key(t) != (rung, first)) {
             let empty = Tally {
                 rung,
+                first,
                 ..Tally::default()
             };
             self.tallies.insert(at, empty);
@@ -145,6 +151,7 @@ pub(crate) struct Arms {
     repeats: Vec<Repeats>,
     /// Scores that came before those of lower seeds, by (arm, seed, rung).
     early: BTreeMap<(u32, u32, u8), f64>,
+    pub schedule: Option<Schedule>,
     /// 1 to maximise, −1 to minimise.
     pub sign: f64,
     pub failed: usize,
@@ -161,7 +168,7 @@ impl std::ops::Index<u32> for Arms {
 }
 
 impl Arms {
-    pub fn new(arms: usize, minimize: bool) -> Self {
+    pub fn new(arms: usize, minimize: bool, schedule: Option<Schedule>) -> Self {
         let unstarted = Arm {
             upper: f64::INFINITY,
             score: f64::NAN,
@@ -175,6 +182,7 @@ impl Arms {
             records: vec![unstarted; arms],
             repeats: Vec::new(),
             early: BTreeMap::new(),
+            schedule,
             sign: if minimize { -1.0 } else { 1.0 },
             failed: 0,
             started: 0,
@@ -315,8 +323,13 @@ impl Arms {
         }
     }
 
+    /// The seed at which the tally of this seed starts.
+    pub fn first_of(&self, seed: u32) -> u32 {
+        (self.schedule.as_ref()).map_or(0, |schedule| schedule.first_of(seed))
+    }
+
     fn issue_repeat(&mut self, job: &Job, log: &Log) {
-        let mut record = self[job.arm];
+        let (mut record, first) = (self[job.arm], self.first_of(job.seed));
         if !record.repeated() {
             let mut repeats = Repeats {
                 tallies: self.tallies(job.arm, log).collect(),
@@ -324,7 +337,7 @@ impl Arms {
                 out: 0,
             };
             if record.flags & BUSY != 0 {
-                repeats.tally(record.aim).issued = 1;
+                repeats.tally(record.aim, 0).issued = 1;
                 repeats.out = 1;
             }
             record.link = self.repeats.len() as u32;
@@ -334,7 +347,7 @@ impl Arms {
         self.records[job.arm as usize] = record;
         let repeats = &mut self.repeats[record.link as usize];
         repeats.out += 1;
-        let tally = repeats.tally(job.rung);
+        let tally = repeats.tally(job.rung, first);
         tally.issued = tally.issued.max(job.seed + 1);
     }
 
@@ -355,6 +368,7 @@ impl Arms {
     }
 
     fn record_repeat(&mut self, job: &Job, mut on_repeat: impl FnMut(&Tally, f64)) {
+        let first = self.first_of(job.seed);
         let record = &mut self.records[job.arm as usize];
         let repeats = &mut self.repeats[record.link as usize];
         repeats.out -= 1;
@@ -366,8 +380,8 @@ impl Arms {
             repeats.saved.resize(seed + 1, NO_RUNG);
         }
         repeats.saved[seed] = job.rung;
-        let tally = repeats.tally(job.rung);
-        if job.seed != tally.n {
+        let tally = repeats.tally(job.rung, first);
+        if job.seed != first + tally.n {
             // Counting it now would let fast or lucky seeds bias the mean.
             self.early.insert(job.work(), self.sign * job.score);
             return;
@@ -378,7 +392,7 @@ impl Arms {
             if tally.n > 1 {
                 on_repeat(tally, added);
             }
-            next = self.early.remove(&(job.arm, tally.n, job.rung));
+            next = self.early.remove(&(job.arm, first + tally.n, job.rung));
         }
         if record.rung().is_none_or(|rung| rung <= job.rung) {
             record.rung = job.rung;

@@ -15,6 +15,7 @@ use crate::ladder::Ladder;
 use crate::ledger::{Ledger, survivor_weight};
 use crate::noise::Noise;
 use crate::radius::Radius;
+use crate::schedule::Schedule;
 use crate::setup::Setup;
 
 #[derive(Debug, Clone)]
@@ -26,7 +27,11 @@ pub(crate) struct Bounds {
     pub lower_radius: Radius,
     /// The lowest rung that gives an L.
     pub lower_from: u8,
+    /// Under CASH rounds with noise, it gives the radii.
+    pub schedule: Option<Schedule>,
     top: u8,
+    /// Whether the envelope leaves a bias at the top rung.
+    beyond: bool,
     /// U's share for one rung, before the weight for failures.
     upper_share: f64,
     weight: f64,
@@ -56,7 +61,9 @@ impl Bounds {
             upper_radius: Radius::new(upper_share * weight),
             lower_radius: Radius::new(ledger.lower / lower_rungs / setup.capacity.len() as f64),
             lower_from,
+            schedule: Schedule::new(setup, ledger),
             top,
+            beyond: setup.target.is_some(),
             upper_share,
             weight,
         }
@@ -76,7 +83,7 @@ impl Bounds {
     /// The mean plus the envelope: what U at this rung tends to as seeds are added.
     #[inline]
     pub fn ceiling(&self, arm: u32, tally: &Tally) -> f64 {
-        match tally.rung == self.top {
+        match tally.rung == self.top && !self.beyond {
             true => tally.mean,
             false => self.envelope.forecast(arm, tally.rung, tally.mean).ceiling,
         }
@@ -93,7 +100,16 @@ impl Bounds {
     pub fn upper_margin(&self, tally: &Tally) -> f64 {
         match self.basis == Basis::Learned && tally.rung != self.top {
             true => 0.0,
-            false => self.noise.of(tally) * self.upper_radius.of(tally.n),
+            false => self.margin(tally, &self.upper_radius),
+        }
+    }
+
+    #[inline]
+    fn margin(&self, tally: &Tally, radius: &Radius) -> f64 {
+        let sigma = self.noise.of(tally);
+        match &self.schedule {
+            Some(schedule) if sigma > 0.0 => sigma * schedule.radius(tally.first, tally.n),
+            _ => sigma * radius.of(tally.n),
         }
     }
 
@@ -110,7 +126,7 @@ impl Bounds {
         let least = tallies.fold(own, |least, tally| least.min(self.upper_at(arm, &tally)));
         // A finished arm that plainly beats its earlier U is judged on the top rung alone. That
         // only raises U, and lets a late bloomer earn the seeds that refute a false envelope.
-        let beaten = highest.rung == self.top && 2.0 * highest.mean - own > least;
+        let beaten = highest.rung == self.top && highest.mean - self.upper_margin(&highest) > least;
         if beaten { own } else { least }
     }
 
@@ -119,7 +135,7 @@ impl Bounds {
     pub fn lower(&self, tallies: impl Iterator<Item = Tally>) -> f64 {
         tallies
             .take_while(|tally| tally.rung >= self.lower_from)
-            .map(|tally| tally.mean - self.noise.of(&tally) * self.lower_radius.of(tally.n))
+            .map(|tally| tally.mean - self.margin(&tally, &self.lower_radius))
             .fold(f64::NEG_INFINITY, f64::max)
     }
 }

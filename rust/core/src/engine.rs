@@ -6,7 +6,7 @@ use crate::attempts::Attempts;
 use crate::envelope::Basis;
 use crate::error::{Result, ensure};
 use crate::log::Job;
-use crate::policy::{BestFirst, Purpose, Step};
+use crate::policy::{self, Policy, Purpose, Step};
 use crate::setup::Setup;
 use crate::state::State;
 
@@ -21,6 +21,10 @@ pub enum StopReason {
     Budget,
     /// The arms that hold the gap open have run all the seeds allowed.
     MaxSeeds,
+    /// The bias that is left at the top rung keeps the gap above ε.
+    Floor,
+    /// The schedule of rounds has ended, or has dropped arms that are not within ε.
+    Schedule,
     /// Every arm has failed.
     AllFailed,
 }
@@ -36,7 +40,7 @@ pub(crate) struct Certificate {
 #[derive(Debug, Clone)]
 pub struct Engine {
     pub(crate) state: State,
-    pub(crate) policy: BestFirst,
+    pub(crate) policy: Box<dyn Policy>,
     pub(crate) attempts: Attempts,
     /// The step whose jobs are going out.
     pub(crate) step: Option<Step>,
@@ -52,7 +56,7 @@ impl Engine {
         setup.check()?;
         let state = State::new(setup);
         let mut engine = Self {
-            policy: BestFirst::new(&state),
+            policy: policy::build(&state),
             state,
             attempts: Attempts::default(),
             step: None,
@@ -60,6 +64,9 @@ impl Engine {
             stop: None,
             refreshed: (0, 0.0),
         };
+        if !engine.setup().earlier.is_empty() {
+            engine.refresh();
+        }
         engine.review();
         Ok(engine)
     }
@@ -179,7 +186,7 @@ impl Engine {
                 Some(step) => step,
                 None => *self.step.insert(self.policy.next(state)?),
             };
-            let seed = state.arms.issued(step.arm, step.rung);
+            let seed = step.next_seed(state);
             if seed < step.seeds && !state.arms[step.arm].failed() {
                 let job = state.job(step.arm, seed, step.rung);
                 if state.affords(state.price(&job)) {
@@ -230,26 +237,31 @@ impl Engine {
             .filter(|held| !self.state.arms[held.best].failed())
             .or_else(|| {
                 // A first fit can park the whole pool at once. It is not believed unaudited.
-                let fitted = self.state.bounds.basis != Basis::Given;
                 self.certify()
-                    .filter(|_| !(fitted && self.policy.owes_audit(&self.state)))
+                    .filter(|_| !(self.fitted() && self.policy.owes_audit(&self.state)))
             });
-        self.stop = match self.certificate {
-            Some(_) if self.refuted() => Some(StopReason::EnvelopeRefuted),
-            Some(_) => Some(StopReason::Certified),
-            None => self.dead_end(),
-        };
+        self.stop = self.verdict().or_else(|| self.dead_end());
     }
 
-    pub(crate) fn refuted(&self) -> bool {
-        self.state.bounds.basis == Basis::Given && !self.state.audit.violations.is_empty()
+    fn fitted(&self) -> bool {
+        self.state.bounds.basis != Basis::Given
+    }
+
+    /// What a closed gap amounts to.
+    fn verdict(&self) -> Option<StopReason> {
+        let refuted = !self.fitted() && !self.state.audit.violations.is_empty();
+        self.certificate.as_ref().map(|_| match refuted {
+            true => StopReason::EnvelopeRefuted,
+            false => StopReason::Certified,
+        })
     }
 
     /// The policy only says when to look. A certificate rests on a scan of fresh bounds.
     fn certify(&mut self) -> Option<Certificate> {
         // A fitted envelope could still be changed by any job that is out.
-        let fitted = self.state.bounds.basis != Basis::Given;
-        if fitted && self.state.log.count_out() > 0 || !self.policy.looks_settled(&self.state) {
+        if self.fitted() && self.state.log.count_out() > 0
+            || !self.policy.looks_settled(&self.state)
+        {
             return None;
         }
         if self.state.stale {
@@ -277,12 +289,28 @@ impl Engine {
         self.certificate = self.certify();
         let arms = &self.state.arms;
         let unpaid = self.attempts.next(|job| !arms[job.arm].failed()).is_some();
-        Some(match self.certificate {
-            Some(_) if self.refuted() => StopReason::EnvelopeRefuted,
-            Some(_) => StopReason::Certified,
-            None if unpaid || self.policy.short_of_budget() => StopReason::Budget,
-            None => StopReason::MaxSeeds,
+        let halted = match unpaid {
+            true => Some(StopReason::Budget),
+            false => self.policy.halted(),
+        };
+        self.verdict().or(match halted {
+            Some(StopReason::Budget) => halted,
+            _ if self.floored() => Some(StopReason::Floor),
+            _ => halted.or(Some(StopReason::MaxSeeds)),
         })
+    }
+
+    /// Whether a finished arm would hold the gap open even if the radii were much smaller.
+    fn floored(&self) -> bool {
+        let state = &self.state;
+        let holds = |arm: u32| {
+            let ceiling = state.finish(arm).map(|t| state.bounds.ceiling(arm, &t));
+            let excess = ceiling.map(|ceiling| state.excess(arm, ceiling));
+            !state.arms[arm].failed()
+                && !state.leads(arm)
+                && excess > Some(state.setup.epsilon / 2.0)
+        };
+        state.setup.target.is_some() && (0..state.arms.len() as u32).any(holds)
     }
 
     /// A refresh scans the pool, so one waits until enough jobs or enough cost have gone by.

@@ -11,7 +11,7 @@ pub struct Ledger {
     pub lower: f64,
     /// An estimated σ is too low.
     pub sigma: f64,
-    /// A fitted envelope parks an arm that would have won.
+    /// A learned envelope parks an arm that would have won, or noise hides a calibrated rise.
     pub envelope: f64,
     /// Held back for arms that join the pool later.
     pub later_batches: f64,
@@ -27,6 +27,7 @@ impl Ledger {
         let rest = setup.delta - later_batches - sigma;
         let envelope = match setup.envelope {
             EnvelopeSetup::PowerLaw { .. } => 0.0,
+            EnvelopeSetup::Calibrated(_) if setup.noisy() => rest / 4.0,
             _ if setup.noisy() => rest / 2.0,
             _ => rest,
         };
@@ -75,8 +76,14 @@ mod tests {
         let given = EnvelopeSetup::PowerLaw {
             g: PerArm::Same(1.0),
             alpha: 0.5,
+            guessed: false,
         };
-        for envelope in [given, EnvelopeSetup::Learned(Fitting::default())] {
+        let calibrated = EnvelopeSetup::Calibrated(Default::default());
+        for envelope in [
+            given,
+            calibrated,
+            EnvelopeSetup::Learned(Fitting::default()),
+        ] {
             for sigma in [
                 Sigma::Known(vec![0.0]),
                 Sigma::Known(vec![0.1]),

@@ -13,6 +13,7 @@ const SAMPLE: usize = 8192;
 #[derive(Debug, Clone)]
 pub(crate) struct Levels {
     of_arm: Arc<[u8]>,
+    edges: [f64; LEVELS],
     ranks: [f64; LEVELS],
 }
 
@@ -43,6 +44,7 @@ impl Levels {
         });
         Self {
             of_arm: of_arm.into(),
+            edges,
             ranks,
         }
     }
@@ -51,6 +53,11 @@ impl Levels {
     #[inline]
     pub fn rank(&self, arm: u32) -> f64 {
         self.ranks[self.of_arm[arm as usize] as usize]
+    }
+
+    /// The rank that an arm of this capacity would have.
+    pub fn rank_at(&self, capacity: f64) -> f64 {
+        self.ranks[level_of(&self.edges, capacity) as usize]
     }
 
     #[inline]

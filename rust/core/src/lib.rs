@@ -32,6 +32,8 @@ mod arms;
 mod attempts;
 mod audit;
 mod bounds;
+mod capacity;
+mod checks;
 mod engine;
 mod envelope;
 mod error;
@@ -48,6 +50,7 @@ mod policy;
 mod prefetch;
 mod queue;
 mod radius;
+mod schedule;
 mod setup;
 mod spend;
 mod state;
@@ -56,10 +59,11 @@ mod timings;
 
 pub use audit::Violation;
 pub use engine::{Engine, StopReason};
-pub use envelope::Basis;
+pub use envelope::{Basis, Calibration, Curve, Fitted, Reach, Stop};
 pub use error::{Error, Result};
 pub use ledger::Ledger;
 pub use log::{Fate, Job};
+pub use schedule::{MAX_ROUNDS, Rounds};
 pub use setup::{
     EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost,
 };

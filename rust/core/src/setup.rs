@@ -1,8 +1,9 @@
-//! What the user states before a search, and the checks on it.
+//! What the user states before a search.
 
 use std::sync::Arc;
 
-use crate::error::{Result, ensure, ensure_each, ensure_non_negative, ensure_positive};
+use crate::envelope::{Calibration, Curve};
+use crate::schedule::Rounds;
 
 /// The largest pool.
 pub const MAX_ARMS: usize = 100_000_000;
@@ -26,20 +27,6 @@ impl PerArm {
         match self {
             Self::Same(value) => *value,
             Self::Each(values) => values[arm as usize],
-        }
-    }
-
-    fn checked(&self, name: &str, arms: usize) -> Result<&[f64]> {
-        match self {
-            Self::Same(value) => Ok(std::slice::from_ref(value)),
-            Self::Each(values) => {
-                let length = values.len();
-                ensure!(
-                    length == arms,
-                    "{name} has length {length}, but the pool has {arms} arms"
-                );
-                Ok(values)
-            }
         }
     }
 }
@@ -73,7 +60,11 @@ pub enum EnvelopeSetup {
         g: PerArm,
         /// How fast the bias falls.
         alpha: f64,
+        /// Whether g is a rule of thumb, which no theorem may rest on.
+        guessed: bool,
     },
+    /// A power law, fitted on arms that are finished for the purpose.
+    Calibrated(Calibration),
     /// Fitted rung by rung on the search's own curves.
     Learned(Fitting),
 }
@@ -104,6 +95,8 @@ impl Default for Fitting {
 pub struct Setup {
     /// Each arm's capacity.
     pub capacity: Arc<[f64]>,
+    /// Columns whose non-negative mix a fitted envelope takes for capacity. Empty: `capacity`.
+    pub signals: Vec<Arc<[f64]>>,
     /// The rungs, rising.
     pub fidelities: Vec<f64>,
     /// How far behind the best arm the answer may be.
@@ -118,6 +111,12 @@ pub struct Setup {
     pub shared_seeds: bool,
     /// The envelope.
     pub envelope: EnvelopeSetup,
+    /// The curves of an earlier search, which a fitted envelope starts from.
+    pub earlier: Arc<[Curve]>,
+    /// The fidelity, beyond the top rung and maybe infinite, whose score is an arm's value.
+    pub target: Option<f64>,
+    /// The schedule of CASH rounds. `None`: best first.
+    pub rounds: Option<Rounds>,
     /// The cost of one unit of fidelity.
     pub unit_cost: UnitCost,
     /// A cap on the cost of all jobs issued.
@@ -144,6 +143,10 @@ impl Setup {
             monotone_from: None,
             shared_seeds: false,
             envelope: EnvelopeSetup::Learned(Fitting::default()),
+            signals: Vec::new(),
+            earlier: Arc::new([]),
+            target: None,
+            rounds: None,
             unit_cost: UnitCost::Unstated,
             budget: None,
             max_seeds: None,
@@ -158,87 +161,5 @@ impl Setup {
             Sigma::Known(sigma) => sigma.iter().any(|&s| s > 0.0),
             Sigma::Estimate => true,
         }
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        let arms = self.capacity.len();
-        ensure!(arms > 0, "pool is empty: it needs at least one arm");
-        ensure!(
-            arms <= MAX_ARMS,
-            "pool has {arms} arms; the limit is {MAX_ARMS}"
-        );
-        ensure_each(
-            "the pool's capacity",
-            &self.capacity,
-            "finite",
-            f64::is_finite,
-        )?;
-        self.check_ladder()?;
-        let delta = self.delta;
-        ensure!(
-            delta > 0.0 && delta < 1.0,
-            "delta must lie strictly between 0 and 1, got {delta}"
-        );
-        ensure!(
-            delta >= 1e-30,
-            "delta must be at least 1e-30, got {delta:e}"
-        );
-        if let Sigma::Known(sigma) = &self.sigma {
-            let (length, rungs) = (sigma.len(), self.fidelities.len());
-            ensure!(
-                length == rungs,
-                "sigma has length {length}, but fidelities has {rungs} rungs"
-            );
-            ensure_non_negative("sigma", sigma)?;
-        }
-        if let Some(from) = self.monotone_from {
-            ensure_non_negative("monotone", &[from])?;
-        }
-        if let EnvelopeSetup::PowerLaw { g, alpha } = &self.envelope {
-            ensure_non_negative("the envelope's g", g.checked("the envelope's g", arms)?)?;
-            ensure_non_negative("the envelope's alpha", &[*alpha])?;
-        }
-        if let UnitCost::Known(cost) = &self.unit_cost {
-            ensure_positive("unit_cost", cost.checked("unit_cost", arms)?)?;
-        }
-        self.check_limits(self.epsilon, self.budget, self.max_seeds)
-    }
-
-    /// Checks the settings that may change while a search runs.
-    pub(crate) fn check_limits(
-        &self,
-        epsilon: f64,
-        budget: Option<f64>,
-        max_seeds: Option<u32>,
-    ) -> Result<()> {
-        ensure_non_negative("epsilon", &[epsilon])?;
-        ensure!(
-            epsilon > 0.0 || !self.noisy(),
-            "epsilon must be above 0 when sigma is not 0: no number of seeds settles an exact tie"
-        );
-        if let Some(budget) = budget {
-            ensure!(budget > 0.0, "budget must be positive, got {budget}");
-        }
-        ensure!(max_seeds != Some(0), "max_seeds must be at least 1, got 0");
-        Ok(())
-    }
-
-    fn check_ladder(&self) -> Result<()> {
-        let rungs = self.fidelities.len();
-        ensure!(rungs > 0, "fidelities is empty: it needs at least one rung");
-        ensure!(
-            rungs <= MAX_RUNGS,
-            "fidelities has {rungs} rungs; the limit is {MAX_RUNGS}"
-        );
-        ensure_positive("fidelities", &self.fidelities)?;
-        for pair in self.fidelities.windows(2) {
-            let (low, high) = (pair[0], pair[1]);
-            ensure!(low != high, "fidelities must not repeat, got {low} twice");
-            ensure!(
-                low < high,
-                "fidelities must be sorted, rising, got {high} after {low}"
-            );
-        }
-        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::arms::{Arms, Tally};
 use crate::audit::Audit;
 use crate::bounds::Bounds;
-use crate::envelope::{Basis, Evidence};
+use crate::envelope::{Basis, Envelope, Evidence};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
 use crate::log::{Fate, Job, Log};
@@ -13,6 +13,11 @@ use crate::prefetch::prefetch;
 use crate::queue::Queue;
 use crate::setup::{MAX_SEEDS, Setup};
 use crate::spend::Spend;
+
+/// With a target beyond the top rung, seeds stop when a radius is this part of ε.
+const FINEST: f64 = 0.125;
+/// But never before there are this many, which calibrating and measuring may need.
+const LEAST_CAP: u32 = 64;
 
 /// The arm with the highest L.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -42,11 +47,12 @@ impl State {
         let arms = setup.capacity.len();
         let ladder = Ladder::new(&setup.fidelities, setup.resume);
         let ledger = Ledger::new(&setup);
+        let bounds = Bounds::new(&setup, &ladder, &ledger);
         Self {
-            arms: Arms::new(arms, setup.minimize),
+            arms: Arms::new(arms, setup.minimize, bounds.schedule.clone()),
             // Untouched pages cost nothing, and growing a long log would.
             log: Log::with_capacity(2 * arms),
-            bounds: Bounds::new(&setup, &ladder, &ledger),
+            bounds,
             audit: Audit::new(setup.delta, arms, ladder.len()),
             spend: Spend::new(&setup),
             leader: None,
@@ -75,7 +81,13 @@ impl State {
     }
 
     pub fn max_seeds(&self) -> u32 {
-        self.setup.max_seeds.map_or(MAX_SEEDS, |n| n.min(MAX_SEEDS))
+        let stated = self.setup.max_seeds.map_or(MAX_SEEDS, |n| n.min(MAX_SEEDS));
+        if self.setup.target.is_none() {
+            return stated;
+        }
+        // A bias left at the top rung can hold the gap at ε however small the radii get.
+        let room = FINEST * self.setup.epsilon / self.bounds.noise.at(self.ladder.top());
+        stated.min(self.bounds.lower_radius.seeds_for(room).max(LEAST_CAP))
     }
 
     /// The job that takes this seed to `rung`, from its checkpoint where it has one.
@@ -110,6 +122,13 @@ impl State {
     #[inline]
     pub fn leads(&self, arm: u32) -> bool {
         self.leader.is_some_and(|leader| leader.arm == arm)
+    }
+
+    /// How far an arm with this U may be above the leader.
+    #[inline]
+    pub fn excess(&self, _arm: u32, upper: f64) -> f64 {
+        self.leader
+            .map_or(f64::INFINITY, |leader| upper - leader.lower)
     }
 
     /// Whether an arm with this U is within ε of the leader. Rounds as the gap does.
@@ -253,6 +272,7 @@ impl State {
         let Some(finish) = self.finish(arm) else {
             return;
         };
+        self.stale |= self.with_evidence(|envelope, seen| envelope.note_finished(arm, seen));
         if self.bounds.basis == Basis::Given {
             let tallies = self.arms.tallies(arm, &self.log);
             self.audit.check_given(arm, lower, tallies, &self.bounds);
@@ -263,6 +283,9 @@ impl State {
     }
 
     pub fn fail(&mut self, arm: u32) {
+        if !self.arms[arm].failed() {
+            self.stale |= self.bounds.envelope.note_failed(arm);
+        }
         self.arms.fail(arm);
         self.stale |= self.bounds.note_failures(self.arms.failed) || self.leads(arm);
     }
@@ -293,9 +316,22 @@ impl State {
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,
+            noise: &self.bounds.noise,
             violations: &self.audit.violations,
             bar: self.bar(),
         }
+    }
+
+    fn with_evidence<T>(&mut self, change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T) -> T {
+        let evidence = Evidence {
+            arms: &self.arms,
+            log: &self.log,
+            ladder: &self.ladder,
+            noise: &self.bounds.noise,
+            violations: &self.audit.violations,
+            bar: self.bar(),
+        };
+        change(self.bounds.envelope.as_mut(), &evidence)
     }
 
     /// Refits the envelope, and computes every bound again. Scans the pool.
@@ -309,14 +345,7 @@ impl State {
             }
             self.elect();
         }
-        let evidence = Evidence {
-            arms: &self.arms,
-            log: &self.log,
-            ladder: &self.ladder,
-            violations: &self.audit.violations,
-            bar: self.bar(),
-        };
-        self.bounds.envelope.refit(&evidence);
+        self.with_evidence(|envelope, seen| envelope.refit(seen));
         let mut rest_from = 0;
         if self.bounds.basis == Basis::Learned {
             rest_from = self.ladder.top();

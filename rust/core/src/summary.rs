@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use crate::audit::Violation;
 use crate::engine::{Engine, StopReason};
-use crate::envelope::Basis;
+use crate::envelope::{Basis, Fitted};
 use crate::ledger::Ledger;
 use crate::policy::furthest;
+use crate::setup::EnvelopeSetup;
 
 /// The verdict so far. Scores are in the user's own sign.
 #[derive(Debug, Clone)]
@@ -106,10 +107,14 @@ impl Engine {
                 .count(),
         };
         let certified = self.stop_reason() == Some(StopReason::Certified);
+        let stated = matches!(
+            state.setup.envelope,
+            EnvelopeSetup::PowerLaw { guessed: false, .. }
+        );
         Summary {
             best,
             stop_reason: self.stop_reason(),
-            proved: certified && basis == Basis::Given && noise.known(),
+            proved: certified && stated && noise.known(),
             gap: self
                 .certificate
                 .map_or_else(|| state.gap(), |held| held.gap),
@@ -155,6 +160,11 @@ impl Engine {
             optimistic: sign * record.upper,
             assured: sign * assured,
         }
+    }
+
+    /// The envelope as it was last fitted. `None` if it is given, or has no fit yet.
+    pub fn envelope(&self) -> Option<Fitted> {
+        self.state.bounds.envelope.fitted(&self.state.evidence())
     }
 
     /// The ids of the jobs that count, in the order that their outcomes came.

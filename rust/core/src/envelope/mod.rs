@@ -1,5 +1,7 @@
 //! Envelopes: how high an arm may end, given its score at a lower rung.
 
+mod calibrated;
+mod fitted;
 mod learned;
 mod power_law;
 
@@ -8,11 +10,15 @@ use std::fmt::Debug;
 
 use dyn_clone::DynClone;
 
+pub use calibrated::Calibration;
+pub use fitted::{Curve, Fitted, Reach, Stop};
+
 use crate::arms::Arms;
 use crate::audit::Violation;
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
 use crate::log::{Job, Log};
+use crate::noise::Noise;
 use crate::setup::{EnvelopeSetup, Setup};
 
 /// Where an envelope comes from, and so what a certificate rests on.
@@ -20,6 +26,8 @@ use crate::setup::{EnvelopeSetup, Setup};
 pub enum Basis {
     /// Stated by the user. Data can refute it, but never change it.
     Given,
+    /// A power law, fitted on arms that were finished for the purpose.
+    Calibrated,
     /// Fitted on the search's own curves. It covers noise below the top rung too.
     Learned,
 }
@@ -46,6 +54,7 @@ pub(crate) struct Evidence<'a> {
     pub arms: &'a Arms,
     pub log: &'a Log,
     pub ladder: &'a Ladder,
+    pub noise: &'a Noise,
     /// The finished arms that beat an earlier bound.
     pub violations: &'a BTreeMap<u32, Violation>,
     /// L(leader) + ε.
@@ -55,7 +64,7 @@ pub(crate) struct Evidence<'a> {
 pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     fn basis(&self) -> Basis;
 
-    /// The forecast from a `score` at a `rung` below the top.
+    /// The forecast from a `score` at a `rung` below the target.
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
 
     /// The guess by which promising arms are ranked.
@@ -92,6 +101,16 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         false
     }
 
+    /// Sees a score at the top rung. Returns whether that is worth a refit.
+    fn note_finished(&mut self, _arm: u32, _evidence: &Evidence) -> bool {
+        false
+    }
+
+    /// Sees an arm fail. Returns whether that is worth a refit.
+    fn note_failed(&mut self, _arm: u32) -> bool {
+        false
+    }
+
     /// Fits again on all that was observed.
     fn refit(&mut self, _evidence: &Evidence) {}
 
@@ -100,9 +119,24 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         0
     }
 
-    /// Picks `count` idle arms to finish for the fit.
+    /// Picks `count` arms to finish for the fit.
     fn probes(&self, _count: usize, _evidence: &Evidence) -> Vec<u32> {
         Vec::new()
+    }
+
+    /// Whether that choice has to wait for first scores.
+    fn picks_by_score(&self) -> bool {
+        true
+    }
+
+    /// The seeds that a probe runs at each rung.
+    fn probe_seeds(&self) -> u32 {
+        1
+    }
+
+    /// The fit, once there is one.
+    fn fitted(&self, _evidence: &Evidence) -> Option<Fitted> {
+        None
     }
 }
 
@@ -110,10 +144,15 @@ dyn_clone::clone_trait_object!(Envelope);
 
 pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
     match &setup.envelope {
-        EnvelopeSetup::PowerLaw { g, alpha } => Box::new(power_law::PowerLaw::new(
+        EnvelopeSetup::PowerLaw { g, alpha, .. } => Box::new(power_law::PowerLaw::new(
             g.clone(),
             *alpha,
             &setup.fidelities,
+        )),
+        EnvelopeSetup::Calibrated(settings) => Box::new(calibrated::Calibrated::new(
+            setup,
+            settings,
+            ledger.envelope,
         )),
         EnvelopeSetup::Learned(fitting) => {
             Box::new(learned::Learned::new(setup, *fitting, ledger.envelope))

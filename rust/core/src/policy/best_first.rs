@@ -10,7 +10,8 @@ use super::probes::Probes;
 use super::purse::Purse;
 use super::stopgap::Stopgap;
 use super::sweep::Sweep;
-use super::{Purpose, Step, step};
+use super::{Policy, Purpose, Step, step};
+use crate::engine::StopReason;
 use crate::queue::Queue;
 use crate::state::State;
 
@@ -69,55 +70,6 @@ impl BestFirst {
         policy
     }
 
-    /// Fits the shares to a new budget.
-    pub fn take_budget(&mut self, state: &State) {
-        let pressed = state.setup.budget.is_some_and(|budget| {
-            let arms = 0..state.arms.len() as u32;
-            let unit_costs: f64 = arms.map(|arm| state.spend.unit_cost(arm)).sum();
-            budget < 2.0 * unit_costs * state.ladder.fidelity(0)
-        });
-        self.promise_share = match pressed {
-            true => PROMISE_SHARE_WHEN_PRESSED,
-            false => PROMISE_SHARE,
-        };
-        self.sweep.restart();
-    }
-
-    /// Whether some step has been refused for its price since the last rebuild.
-    pub fn short_of_budget(&self) -> bool {
-        self.purse.short
-    }
-
-    #[inline]
-    pub fn charge(&mut self, purpose: Purpose, price: f64) {
-        self.spent[purpose as usize] += price;
-    }
-
-    /// Takes back an arm whose jobs have all returned.
-    #[inline]
-    pub fn take_back(&mut self, state: &State, arm: u32) {
-        if !self.probes.take_back(state, arm) {
-            self.stopgap.note(state, arm);
-            self.enqueue(state, arm);
-        }
-        self.purse.note(state, arm);
-    }
-
-    /// Takes in a score at the top rung.
-    pub fn note_finished(&mut self, state: &State, arm: u32) {
-        self.champion.note_score(state, arm);
-    }
-
-    /// The same for the arms of these jobs, each of which gave its arm a first score.
-    pub fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
-        for &id in ids {
-            let arm = state.log.jobs[id as usize].arm;
-            self.stopgap.note(state, arm);
-            self.enqueue(state, arm);
-            self.purse.note(state, arm);
-        }
-    }
-
     #[inline(always)]
     fn enqueue(&mut self, state: &State, arm: u32) {
         let upper = state.arms[arm].upper;
@@ -133,102 +85,12 @@ impl BestFirst {
         }
     }
 
-    /// Puts an arm that has lost the lead back among the rivals.
-    pub fn depose(&mut self, state: &State, arm: u32) {
-        if state.arms[arm].idle() {
-            self.enqueue(state, arm);
-        }
-    }
-
-    pub fn drop_failed(&mut self, state: &State, arm: u32) {
-        self.probes.abandon(arm);
-        self.champion.note_failed(state, arm);
-        self.purse.drop_failed(state, arm);
-    }
-
-    /// Queues every idle arm again, after bounds or limits have changed. Scans the pool.
-    pub fn rebuild(&mut self, state: &State) {
-        self.rivals.clear();
-        self.hopefuls.clear();
-        self.bench.clear();
-        self.probes.rebuild();
-        self.favourite = None;
-        self.champion.rebuild(state);
-        if std::mem::take(&mut self.purse.short) && state.arms.started < state.arms.len() {
-            self.sweep.restart();
-        }
-        for (arm, record) in state.arms.iter() {
-            if record.idle() {
-                self.enqueue(state, arm);
-                self.purse.note(state, arm);
-            }
-        }
-    }
-
-    /// Whether, as far as the queues know, every arm but the leader is parked.
-    pub fn looks_settled(&mut self, state: &State) -> bool {
-        let parked = |arm: u32| state.leads(arm) || state.parks(state.arms[arm].upper);
-        state.leader.is_some()
-            && state.arms.started == state.arms.len()
-            && self.probes.none()
-            && state
-                .log
-                .out()
-                .all(|id| parked(state.log.jobs[id as usize].arm))
-            && self.bench.iter().all(|&arm| parked(arm))
-            && self
-                .top_rival(state)
-                .is_none_or(|(upper, _)| state.parks(upper))
-    }
-
-    /// Whether the audit has yet to spend its share.
-    pub fn owes_audit(&mut self, state: &State) -> bool {
-        !self.purse.short && self.probes.due(state).is_some()
-    }
-
     #[inline]
     fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
         self.rivals.peek(|upper, arm| {
             let record = &state.arms[arm];
             record.idle() && record.upper == upper && !state.leads(arm)
         })
-    }
-
-    /// Up to `most` neighbouring arms whose first jobs are the next steps.
-    /// Most of a large pool's jobs go out this way, unless a budget has to be asked about each.
-    #[inline]
-    pub fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
-        let unchecked = state.setup.budget.is_none() && state.log.has_ids_for(state.arms.len());
-        let most = if unchecked { most } else { 0 };
-        self.sweep.take(most, |arm| !state.arms[arm].started())
-    }
-
-    /// The next step, whose first job fits the budget. `None` when any would be waste.
-    #[inline]
-    pub fn next(&mut self, state: &mut State) -> Option<Step> {
-        loop {
-            while let Some(arm) = self.sweep.within_block() {
-                let step = Step {
-                    arm,
-                    rung: 0,
-                    seeds: 1,
-                    purpose: Purpose::Sweep,
-                };
-                if !state.arms[arm].started() && self.purse.fits(state, &step) {
-                    return Some(step);
-                }
-            }
-            if self.turn == 0
-                && let Some(step) = self.aside(state)
-            {
-                return Some(step);
-            }
-            if !self.sweep.begin_block() {
-                break;
-            }
-        }
-        self.turn = self.turn.checked_sub(1).unwrap_or(state.arms.len() / TURNS);
-        self.narrow(state).or_else(|| self.when_idle(state))
     }
 
     /// Steps that go before the sweep and the rivals, each within its share.
@@ -353,7 +215,11 @@ impl BestFirst {
             return Some(step);
         }
         let bar = self.champion.bar_to_come(state);
-        let holds_gap = |&arm: &u32| state.arms[arm].upper > bar && !state.leads(arm);
+        let holds_gap = |&arm: &u32| {
+            state.arms[arm].upper > bar
+                && !state.leads(arm)
+                && !step::floored(state, arm, self.champion.mean)
+        };
         let leader = state.leader.map(|leader| leader.arm);
         if self.bench.iter().any(holds_gap)
             && let Some(step) = self
@@ -371,5 +237,126 @@ impl BestFirst {
         let ahead = spare.then(|| self.champion.speculate(state, waiting));
         self.paid(state, ahead.flatten())
             .or_else(|| self.paid(state, self.purse.last_step(state)))
+    }
+}
+
+impl Policy for BestFirst {
+    fn take_budget(&mut self, state: &State) {
+        let pressed = state.setup.budget.is_some_and(|budget| {
+            let arms = 0..state.arms.len() as u32;
+            let unit_costs: f64 = arms.map(|arm| state.spend.unit_cost(arm)).sum();
+            budget < 2.0 * unit_costs * state.ladder.fidelity(0)
+        });
+        self.promise_share = match pressed {
+            true => PROMISE_SHARE_WHEN_PRESSED,
+            false => PROMISE_SHARE,
+        };
+        self.sweep.restart();
+    }
+
+    fn halted(&self) -> Option<StopReason> {
+        self.purse.short.then_some(StopReason::Budget)
+    }
+
+    fn charge(&mut self, purpose: Purpose, price: f64) {
+        self.spent[purpose as usize] += price;
+    }
+
+    fn take_back(&mut self, state: &State, arm: u32) {
+        if !self.probes.take_back(state, arm) {
+            self.stopgap.note(state, arm);
+            self.enqueue(state, arm);
+        }
+        self.purse.note(state, arm);
+    }
+
+    fn note_finished(&mut self, state: &State, arm: u32) {
+        self.champion.note_score(state, arm);
+    }
+
+    fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
+        for &id in ids {
+            let arm = state.log.jobs[id as usize].arm;
+            self.stopgap.note(state, arm);
+            self.enqueue(state, arm);
+            self.purse.note(state, arm);
+        }
+    }
+
+    fn depose(&mut self, state: &State, arm: u32) {
+        if state.arms[arm].idle() {
+            self.enqueue(state, arm);
+        }
+    }
+
+    fn drop_failed(&mut self, state: &State, arm: u32) {
+        self.probes.abandon(arm);
+        self.champion.note_failed(state, arm);
+        self.purse.drop_failed(state, arm);
+    }
+
+    fn rebuild(&mut self, state: &State) {
+        self.rivals.clear();
+        self.hopefuls.clear();
+        self.bench.clear();
+        self.probes.rebuild();
+        self.favourite = None;
+        self.champion.rebuild(state);
+        if std::mem::take(&mut self.purse.short) && state.arms.started < state.arms.len() {
+            self.sweep.restart();
+        }
+        for (arm, record) in state.arms.iter() {
+            if record.idle() {
+                self.enqueue(state, arm);
+                self.purse.note(state, arm);
+            }
+        }
+    }
+
+    fn looks_settled(&mut self, state: &State) -> bool {
+        let parked = |arm: u32| state.leads(arm) || state.parks(state.arms[arm].upper);
+        state.leader.is_some()
+            && state.arms.started == state.arms.len()
+            && self.probes.none()
+            && state
+                .log
+                .out()
+                .all(|id| parked(state.log.jobs[id as usize].arm))
+            && self.bench.iter().all(|&arm| parked(arm))
+            && self
+                .top_rival(state)
+                .is_none_or(|(upper, _)| state.parks(upper))
+    }
+
+    fn owes_audit(&mut self, state: &State) -> bool {
+        !self.purse.short && self.probes.due(state).is_some()
+    }
+
+    /// Most of a large pool's jobs go out this way, unless a budget has to be asked about each.
+    fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
+        let unchecked = state.setup.budget.is_none() && state.log.has_ids_for(state.arms.len());
+        let most = if unchecked { most } else { 0 };
+        self.sweep.take(most, |arm| !state.arms[arm].started())
+    }
+
+    fn next(&mut self, state: &mut State) -> Option<Step> {
+        loop {
+            while let Some(arm) = self.sweep.within_block() {
+                let step = Step::new(arm, 0, 1, Purpose::Sweep);
+                if !state.arms[arm].started() && self.purse.fits(state, &step) {
+                    return Some(step);
+                }
+            }
+            if self.turn == 0
+                && let Some(step) = self.aside(state)
+            {
+                return Some(step);
+            }
+            if !self.sweep.begin_block() {
+                break;
+            }
+        }
+        self.turn = self.turn.checked_sub(1).unwrap_or(state.arms.len() / TURNS);
+        self.narrow(state).or_else(|| self.when_idle(state))
     }
 }

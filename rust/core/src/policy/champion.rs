@@ -185,10 +185,5 @@ pub(super) fn one_more(state: &State, arm: u32, purpose: Purpose) -> Option<Step
     };
     let most = state.max_seeds().min(MOST_AHEAD * (tally.n + 1));
     let useful = state.bounds.noise.of(&tally) > 0.0 && !state.arms[arm].failed();
-    (useful && tally.issued < most).then_some(Step {
-        arm,
-        rung: tally.rung,
-        seeds: tally.issued + 1,
-        purpose,
-    })
+    (useful && tally.issued < most).then_some(Step::new(arm, tally.rung, tally.issued + 1, purpose))
 }

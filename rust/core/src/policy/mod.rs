@@ -5,13 +5,71 @@ mod best_first;
 mod champion;
 mod probes;
 mod purse;
+mod rounds;
 mod step;
 mod stopgap;
 mod sweep;
 
-pub(crate) use best_first::BestFirst;
+use std::fmt::Debug;
+use std::ops::Range;
 
+use dyn_clone::DynClone;
+
+use crate::engine::StopReason;
 use crate::state::State;
+
+pub(crate) trait Policy: Debug + DynClone + Send + Sync {
+    /// The next step, whose first job fits the budget. `None` when any would be waste.
+    fn next(&mut self, state: &mut State) -> Option<Step>;
+
+    /// Up to `most` neighbouring arms whose first jobs are the next steps.
+    fn sweep_run(&mut self, _state: &State, _most: usize) -> Range<u32> {
+        0..0
+    }
+
+    /// Sees a job of this purpose go out.
+    fn charge(&mut self, _purpose: Purpose, _price: f64) {}
+
+    /// Takes back an arm whose jobs have all returned.
+    fn take_back(&mut self, state: &State, arm: u32);
+
+    /// The same for the arms of these jobs, each of which gave its arm a first score.
+    fn take_back_firsts(&mut self, _state: &State, _ids: &[u32]) {}
+
+    /// Takes in a score at the top rung.
+    fn note_finished(&mut self, _state: &State, _arm: u32) {}
+
+    /// Takes back an arm that has lost the lead.
+    fn depose(&mut self, _state: &State, _arm: u32) {}
+
+    fn drop_failed(&mut self, state: &State, arm: u32);
+
+    /// Sees that the limits have changed.
+    fn take_budget(&mut self, _state: &State) {}
+
+    /// Plans again, after bounds or limits have changed. It may scan the pool.
+    fn rebuild(&mut self, state: &State);
+
+    /// Whether a scan for a certificate is worth its time.
+    fn looks_settled(&mut self, state: &State) -> bool;
+
+    /// Whether the audit has yet to spend its share.
+    fn owes_audit(&mut self, _state: &State) -> bool {
+        false
+    }
+
+    /// Why it has no step to give, if it knows.
+    fn halted(&self) -> Option<StopReason>;
+}
+
+dyn_clone::clone_trait_object!(Policy);
+
+pub(crate) fn build(state: &State) -> Box<dyn Policy> {
+    match &state.setup.rounds {
+        Some(rounds) => Box::new(rounds::InRounds::new(state, rounds)),
+        None => Box::new(best_first::BestFirst::new(state)),
+    }
+}
 
 /// Why a step is taken. Each purpose has its own share of the spend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,13 +88,32 @@ pub(crate) enum Purpose {
     Probe,
 }
 
-/// Run one arm at one rung until `seeds` seeds have been issued there.
+/// Run one arm at one rung, with the seeds from `first` up to `seeds` that it has not run there.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Step {
     pub arm: u32,
     pub rung: u8,
+    pub first: u32,
     pub seeds: u32,
     pub purpose: Purpose,
+}
+
+impl Step {
+    #[inline]
+    pub fn new(arm: u32, rung: u8, seeds: u32, purpose: Purpose) -> Self {
+        Self {
+            arm,
+            rung,
+            first: 0,
+            seeds,
+            purpose,
+        }
+    }
+
+    #[inline]
+    pub fn next_seed(&self, state: &State) -> u32 {
+        state.arms.issued(self.arm, self.rung).max(self.first)
+    }
 }
 
 /// Orders arms by how far they have got, and then by their score there.

@@ -8,6 +8,8 @@ use crate::state::State;
 
 /// The share of the spend that goes to finishing parked arms.
 const AUDIT_SHARE: f64 = 0.02;
+/// The arms audited whatever they cost, when the envelope comes from an earlier search.
+const LEAST_AUDIT_OF_EARLIER: usize = 2;
 /// Random draws made in search of a parked arm, before waiting for another turn.
 const DRAWS: usize = 16;
 
@@ -45,7 +47,8 @@ impl Probes {
         if !state.arms[arm].probed() || !self.climbing.contains(&arm) {
             return false;
         }
-        if state.finish(arm).is_some() {
+        let seeds = state.bounds.envelope.probe_seeds().min(state.max_seeds());
+        if state.finish(arm).is_some_and(|tally| tally.n >= seeds) {
             self.climbing.remove(&arm);
             return false;
         }
@@ -65,9 +68,20 @@ impl Probes {
 
     /// The next rung of a probe.
     pub fn next(&mut self, state: &State) -> Option<Step> {
-        let waiting = |arm: &u32| state.arms[*arm].idle() && self.climbing.contains(arm);
+        let free = |arm: u32| !state.arms[arm].busy() && !state.arms[arm].failed();
+        let waiting = |arm: &u32| free(*arm) && self.climbing.contains(arm);
         let arm = std::iter::from_fn(|| self.ready.pop_front()).find(waiting)?;
-        Some(step::climb(state, arm, Purpose::Probe))
+        let seeds = state.bounds.envelope.probe_seeds().min(state.max_seeds());
+        Some(match state.arms.highest(arm) {
+            Some(tally) if tally.n < seeds => Step::new(arm, tally.rung, seeds, Purpose::Probe),
+            _ => {
+                let step = step::climb(state, arm, Purpose::Probe);
+                Step {
+                    seeds: step.seeds.max(seeds),
+                    ..step
+                }
+            }
+        })
     }
 
     /// Starts the probes that the envelope needs for its first fit, once there is a fair choice of
@@ -75,7 +89,8 @@ impl Probes {
     pub fn calibrate(&mut self, state: &mut State, swept: bool) {
         let wanted = state.bounds.envelope.finishers_wanted();
         let counted = state.log.counted.len();
-        let quiet = swept && state.log.count_out() == 0;
+        let blind = !state.bounds.envelope.picks_by_score();
+        let quiet = swept && state.log.count_out() == 0 || blind && state.log.jobs.is_empty();
         if wanted <= self.climbing.len() || counted < self.next_search && !quiet {
             return;
         }
@@ -83,7 +98,8 @@ impl Probes {
         let span = state.ladder.fidelity(state.ladder.top()) / state.ladder.fidelity(0);
         let enough = (wanted as f64 * span).min(0.9 * arms);
         let pressed = |budget: f64| state.spend.committed >= budget / 4.0;
-        if !quiet && (counted as f64) < enough && !state.setup.budget.is_some_and(pressed) {
+        let early = !quiet && !blind && (counted as f64) < enough;
+        if early && !state.setup.budget.is_some_and(pressed) {
             return;
         }
         self.next_search = counted + 1 + state.arms.len() / 16;
@@ -112,7 +128,9 @@ impl Probes {
             .or_else(|| (0..DRAWS).map(|_| self.rng.u32(..size)).find(parked));
         let arm = self.drawn?;
         let price = state.price(&state.job(arm, 0, top));
-        let covered = self.audit_spend + price <= AUDIT_SHARE * state.spend.committed;
+        let covered = self.audit_spend + price <= AUDIT_SHARE * state.spend.committed
+            || !state.setup.earlier.is_empty()
+                && state.audit.count_drawn() < LEAST_AUDIT_OF_EARLIER;
         (covered && state.affords(price)).then_some((arm, price))
     }
 
@@ -124,12 +142,7 @@ impl Probes {
         state.audit.note_drawn(arm, record.rung()?, record.upper);
         if state.bounds.basis == Basis::Given {
             // No fit needs the rungs between.
-            return Some(Step {
-                arm,
-                rung: state.ladder.top(),
-                seeds: 1,
-                purpose: Purpose::Probe,
-            });
+            return Some(Step::new(arm, state.ladder.top(), 1, Purpose::Probe));
         }
         self.start(state, arm);
         self.next(state)

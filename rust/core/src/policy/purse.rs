@@ -55,12 +55,12 @@ impl Purse {
     pub fn last_step(&self, state: &State) -> Option<Step> {
         let open = |&arm: &u32| state.arms[arm].idle() && state.finish(arm).is_none();
         let arm = self.front.filter(open)?;
-        (self.short && state.log.count_out() == 0).then_some(Step {
+        (self.short && state.log.count_out() == 0).then_some(Step::new(
             arm,
-            rung: state.ladder.top(),
-            seeds: 1,
-            purpose: Purpose::Promise,
-        })
+            state.ladder.top(),
+            1,
+            Purpose::Promise,
+        ))
     }
 }
 

@@ -11,14 +11,11 @@ use crate::state::State;
 pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     let tally = state.arms.highest(arm)?;
     let bounds = &state.bounds;
-    let step = |rung, seeds| Step {
-        arm,
-        rung,
-        seeds,
-        purpose: Purpose::Narrow,
-    };
+    let step = |rung, seeds| Step::new(arm, rung, seeds, Purpose::Narrow);
     if tally.rung == state.ladder.top() {
-        return repeat(state, &tally, target - tally.mean).map(|seeds| step(tally.rung, seeds));
+        let room = target - bounds.ceiling(arm, &tally);
+        let seeds = repeat(state, &tally, room).filter(|_| !floored(state, arm, target));
+        return seeds.map(|seeds| step(tally.rung, seeds));
     }
     let next = state.ladder.next(tally.rung);
     let sigma = bounds.noise.of(&tally);
@@ -66,16 +63,21 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     Some(step(next, seeds.max(state.arms.issued(arm, next) + 1)))
 }
 
+/// Whether the bias that is left at the top rung keeps this finished arm's U more than ε above
+/// `target`, however many seeds it runs.
+pub(super) fn floored(state: &State, arm: u32, target: f64) -> bool {
+    let finish = state.finish(arm).filter(|_| state.setup.target.is_some());
+    finish.is_some_and(|tally| {
+        let least = state.bounds.ceiling(arm, &tally) - state.bounds.upper_margin(&tally);
+        least > target.max(tally.mean) + state.setup.epsilon
+    })
+}
+
 /// One seed, up one rung. The arm has a score, and is not at the top.
 #[inline]
 pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
     let rung = state.arms[arm].rung().map_or(0, |k| state.ladder.next(k));
-    Step {
-        arm,
-        rung,
-        seeds: state.arms.issued(arm, rung) + 1,
-        purpose,
-    }
+    Step::new(arm, rung, state.arms.issued(arm, rung) + 1, purpose)
 }
 
 /// How many seeds to have at this tally's rung, on the way to a radius within `room`. The count at

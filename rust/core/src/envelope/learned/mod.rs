@@ -5,44 +5,35 @@
 //! and inherits the uncertainty of that prediction. So the cheap rungs learn from hundreds of arms,
 //! and only a few need finishing. `risk` then sets how many standard errors each bound adds.
 
+mod climbs;
 mod regression;
 mod risk;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use super::{Basis, Envelope, Evidence, Forecast};
+use super::fitted::SHOWN_RANKS;
+use super::{Basis, Curve, Envelope, Evidence, Fitted, Forecast, Reach};
+use crate::capacity::Capacity;
 use crate::ladder::Ladder;
-use crate::levels::Levels;
 use crate::prefetch::prefetch;
 use crate::setup::{Fitting, Setup};
+use climbs::{Climb, Climbs, points, trail_after};
 use regression::{Fit, Point, Sample};
 
-/// The most climbs that one rung keeps, as a uniform sample of all that it saw.
-const KEPT: usize = 512;
 /// The most arms that the risk is summed over. A larger pool is sampled.
 const RISK_SAMPLE: usize = 4096;
 /// In such a pool, a refit waits until the climbs from some rung have grown by this factor.
 const NEWS: f64 = 1.2;
-/// The weight of older rungs in an arm's trail.
-const MEMORY: f64 = 0.3;
 /// A bound that an arm has beaten is widened this far past that arm.
 const WIDENING: f64 = 1.1;
 /// Probes take one arm from each of several slices of capacity. Below 1, this makes the slices of
 /// large arms thinner, as those rise most.
 const PROBE_SKEW: f64 = 0.7;
 
-/// One arm's scores at two stops in a row.
-#[derive(Debug, Clone, Copy)]
-struct Climb {
-    arm: u32,
-    from: Point,
-    to: Point,
-}
-
 #[derive(Debug, Clone, Default)]
 struct Rung {
-    climbs: Vec<Climb>,
-    seen: usize,
+    climbs: Climbs,
     seen_at_fit: usize,
     fit: Option<Fit>,
     /// The standard errors that the bound adds.
@@ -52,7 +43,10 @@ struct Rung {
 #[derive(Debug, Clone)]
 pub(super) struct Learned {
     fitting: Fitting,
-    levels: Levels,
+    capacity: Capacity,
+    /// The climbs seen when the mix of capacity was last fitted.
+    mixed_at: usize,
+    earlier: Arc<[Curve]>,
     /// For each arm past the first rung, a moving average of its scores below its highest.
     trails: Vec<f64>,
     /// One for each rung below the top.
@@ -63,19 +57,19 @@ pub(super) struct Learned {
     rng: fastrand::Rng,
 }
 
-fn trail_after(point: Point) -> f64 {
-    point.score + MEMORY * (point.trail - point.score)
-}
-
 impl Learned {
     pub fn new(setup: &Setup, fitting: Fitting, risk: f64) -> Self {
+        let top = setup.fidelities.len() - 1;
+        let finished = |curve: &&Curve| curve.stops.iter().any(|stop| stop.rung as usize == top);
         Self {
             fitting,
-            levels: Levels::new(&setup.capacity),
+            capacity: Capacity::new(setup),
+            mixed_at: 0,
+            earlier: setup.earlier.clone(),
             trails: vec![0.0; setup.capacity.len()],
             rungs: vec![Rung::default(); setup.fidelities.len() - 1],
             risk,
-            finishers: 0,
+            finishers: setup.earlier.iter().filter(finished).count(),
             rng: fastrand::Rng::with_seed(setup.seed),
         }
     }
@@ -88,7 +82,7 @@ impl Learned {
                 0 => score,
                 _ => self.trails[arm as usize],
             },
-            rank: self.levels.rank(arm),
+            rank: self.capacity.levels.rank(arm),
         }
     }
 
@@ -96,12 +90,49 @@ impl Learned {
         self.rungs.get(rung as usize)?.fit.as_ref()
     }
 
+    /// Gives every climb the rank that its arm now has, and takes in those of the earlier curves.
+    fn rank_climbs(&mut self, ladder: &Ladder) {
+        for rung in &mut self.rungs {
+            rung.climbs.rank(&self.capacity.levels);
+        }
+        for (at, curve) in self.earlier.iter().enumerate() {
+            let points = points(curve, &self.capacity);
+            for pair in points.windows(2).filter(|p| ladder.next(p[0].0) == p[1].0) {
+                self.rungs[pair[0].0 as usize].climbs.borrow(Climb {
+                    arm: u32::MAX - at as u32,
+                    from: pair[0].1,
+                    to: pair[1].1,
+                });
+            }
+        }
+    }
+
+    /// Fits the mix of capacity to the rises, each time that their number has doubled.
+    fn fit_mix(&mut self, ladder: &Ladder) {
+        let seen: usize = self.rungs.iter().map(|rung| rung.climbs.seen).sum();
+        if !self.capacity.mixed() || seen < 2 * self.mixed_at {
+            return;
+        }
+        self.mixed_at = seen.max(1);
+        let features = |arm: u32| {
+            self.capacity
+                .features(&match self.earlier.get((u32::MAX - arm) as usize) {
+                    Some(curve) => curve.capacity.clone(),
+                    None => self.capacity.values(arm),
+                })
+        };
+        let rises = self.rungs.iter().flat_map(|r| r.climbs.surprises(features));
+        self.capacity.fit(&rises.collect::<Vec<_>>());
+        self.rank_climbs(ladder);
+    }
+
     fn fit_rungs(&mut self, ladder: &Ladder) {
         let path: Vec<u8> = ladder.path(0).collect();
         let mut targets_above = HashMap::new();
         for pair in path.windows(2).rev() {
             let (rung, next) = (pair[0], pair[1]);
-            let (above, climbs) = (self.fit(next), &self.rungs[rung as usize].climbs);
+            let above = self.fit(next);
+            let climbs: Vec<Climb> = self.rungs[rung as usize].climbs.iter().copied().collect();
             if climbs.len() < regression::FEWEST || above.is_none() && next != ladder.top() {
                 return;
             }
@@ -124,7 +155,7 @@ impl Learned {
             let doubt = (self.fitting.doubt * step).min(1.0);
             let fit = Fit::new(&samples, above, doubt);
             let rung = &mut self.rungs[rung as usize];
-            (rung.fit, rung.seen_at_fit) = (Some(fit), rung.seen);
+            (rung.fit, rung.seen_at_fit) = (Some(fit), rung.climbs.seen);
         }
     }
 
@@ -149,21 +180,13 @@ impl Learned {
     }
 
     /// Widens each rung until it would have covered this finished arm.
-    fn cover(&mut self, arm: u32, evidence: &Evidence) {
-        let tallies: Vec<_> = evidence.arms.tallies(arm, evidence.log).collect();
-        let mut trail = None;
-        for tally in tallies.iter().skip(1).rev() {
-            let point = Point {
-                score: tally.mean,
-                trail: trail.unwrap_or(tally.mean),
-                rank: self.levels.rank(arm),
-            };
-            trail = Some(trail_after(point));
-            let rung = &mut self.rungs[tally.rung as usize];
+    fn cover(&mut self, curve: &Curve) {
+        let mut points = points(curve, &self.capacity);
+        let Some((_, end)) = points.pop() else { return };
+        for (rung, point) in points {
+            let rung = &mut self.rungs[rung as usize];
             if let Some((expected, error)) = rung.fit.as_ref().map(|fit| fit.predict(point)) {
-                rung.margin = rung
-                    .margin
-                    .max(WIDENING * (tallies[0].mean - expected) / error);
+                rung.margin = rung.margin.max(WIDENING * (end.score - expected) / error);
             }
         }
     }
@@ -195,7 +218,7 @@ impl Envelope for Learned {
 
     fn prefetch(&self, arm: u32) {
         prefetch(&self.trails[arm as usize]);
-        self.levels.prefetch(arm);
+        self.capacity.levels.prefetch(arm);
     }
 
     fn observe(&mut self, arm: u32, from: (u8, f64), to: (u8, f64), ladder: &Ladder) -> bool {
@@ -210,28 +233,58 @@ impl Envelope for Learned {
             };
             self.finishers += usize::from(to.0 == ladder.top());
             let rung = &mut self.rungs[from.0 as usize];
-            rung.seen += 1;
-            news |= rung.seen as f64 > NEWS * rung.seen_at_fit as f64;
-            if rung.climbs.len() < KEPT {
-                rung.climbs.push(climb);
-            } else if let Some(slot) = rung
-                .climbs
-                .get_mut(self.rng.u64(..rung.seen as u64) as usize)
-            {
-                *slot = climb;
-            }
+            rung.climbs.add(climb, &mut self.rng);
+            news |= rung.climbs.seen as f64 > NEWS * rung.seen_at_fit as f64;
         }
         news && self.finishers_wanted() == 0
     }
 
     fn refit(&mut self, evidence: &Evidence) {
         if self.finishers_wanted() == 0 {
+            if !self.earlier.is_empty() {
+                self.rank_climbs(evidence.ladder);
+            }
+            self.fit_mix(evidence.ladder);
             self.fit_rungs(evidence.ladder);
             self.set_margins(evidence);
             for &arm in evidence.violations.keys() {
-                self.cover(arm, evidence);
+                self.cover(&Curve::of(arm, &self.capacity, evidence));
+            }
+            for curve in self.earlier.clone().iter().filter(|curve| curve.beat_bound) {
+                self.cover(curve);
             }
         }
+    }
+
+    fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {
+        self.fit(0)?;
+        let mut reach = Vec::new();
+        let mut arms: BTreeSet<u32> = evidence.violations.keys().copied().collect();
+        for (rung, at) in (0..).zip(&self.rungs) {
+            arms.extend(at.climbs.iter().map(|climb| climb.arm));
+            let (Some(fit), Some(middling)) = (&at.fit, at.climbs.middling()) else {
+                continue;
+            };
+            reach.extend(SHOWN_RANKS.map(|rank| {
+                let (expected, error) = fit.predict(Point { rank, ..middling });
+                let rise = expected + at.margin * error - middling.score;
+                Reach { rung, rank, rise }
+            }));
+        }
+        let late = (0..)
+            .zip(self.earlier.iter())
+            .filter(|(_, curve)| curve.beat_bound);
+        arms.extend(late.map(|(at, _)| u32::MAX - at));
+        let curve = |arm: u32| match self.earlier.get((u32::MAX - arm) as usize) {
+            Some(curve) => curve.clone(),
+            None => Curve::of(arm, &self.capacity, evidence),
+        };
+        Some(Fitted {
+            curves: arms.into_iter().map(curve).collect(),
+            reach,
+            weights: self.capacity.weights.clone(),
+            alpha: None,
+        })
     }
 
     fn finishers_wanted(&self) -> usize {
@@ -249,7 +302,7 @@ impl Envelope for Learned {
         let mut slices: Vec<Vec<(f64, u32)>> = vec![Vec::new(); count];
         for (arm, record) in evidence.arms.iter() {
             if record.idle() && !record.probed() && record.rung() < Some(evidence.ladder.top()) {
-                let rank = self.levels.rank(arm);
+                let rank = self.capacity.levels.rank(arm);
                 let best = &mut slices[edges.partition_point(|&edge| edge <= rank)];
                 let place = best.partition_point(|&(score, _)| score >= record.score);
                 if place < count {

@@ -1,0 +1,121 @@
+"""The studies that set methods side by side on the same pools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from scipy.stats import kendalltau
+
+from . import _plots
+from ._tasks import Family, Source
+from ._trials import Bench, Rows, by_source, over_sources, shown
+
+_USUAL = ("cash", "halving", "asha", "hyperband", "top_few", "random")
+_LABELS = {
+    "cash": "cash-core, as it comes",
+    "halving": "Successive halving",
+    "asha": "ASHA",
+    "hyperband": "Hyperband",
+    "top_few": "One epoch, finish the best",
+    "random": "Random search",
+    "optuna_halving": "Optuna's halving",
+    "optuna_hyperband": "Optuna's Hyperband",
+    "syne_tune_asha": "Syne Tune's ASHA",
+    "low_rung": "Elimination, first rung",
+    "top_rung": "Elimination, top rung",
+}
+_STARTS = (0, 0.06, 0.12, 0.25)
+_ABLATIONS = (
+    *("cash", "low_rung", "top_rung", "one_envelope"),
+    *(f"cash:capacity={signal}" for signal in ("shuffled", "flops", "depth", "mix")),
+    "cash:resume=false",
+    *(f"cash:envelope={name}" for name in ("true", "calibrated", "heuristic")),
+    *(f"cash:envelope=true,alpha={alpha}" for alpha in (0.25, 1)),
+    *(f"cash:envelope=calibrated,alpha={alpha}" for alpha in (0.25, 1, "estimate", "grid")),
+)
+
+
+def _taus(source: Source, seed: int) -> Rows:
+    task = source.task(seed)
+    arms = np.arange(len(task))
+    seen = [task.scores(arms, 0 * arms, 0 * arms + point) for point in task.rungs]
+    return [
+        {
+            "source": source.name,
+            "share": task.grid[point] / task.grid[-1],
+            "tau": kendalltau(scores, seen[-1], nan_policy="omit").statistic,
+        }
+        for point, scores in zip(task.rungs, seen, strict=True)
+    ]
+
+
+def _compare(bench: Bench, sources: Sequence[Source], methods: Sequence[str], seeds: int) -> None:
+    trials = bench.trials(sources, methods, seeds, traced=True)
+    taus = bench.map(
+        _taus, ((s, seed) for s in sources for seed in range(min(20, bench.count(seeds))))
+    )
+    taus = taus.group_by("source", "share", maintain_order=True).agg(
+        pl.mean("tau"), error=(pl.std("tau") / pl.len().sqrt()).fill_null(0)
+    )
+    taus.write_parquet(bench.path("-tau.parquet"))
+    _plots.progress(bench.path(".png"), trials, taus)
+    bench.save(trials, shown(over_sources(trials)), shown(by_source(trials)))
+
+
+def compare(bench: Bench) -> None:
+    """--methods on --family or --tables, with every metric."""
+    _compare(bench, bench.families or bench.tables, bench.methods or _USUAL, 200)
+
+
+def peers(bench: Bench) -> None:
+    """The default against every baseline and peer, each at many settings, on the tables."""
+    own = [(eta, start) for eta in (2, 3, 4) for start in _STARTS]
+    theirs = [(3, 0), (2, 0.06), (2, 0.12), (3, 0.12), (3, 0.25)]
+    settings = dict.fromkeys(("halving", "asha", "hyperband"), own)
+    settings |= dict.fromkeys(("optuna_halving", "optuna_hyperband", "syne_tune_asha"), theirs)
+    methods = [
+        "cash",
+        *(
+            f"{name}:eta={eta},start={start}"
+            for name, listed in settings.items()
+            for eta, start in listed[: bench.size(len(listed), 1)]
+        ),
+        *(f"top_few:keep={keep}" for keep in (3, 0.1, 0.25, 0.5, 0.75)),
+        *(f"random:share={share}" for share in (0.25, 0.5, 0.9)),
+        *("low_rung", "top_rung"),
+    ]
+    trials = bench.trials(bench.tables, methods, 50)
+    summary = over_sources(trials)
+    title = f"{len(bench.tables)} table(s) of real curves; a point for each setting"
+    _plots.cost_and_errors(bench.path(".png"), summary, _LABELS, title)
+    bench.save(trials, shown(summary.sort("cost")))
+
+
+def mixed(bench: Bench) -> None:
+    """Best first against CASH rounds, and against itself without capacity, on a large pool."""
+    pool = [Family("mixed", bench.size(100_000, 300))]
+    methods = ["cash:envelope=true", "one_envelope:envelope=true", "cash", "one_envelope"]
+    trials = pl.concat(
+        [
+            bench.trials(pool, [*methods, "clairvoyant", "halving:eta=4"], 30),
+            bench.trials(
+                pool, ["rounds", "rounds:rounds=1.5", "rounds:resume=false", "top_rung"], 6
+            ),
+        ],
+        how="vertical_relaxed",
+    )
+    bench.save(trials, shown(by_source(trials)))
+
+
+def ablations(bench: Bench) -> None:
+    """One part changed at a time, on `mixed` and on the tables."""
+    shared = "cash:envelope=true,shared_seeds=true"
+    made = bench.trials([Family("mixed", bench.size(10_000, 100))], [*_ABLATIONS, shared], 20)
+    real = bench.trials(bench.tables, _ABLATIONS, 50)
+    with_signals = real.filter(pl.col("method").str.contains("^cash$|capacity|one_envelope"))
+    trials = pl.concat([made, real], how="vertical_relaxed")
+    bench.save(
+        trials, shown(by_source(made)), shown(over_sources(real)), shown(by_source(with_signals))
+    )

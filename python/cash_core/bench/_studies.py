@@ -1,0 +1,31 @@
+"""The studies by name. Each writes NAME.parquet, NAME.md and maybe NAME.png."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from . import _certificates, _comparisons, _theory
+from ._trials import Bench
+
+
+def live(bench: Bench) -> None:
+    """The default, halving and fixed fidelities on one pool of CNNs. It needs PyTorch."""
+    from . import _live
+
+    _live.live(bench)
+
+
+STUDIES: dict[str, Callable[[Bench], None]] = {
+    study.__name__: study
+    for study in (
+        _comparisons.compare,
+        _comparisons.peers,
+        _comparisons.mixed,
+        _comparisons.ablations,
+        _certificates.delta,
+        _certificates.truth,
+        _theory.hard,
+        _theory.law,
+        live,
+    )
+}
