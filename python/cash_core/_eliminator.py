@@ -12,15 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arguments import Integers, flag, floats, indices, integer, number
+from ._batches import read_batch
 from ._engine import Engine
 from ._envelopes import Envelope
-from ._jobs import AnyJobs, Job, Jobs, job_ids
+from ._goals import Measured
+from ._jobs import AnyJobs, Job, Jobs, Origin, job_ids
 from ._journal import events
 from ._journal.file import Row
-from ._notes import read_metrics
+from ._notes import read_metrics, readings
 from ._pool import Pool
 from ._result import Result
 from ._rounds import Rounds
+from ._rungs import Rungs
 from ._running.progress import Progress
 from ._running.runner import Runner
 from ._running.start import start_workers
@@ -34,10 +37,18 @@ class Eliminator:
 
     Args:
         pool: Each arm's capacity, or a table (Polars, pandas, list of dicts) with a row per arm.
-        fidelities: The rungs, rising: epochs, steps or tokens. The last is full training.
+        fidelities: The rungs, rising: epochs, steps or tokens. The last is full training. Or
+            `Rungs(...)`, for several dimensions.
         epsilon: How far behind the best the answer may be, in the unit of the score.
         capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
             several, for a fitted mix of them.
+        top_k: Find this many of the best arms, for `result.top`.
+        pareto: Find the trade-off between the score and these metrics, for `result.front`.
+        smallest: Find the arm that is lowest on this metric, among those within `epsilon`.
+        constraints: Upper limits on metrics. A metric is a column of the pool, or else jobs at the
+            first rung measure it.
+        metrics: `Measured(sigma, tolerance)` for each metric that is measured with noise.
+        prior: A column, or a value per arm, that is higher for arms to try first.
         delta: The chance allowed for a wrong certificate.
         sigma: Noise between seeds: 0 (one run is the truth), a number, one per rung, or "estimate".
         monotone: True, or the fidelity from which training never makes the mean score worse.
@@ -72,9 +83,15 @@ class Eliminator:
         self,
         pool: Any,
         *,
-        fidelities: ArrayLike,
+        fidelities: ArrayLike | Rungs,
         epsilon: float,
         capacity: str | Sequence[str] | None = None,
+        top_k: int | None = None,
+        pareto: str | Sequence[str] | None = None,
+        smallest: str | None = None,
+        constraints: Mapping[str, float] | None = None,
+        metrics: Mapping[str, Measured] | None = None,
+        prior: ArrayLike | str | None = None,
         delta: float = 0.05,
         sigma: ArrayLike | Literal["estimate"] = 0.0,
         monotone: bool | float = False,
@@ -90,10 +107,10 @@ class Eliminator:
         journal: str | os.PathLike[str] | None = None,
         seed: int = 0,
     ) -> None:
-        given = dict(locals())
+        self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
         arms = pool if isinstance(pool, Pool) else Pool(pool, capacity)
-        self._search = Search(arms, read_settings(arms, given), journal)
-        self._origin = self._search.origin
+        self._first = read_settings(arms, self._given)
+        self._search = Search(arms, self._first, journal)
         self._lock = threading.RLock()
         # Jobs that are out, though no one is running them. `ask` gives them again first.
         self._handed_back: Integers | None = None
@@ -105,6 +122,10 @@ class Eliminator:
     @property
     def _settings(self) -> Settings:
         return self._search.settings
+
+    @property
+    def _origin(self) -> Origin:
+        return self._search.origin
 
     def _apply(self, change: Callable[[Engine], Any], row: Callable[[Any], Row]) -> Any:
         self._exhausted = False
@@ -154,9 +175,11 @@ class Eliminator:
         scores = floats("scores", scores)
         costs = None if cost is None else floats("cost", cost)
         columns = None if metrics is None else read_metrics(metrics, len(ids))
+        names = self._first.measured_metrics
+        measured = readings(names, columns, len(ids)) if names else []
         with self._lock:
             self._apply(
-                lambda engine: engine.tell(ids, scores, costs),
+                lambda engine: engine.tell(ids, scores, costs, measured),
                 lambda _: events.tell_row(ids, scores, costs, columns),
             )
             if columns:
@@ -178,6 +201,27 @@ class Eliminator:
         rows = indices("arms", arms)
         with self._lock:
             self._apply(lambda engine: engine.forget(rows), lambda _: events.forget_row(rows))
+
+    def add(
+        self,
+        pool: Any,
+        *,
+        g: ArrayLike | None = None,
+        unit_cost: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+    ) -> range:
+        """Adds arms, during the search or after it, and returns their rows. δ stays whole.
+
+        `pool` has the form of the first one. If the envelope's g, the unit costs or the prior were
+        given as arrays, give those of the new arms too. A program that is run again on its journal
+        may add the same batches again, in the same order: that does nothing.
+        """
+        batch = read_batch(
+            pool, self._first, self._given, {"g": g, "unit_cost": unit_cost, "prior": prior}
+        )
+        with self._lock:
+            self._exhausted = False
+            return self._search.add(batch)
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""

@@ -15,10 +15,11 @@ from ._notes import LOG_COLUMNS, Notes
 from ._settings import Settings
 
 # In the order of the core crate's `Status` and `Fate`.
-STATUSES = ("best", "racing", "parked", "failed")
+STATUSES = ("best", "racing", "parked", "failed", "excluded", "chosen")
 _FAILED = STATUSES.index("failed")
 _DIVERGED = 2
-_NO_RUNG = 255
+_NO_RUNG, _NO_GUARD = 255, 2**32 - 1
+_UNGUARDED = ["best", "failed", "excluded"]
 _OVERTAKEN = "another attempt reported first"
 
 
@@ -103,4 +104,14 @@ def arms_frame(engine: Engine, settings: Settings, notes: Notes) -> pl.DataFrame
             "reason": _sparse_text("reason", size, failures),
         }
     )
-    return frame.with_columns(pl.col("score").fill_nan(None))
+    names = settings.measured_metrics
+    metrics = settings.known_metrics() | dict(
+        zip(names, columns["readings"].reshape(size, -1).T if names else (), strict=True)
+    )
+    guard = pl.Series("guard", columns["guard"]).set(frame["status"].is_in(_UNGUARDED), None)
+    frame = frame.with_columns(pl.col("score").fill_nan(None), guard.replace(_NO_GUARD, None))
+    return frame.with_columns(
+        pl.Series(f"{name}_metric" if name in frame.columns else name, values, nan_to_null=True)
+        for name, values in metrics.items()
+        if name != "capacity"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from ._arguments import Integers
 from ._pool import Pool
+from ._rungs import Vector
+from ._settings import Settings
 
 
 class Origin(NamedTuple):
@@ -19,6 +21,19 @@ class Origin(NamedTuple):
     search: str
     configs: Pool | Mapping[int, dict[str, Any]]
     final_fidelity: float
+    # With `Rungs`, by fidelity: the vector, and that of the furthest rung that it can go on to.
+    vectors: Mapping[float, tuple[Vector, Vector]] | None = None
+
+    @classmethod
+    def of(cls, search: str, pool: Pool, settings: Settings) -> Origin:
+        fidelities, rungs = settings.fidelities, settings.vectors
+        if rungs is None:
+            return cls(search, pool, fidelities[-1])
+        ends = [max([k, *np.flatnonzero(row)]) for k, row in enumerate(rungs["resumes"])]
+        pairs = [
+            (own, rungs["vectors"][end]) for own, end in zip(rungs["vectors"], ends, strict=True)
+        ]
+        return cls(search, pool, fidelities[-1], dict(zip(fidelities, pairs, strict=True)))
 
     @property
     def whole_fidelities(self) -> bool:
@@ -31,6 +46,9 @@ class Job:
 
     `config` is the arm's row of the pool, and `random_seed` is for the trainer. `final_fidelity` is
     the top rung, for which a learning-rate schedule should be laid out.
+
+    With `Rungs`, those three are costs, and `vector`, `start_vector` (None: from scratch) and
+    `final_vector` (the furthest that this run may go on to) say what to train.
     """
 
     id: int
@@ -43,6 +61,9 @@ class Job:
     final_fidelity: float
     config: dict[str, Any] = field(hash=False)
     _search: str = field(default="no-search", repr=False)
+    vector: Vector | None = field(default=None, hash=False, repr=False)
+    start_vector: Vector | None = field(default=None, hash=False, repr=False)
+    final_vector: Vector | None = field(default=None, hash=False, repr=False)
 
 
 class Jobs:
@@ -90,6 +111,12 @@ class Jobs:
     def fidelity(self) -> NDArray[Any]:
         return self._fidelities(self._block[6])
 
+    @property
+    def vector(self) -> dict[str, NDArray[Any]]:
+        """With `Rungs`, a column for each dimension."""
+        rungs = [vector for vector, _ in (self._origin.vectors or {}).values()] or [{}]
+        return {name: np.array([rung[name] for rung in rungs])[self.rung] for name in rungs[0]}
+
     def _fidelities(self, cells: Integers) -> NDArray[Any]:
         return cells if self._origin.whole_fidelities else cells.view(np.float64)
 
@@ -116,10 +143,15 @@ class Jobs:
     def _job(self, at: int) -> Job:
         cells = self._block[:, at]
         id_, arm, seed, random_seed, rung, start, fidelity = cells.tolist()
-        search, configs, final = self._origin
+        search, configs, final, vectors = self._origin
         if not isinstance(final, int):
             start, fidelity = self._fidelities(cells[5:].copy()).tolist()
-        return Job(id_, arm, seed, random_seed, rung, start, fidelity, final, configs[arm], search)
+        job = Job(id_, arm, seed, random_seed, rung, start, fidelity, final, configs[arm], search)
+        if vectors is None:
+            return job
+        own, end = map(dict, vectors[fidelity])
+        begun = dict(vectors[start][0]) if start else None
+        return replace(job, vector=own, start_vector=begun, final_vector=end)
 
     def __reduce__(self) -> tuple[type[Jobs], tuple[Origin, Integers]]:
         # Only these jobs' rows travel, not the whole pool.

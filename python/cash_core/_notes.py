@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ._arguments import Floats, Integers, floats
 
 LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
@@ -35,3 +37,9 @@ def read_metrics(metrics: Any, jobs: int) -> dict[str, Floats]:
                 f"metrics[{name!r}] has length {len(columns[name])}, but jobs has length {jobs}"
             )
     return columns
+
+
+def readings(names: list[str], metrics: Mapping[str, Floats] | None, jobs: int) -> list[Floats]:
+    """The columns of the metrics that the engine goes by. NaN where one was not told."""
+    told = metrics or {}
+    return [told[name] if name in told else np.full(jobs, np.nan) for name in names]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Sized
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ class Pool:
     # The columns of capacity, by name, if there are several. `capacity` is then the first.
     mix: dict[str, Floats] | None = None
 
+    # Columns of numbers that were read apart from the rows.
+    _apart: Mapping[str, Floats] = MappingProxyType({})
+
     def __init__(self, pool: Any, capacity: str | Sequence[str] | None) -> None:
         if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
             raise TypeError(
@@ -35,7 +39,7 @@ class Pool:
                 raise ValueError(f"capacity names the column {capacity!r}, but pool is no table")
             self.capacity = floats("pool", pool).copy()
         elif capacity is None:
-            raise ValueError(f"capacity must name a column of the pool: one of {self._names()}")
+            raise ValueError(f"capacity must name a column of the pool: one of {self.names()}")
         else:
             names = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
             columns = [self.column("capacity", name) for name in names]
@@ -44,28 +48,45 @@ class Pool:
                 self.mix = dict(zip(map(str, names), columns, strict=True))
 
     @classmethod
-    def of(cls, capacity: Floats, table: Table | None) -> Pool:
-        """A pool whose capacities were read apart from its rows."""
+    def of(
+        cls, capacity: Floats, table: Table | None, columns: Mapping[str, Floats] | None = None
+    ) -> Pool:
+        """A pool whose capacities, and maybe other `columns`, were read apart from its rows."""
         pool = cls.__new__(cls)
-        pool.capacity, pool.table = capacity, table
+        pool.capacity, pool.table, pool._apart = capacity, table, dict(columns or {})
         return pool
+
+    def joined(self, more: Pool) -> Pool:
+        capacity, tables = np.concatenate([self.capacity, more.capacity]), (self.table, more.table)
+        if self.table is None and more.table is None:
+            return Pool.of(capacity, None)
+        frames = [table for table in tables if isinstance(table, pl.DataFrame)]
+        if len(frames) == 2 and frames[0].schema == frames[1].schema:
+            return Pool.of(capacity, pl.concat(frames))
+        return Pool.of(capacity, [*self._rows(), *more._rows()])
+
+    def _rows(self) -> list[dict[str, Any]]:
+        if isinstance(self.table, pl.DataFrame):
+            return self.table.to_dicts()
+        return self.table or [self[arm] for arm in range(len(self))]
 
     def __len__(self) -> int:
         return len(self.capacity)
 
-    def _names(self) -> list[str]:
-        if self.table is None:
-            return []
+    def names(self) -> list[str]:
         if isinstance(self.table, pl.DataFrame):
-            return self.table.columns
-        return list(dict.fromkeys(name for row in self.table for name in row))
+            return [*self.table.columns, *self._apart]
+        rows = self.table or [{"capacity": None}]
+        return list(dict.fromkeys(name for row in [*rows, self._apart] for name in row))
 
     def column(self, argument: str, name: object) -> Floats:
         """The numbers in the column that `argument` names."""
         if not isinstance(name, str):
             raise TypeError(f"{argument} must be the name of a column, got {type(name).__name__}")
-        if self.table is None or name not in self._names():
-            raise ValueError(f"{argument} names the column {name!r}; the pool has {self._names()}")
+        if name not in self.names():
+            raise ValueError(f"{argument} names the column {name!r}; the pool has {self.names()}")
+        if name in self._apart or self.table is None:
+            return self._apart.get(name, self.capacity)
         label = f"{argument} column {name!r}"
         if isinstance(self.table, pl.DataFrame):
             return floats(label, self.table[name].to_numpy())

@@ -20,16 +20,20 @@ class Result:
 
     Attributes:
         best: The winner's row in the pool, or the best guess. None if no arm has a score.
+        top: With `top_k`, the rows of the best arms, best first. Otherwise `best` alone.
+        front: With `pareto`, the rows of the ε-Pareto set, by falling score. Otherwise None.
         score: The mean score of `best` at `fidelity`.
         fidelity: The highest fidelity that `best` has reached.
         config: The pool's row for `best`.
         certified: Whether `best` is within ε of the best arm, with probability 1 − δ.
+        certified_top: With a `prior` and a budget, `best` is certified against this many arms from
+            the top of that ranking.
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
         gap: How much better than `best` any other arm might still be.
         cost: The cost of the jobs in `log`.
         basis: Where the envelope comes from: "given", "calibrated" or "learned".
         stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted",
-            "floor", "schedule" or "all_failed".
+            "floor", "schedule", "infeasible" or "all_failed".
     """
 
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
@@ -37,6 +41,10 @@ class Result:
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
+        alone = [] if self.best is None else [self.best]
+        self.top: list[int] = summary["answer"] if settings.top_k > 1 else alone
+        self.front: list[int] | None = summary["answer"] if settings.question == "front" else None
+        self.certified_top: int = summary["certified_top"]
         self.score: float | None = None
         self.fidelity: float | None = None
         self.config: dict[str, Any] | None = None

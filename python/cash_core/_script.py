@@ -20,6 +20,7 @@ from ._table_files import TableFile
 from .checkpoints import CheckpointStore, MissingCheckpointError
 
 _OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")
+_OF_A_VECTOR = ("", "start_", "final_")
 # Only a plain name is a placeholder, so that JSON or code in an argument can keep its braces.
 _PLACEHOLDER = re.compile(r"\{\{([\w .\-/]+)\}\}|\{(\w[\w .\-/]*)\}")
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
@@ -55,29 +56,35 @@ class ScriptOracle:
     resume from. So a script that dies half-way through saving spoils nothing."""
 
     def __init__(
-        self, command: Sequence[str], pool: TableFile, store: CheckpointStore, metric: str
+        self,
+        command: Sequence[str],
+        pool: TableFile,
+        store: CheckpointStore,
+        metric: str,
+        dimensions: Sequence[str] = (),
     ) -> None:
+        own = [*_OF_THE_JOB, *(prefix + name for name in dimensions for prefix in _OF_A_VECTOR)]
         self._command, self.checkpoints, self._metric = list(command), store, metric
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
         for name in sorted(names):
-            if name in _OF_THE_JOB and name != "arm" and name in pool.frame.columns:
+            if name in own and name != "arm" and name in pool.frame.columns:
                 raise ValueError(
                     f"{{{name}}} is both the job's and a column of {pool.name}: rename it"
                 )
-            if name not in _OF_THE_JOB and pool.find(name) is None:
-                known = [*pool.frame.columns, *_OF_THE_JOB]
+            if name not in own and pool.find(name) is None:
+                known = [*pool.frame.columns, *own]
                 raise ValueError(f"the command has {{{name}}}, which is none of {known}")
-        if "fidelity" not in names:
-            raise ValueError("the command needs {fidelity}, to tell the script how far to train")
+        for name in set(dimensions or ["fidelity"]) - names:
+            raise ValueError(f"the command needs {{{name}}}, to tell the script how far to train")
         if not _PLACEHOLDER.search(command[0]) and shutil.which(command[0]) is None:
             raise FileNotFoundError(f"the command {command[0]!r} was not found")
         self._columns = {
             name: pool.column(name).name
             for name in names
-            if name not in _OF_THE_JOB or name in pool.frame.columns
+            if name not in own or name in pool.frame.columns
         }
         self._saves = "checkpoint" in names
-        self.resumes = self._saves or "start" in names
+        self.resumes = self._saves or not names.isdisjoint(n for n in own if n.startswith("start"))
 
     def __call__(self, job: Job) -> dict[str, float]:
         if not self._saves:
@@ -104,6 +111,9 @@ class ScriptOracle:
 
     def _run(self, job: Job, checkpoint: Path | None) -> dict[str, float]:
         values = {name: getattr(job, name, checkpoint) for name in _OF_THE_JOB}
+        for prefix in _OF_A_VECTOR:
+            vector = getattr(job, f"{prefix}vector") or {}
+            values |= {prefix + name: vector.get(name, 0) for name in job.vector or ()}
         values |= {name: job.config[column] for name, column in self._columns.items()}
 
         def fill(match: re.Match[str]) -> str:

@@ -6,14 +6,16 @@ import os
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import TypeVar
 
+from ._batches import Batch, joined
 from ._engine import Engine
 from ._jobs import Origin
 from ._journal import events
 from ._journal.file import JournalError, JournalFile, Row
 from ._journal.loading import load
-from ._journal.setup_rows import difference, setup_rows
+from ._journal.setup_rows import difference, same_numbers, same_rows, setup_rows
 from ._notes import Notes
 from ._pool import Pool
 from ._settings import Settings
@@ -26,7 +28,9 @@ class Search:
 
     def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
         self._engine, self.settings, self.notes = Engine(settings), settings, Notes()
-        self.origin = Origin(uuid.uuid4().hex, pool, settings.fidelities[-1])
+        self._pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
+        # The journal's batches that the program has yet to add again.
+        self._expected: list[Batch] = []
         # Whether the engine holds something that the journal does not.
         self._ahead = False
         self._journal = None if path is None else JournalFile(path)
@@ -44,13 +48,14 @@ class Search:
             ledger = self._engine.summary()["ledger"]
             journal.append(list(setup_rows(self.origin.search, wanted, pool, ledger)))
             return
-        stored, (self._engine, self.settings, self.notes) = loaded
+        stored, (self._engine, self.settings, self.notes, self._expected) = loaded
         if problem := difference(stored, wanted, pool):
             raise JournalError(
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
-        self.origin = Origin(stored.search, pool, self.settings.fidelities[-1])
+        self._pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
+        self.origin = Origin.of(stored.search, self._pool, self.settings)
         limits = events.limits(wanted)
         if limits != events.limits(self.settings):
             self.settings = replace(self.settings, **limits)
@@ -66,7 +71,7 @@ class Search:
         if self._ahead and self._journal is not None:
             loaded = load(self._journal)
             assert loaded is not None
-            self._engine, self.settings, self.notes = loaded[1]
+            self._engine, self.settings, self.notes, _ = loaded[1]
             self._ahead = False
         return self._engine
 
@@ -89,6 +94,31 @@ class Search:
             # A finished search should not keep the same call, made again, from opening it.
             self._journal.unlock()
         return outcome
+
+    def add(self, batch: Batch) -> range:
+        """Returns the batch's rows. One that the journal already holds is not added twice."""
+        size = len(batch.pool)
+        if self._expected:
+            start = len(self._pool) - sum(len(known.pool) for known in self._expected)
+            known = self._expected[0]
+            if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
+                known.table, batch.table
+            ):
+                del self._expected[0]
+                return range(start, start + size)
+        settings, pool = joined(self.settings, batch), self._pool.joined(batch.pool)
+        self.apply(lambda engine: engine.grow(settings), lambda _: events.add_row(batch))
+        self.settings, self._pool, self._expected = settings, pool, []
+        self.origin = self.origin._replace(configs=pool)
+        return range(len(pool) - size, len(pool))
+
+    def set_budget(self, budget: float | None) -> None:
+        settings = replace(self.settings, budget=budget)
+        limits = events.limits(settings)
+        self.apply(
+            lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(settings)
+        )
+        self.settings = settings
 
     def close(self) -> None:
         if self._journal is not None:

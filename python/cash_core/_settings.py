@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sized
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from ._arguments import Floats, flag, floats, integer, number, per_arm, vector
 from ._engine import MAX_RUNGS, MAX_SEEDS
 from ._envelopes import Calibrated, read_envelope
 from ._fitted import FittedEnvelope
+from ._goals import read_goal
 from ._pool import Pool
 from ._rounds import read_policy
+from ._rungs import Rungs, read_rungs
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,21 @@ class Settings:
     signal_names: list[str] | None = None
     target: float | None = None
     rounds: dict[str, list[float]] | None = None
+    vectors: dict[str, Any] | None = None
+    question: str = "top"  # or "front", or "smallest"
+    top_k: int = 1
+    metrics: list[dict[str, Any]] | None = None
+    metric_values: Floats | None = None  # the columns of the known metrics, end to end
+    prior: Floats | None = None
+
+    @cached_property
+    def measured_metrics(self) -> list[str]:
+        return [metric["name"] for metric in self.metrics or () if metric["measured"]]
+
+    def known_metrics(self) -> dict[str, Floats]:
+        names = [metric["name"] for metric in self.metrics or () if not metric["measured"]]
+        columns = [] if self.metric_values is None else np.split(self.metric_values, len(names))
+        return dict(zip(names, columns, strict=True))
 
     @property
     def direction(self) -> str:
@@ -58,7 +76,10 @@ class Settings:
 
 def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     """Reads the keyword arguments of `Eliminator`."""
-    fidelities = _fidelities(given["fidelities"])
+    ladder, vectors = given["fidelities"], None
+    if isinstance(ladder, Rungs):
+        ladder, vectors = read_rungs(ladder)
+    fidelities = _fidelities(ladder)
     direction, unit_cost = given["direction"], given["unit_cost"]
     if direction not in ("maximize", "minimize"):
         raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
@@ -70,7 +91,9 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         max_seeds = min(integer("max_seeds", max_seeds, 1), MAX_SEEDS)
     envelope, rounds = given["envelope"], read_policy(given["policy"])
     target = None if given["target"] is None else number("target", given["target"])
-    target = None if target == fidelities[-1] else target
+    target = None if [target] == fidelities[-1:] else target
+    if vectors is not None and target not in (None, np.inf):
+        raise ValueError(f"with Rungs, target can only be math.inf, got {target}")
     monotone_from = _monotone_from(given["monotone"])
     if rounds is not None and monotone_from is None:
         monotone_from = 0.0
@@ -78,6 +101,8 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         envelope = Calibrated()
     settings = Settings(
         **read_envelope(envelope, pool.capacity),
+        **read_goal(pool, given),
+        vectors=vectors,
         signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
         signal_names=None if pool.mix is None else list(pool.mix),
         target=target,
@@ -95,7 +120,8 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         budget=None if budget is None else number("budget", budget),
         max_seeds=max_seeds,
         minimize=direction == "minimize",
-        resume=flag("resume", given["resume"]),
+        resume=flag("resume", given["resume"])
+        and (not vectors or bool(np.any(vectors["resumes"]))),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),
     )
     if isinstance(envelope, FittedEnvelope):

@@ -19,6 +19,7 @@ _WHY_NOT = {
     "envelope_refuted": "the data refute the given envelope",
     "floor": "the bias that is left at the top rung keeps the gap above epsilon",
     "schedule": "the schedule of rounds ended with the gap above epsilon",
+    "infeasible": "no arm keeps to the constraints",
     "all_failed": "every arm failed",
 }
 
@@ -26,7 +27,9 @@ _WHY_NOT = {
 def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
     """All that the certificate rests on."""
     settings, summary = result._settings, result._summary
-    said = [_envelope(settings), _noise(settings)]
+    whom = "the best arm" if settings.question == "top" else "every arm"
+    whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
+    said = [_envelope(settings).format(whom), _noise(settings)]
     if summary["unequal_noise"]:
         said.append("The data refute equal noise across arms, so the bounds were widened.")
     if settings.monotone_from is not None:
@@ -37,11 +40,14 @@ def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
             f"An arm's value is its mean score at fidelity {settings.target:g}: the envelope "
             "holds that far, and training past the top rung never makes the score worse."
         )
+    for metric in settings.metrics or ():
+        if metric["measured"]:
+            said.append(_measuring(metric["name"], *metric["measured"]))
     if settings.earlier is not None:
         said.append("This pool's curves are like those of the search that fitted the envelope.")
     if summary["failed"]:
         failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
-        listed = ", ".join(map(name, failed)) + (", ..." if summary["failed"] > len(failed) else "")
+        listed = _listed(failed.to_list(), summary["failed"], name)
         said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
     if summary["violations"]:
         arm, rung, bound, score = summary["violations"][0]
@@ -57,22 +63,35 @@ def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
 def _envelope(settings: Settings) -> str:
     if settings.calibration is not None:
         return (
-            "The calibrated envelope holds for the best arm: it rises no more than the calibrated "
+            "The calibrated envelope holds for {}: it rises no more than the calibrated "
             "arms of its size or smaller allow. This is fitted, not proved."
         )
     if settings.guessed:
         return (
-            "The heuristic envelope holds for the best arm: its bias is in proportion to capacity "
-            f"and falls like f^-{settings.alpha:g}. This is a rule of thumb, not proved."
+            "The heuristic envelope holds for {}: its bias is in proportion to capacity "
+            f"and falls like {_decay(settings)}. This is a rule of thumb, not proved."
         )
     if settings.g is None:
         return (
-            "The learned envelope holds for the best arm: its curve is like those of the arms "
+            "The learned envelope holds for {}: its curve is like those of the arms "
             "that were trained further. This is fitted, not proved."
         )
     return (
-        "The given envelope holds for the best arm: at fidelity f its mean is at most "
-        f"g * f^-{settings.alpha:g} short of its final one."
+        "The given envelope holds for {}: at fidelity f its mean is at most "
+        f"g * {_decay(settings)} short of its final one."
+    )
+
+
+def _decay(settings: Settings) -> str:
+    return f"{'psi(f)^' if settings.vectors else 'f^-'}{settings.alpha:g}"
+
+
+def _measuring(name: str, sigma: float, tolerance: float) -> str:
+    if sigma == 0:
+        return f"One reading of {name}, at the first rung, is its true value."
+    return (
+        f"Readings of {name} are independent across seeds, and sub-Gaussian with sigma = "
+        f"{sigma:g}. An answer's true value may be {tolerance:g} above what is claimed."
     )
 
 
@@ -88,6 +107,28 @@ def _noise(settings: Settings) -> str:
     return f"Seeds are independent, and their noise is sub-Gaussian with sigma = {sigma}."
 
 
+def _listed(arms: Sequence[int], count: int, name: Callable[[int], str]) -> str:
+    return ", ".join(map(name, arms[:_NAMED])) + (", ..." if count > _NAMED else "")
+
+
+def _claim(settings: Settings) -> str:
+    metrics, epsilon = settings.metrics or [], f"{settings.epsilon:g}"
+    compared = " and ".join(metric["name"] for metric in metrics if metric["compared"])
+    limits = [f"{m['name']} <= {m['limit']:g}" for m in metrics if m["limit"] is not None]
+    arms = f"{len(settings.capacity):,} arms" + (
+        f" (those with {', '.join(limits)})" if limits else ""
+    )
+    if settings.question == "front":
+        return f"each of {arms} has one on the front within {epsilon} and no higher in {compared}"
+    if settings.top_k > 1:
+        return f"no other of {arms} beats any of these by more than {epsilon}"
+    claim = f"within {epsilon} of the best of {arms}"
+    if settings.question == "smallest":
+        near = settings.epsilon / (2 if settings.noisy else 1)
+        return f"{claim}, and none with less {compared} is within {near:g}"
+    return claim
+
+
 def describe(result: Result, names: Sequence[Any] | None = None) -> str:
     """The whole verdict. With `names`, arms are called by those and not by their rows."""
     settings, summary, lines = result._settings, result._summary, []
@@ -99,14 +140,24 @@ def describe(result: Result, names: Sequence[Any] | None = None) -> str:
             f"{'Best' if result.certified else 'Best guess'}: arm {name(result.best)}, "
             f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}."
         )
-    if result.certified:
+    if len(summary["answer"]) > 1:
+        listed = _listed(summary["answer"], len(summary["answer"]), name)
         lines.append(
-            f"Certified: within {settings.epsilon:g} of the best of {len(settings.capacity):,} "
-            f"arms, with probability {1 - settings.delta:.6g} "
-            f"({'proved' if result.proved else 'not proved'}; {result.basis} envelope)."
+            f"{'Top' if result.front is None else 'Front'} of {len(summary['answer']):,}: arms {listed}."
         )
+    terms = (
+        f"with probability {1 - settings.delta:.6g} "
+        f"({'proved' if result.proved else 'not proved'}; {result.basis} envelope)."
+    )
+    if result.certified:
+        lines.append(f"Certified: {_claim(settings)}, {terms}")
     else:
         lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.")
+    if result.certified_top and not result.certified:
+        lines.append(
+            f"It is within {settings.epsilon:g} of the best of the prior's first "
+            f"{result.certified_top:,} arms, {terms}"
+        )
     lines.append(
         f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
         f"{summary['audited']:,} parked arm(s) audited."

@@ -22,7 +22,9 @@ from numpy.typing import ArrayLike
 from ._arguments import Floats, Integers, floats, indices, integer
 from ._curves import read_arms, read_curves
 from ._eliminator import Eliminator
+from ._goals import named_columns
 from ._jobs import Job, Jobs
+from ._pool import Pool
 from ._result import Result
 from ._table_files import Source
 
@@ -65,11 +67,8 @@ class CurveTable:
         frame = read_curves(curves)
         names = frame["arm"].unique().sort()
         self.names: list[Any] = names.to_list()
-        self.capacity: Floats = (
-            np.zeros(len(names))
-            if capacity is None
-            else read_arms(curves if arms is None else arms, capacity, names)
-        )
+        self._arms = curves if arms is None else arms
+        self.capacity: Floats = np.zeros(len(names)) if capacity is None else self.column(capacity)
         frame = frame.with_columns(
             row=pl.col("arm").rank("dense") - 1, seed=pl.col("seed").rank("dense").over("arm") - 1
         )
@@ -98,6 +97,10 @@ class CurveTable:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def column(self, name: str) -> Floats:
+        """A column of numbers from the table of arms."""
+        return read_arms(self._arms, name, pl.Series(self.names))
 
     def take(self, arms: ArrayLike) -> CurveTable:
         """The table of only these arms, in this order."""
@@ -172,7 +175,10 @@ class CurveTable:
         """A search of this table that asks for no more seeds than every arm has."""
         arguments: dict[str, Any] = {"direction": self.direction, "max_seeds": self.seeds.min()}
         arguments |= changes
-        return Eliminator(self.capacity, fidelities=self.fidelities, epsilon=epsilon, **arguments)
+        pool = Pool.of(
+            self.capacity, None, {name: self.column(name) for name in named_columns(changes)}
+        )
+        return Eliminator(pool, fidelities=self.fidelities, epsilon=epsilon, **arguments)
 
     def replay(
         self, *, epsilon: float, batch: int = 8, logged_costs: bool = False, **changes: Any

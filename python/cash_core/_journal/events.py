@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import Floats, Integers
+from .._batches import Batch, joined
 from .._engine import Engine
-from .._notes import Notes
+from .._notes import Notes, readings
 from .._settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
-from .setup_rows import LIMITS
+from .setup_rows import LIMITS, read_table, table_columns
 
 _METRIC = "metric:"
 
@@ -23,6 +24,7 @@ class Replayed(NamedTuple):
     engine: Engine
     settings: Settings
     notes: Notes
+    batches: list[Batch]
 
 
 def _issued(block: Integers, settings: Settings) -> Columns:
@@ -59,6 +61,10 @@ def forget_row(arms: Integers) -> Row:
     return encode("forget", {}, {"arm": arms.astype(np.uint32)})
 
 
+def add_row(batch: Batch) -> Row:
+    return encode("add", {}, batch.columns | table_columns(batch.table))
+
+
 def limits_row(settings: Settings) -> Row:
     return encode("limits", limits(settings), {})
 
@@ -79,7 +85,7 @@ def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
 
 
 def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replayed | None:
-    engine, notes = Engine(settings), Notes()
+    engine, notes, batches = Engine(settings), Notes(), []
     for event in events:
         kind, values, columns = event
         if kind == "ask" and adopt:
@@ -97,10 +103,16 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
                 return None
         elif kind == "tell":
             ids = event.integers("id")
-            engine.tell(ids, columns["score"], columns.get("cost"))
-            named = [name for name in columns if name.startswith(_METRIC)]
+            named = {n.removeprefix(_METRIC): columns[n] for n in columns if n.startswith(_METRIC)}
+            measured = readings(settings.measured_metrics, named, len(ids))
+            engine.tell(ids, columns["score"], columns.get("cost"), measured)
             if named:
-                notes.metrics.append((ids, {n.removeprefix(_METRIC): columns[n] for n in named}))
+                notes.metrics.append((ids, named))
+        elif kind == "add":
+            numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
+            batches.append(Batch(numbers, read_table(columns)))
+            settings = joined(settings, batches[-1])
+            engine.grow(settings)
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
             notes.reasons.append((event.integers("id"), values["reason"]))
@@ -111,4 +123,4 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             engine.set_limits(**values)
     if adopt:
         engine.set_limits(**limits(settings))
-    return Replayed(engine, settings, notes)
+    return Replayed(engine, settings, notes, batches)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import reduce
 
 from .._jobs import Origin
 from .._pool import Pool
@@ -32,6 +33,7 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     loaded = load(file)
     if loaded is None:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
-    (search, _, table), (engine, settings, notes) = loaded
-    origin = Origin(search, Pool.of(settings.capacity, table), settings.fidelities[-1])
+    (search, first, table), (engine, settings, notes, batches) = loaded
+    pool = reduce(Pool.joined, (batch.pool for batch in batches), Pool.of(first.capacity, table))
+    origin = Origin.of(search, pool, settings)
     return Result(engine.snapshot(), origin, settings, notes)

@@ -15,7 +15,7 @@ from .._engine import __version__
 from .._pool import Pool, Table
 from .._settings import Settings
 from .file import Row
-from .rows import Event, encode
+from .rows import Columns, Event, encode
 
 # The names in the file. They are its format: a field of `Settings` may be renamed, these never.
 _FIXED = {
@@ -34,6 +34,12 @@ _FIXED = {
     "signal_names": "capacity",
     "target": "target",
     "rounds": "policy",
+    "vectors": "ladder of fidelities",
+    "question": "question",
+    "top_k": "top_k",
+    "metrics": "question or constraints",
+    "metric_values": "pool (its metrics)",
+    "prior": "prior",
     "unit_cost": "unit_cost",
     "measured": "unit_cost",
     "minimize": "direction",
@@ -57,14 +63,23 @@ def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iter
     arrays = {name: values.pop(name) for name in _STORED if isinstance(values[name], np.ndarray)}
     about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
     yield encode("setup", about | values, {})
-    if isinstance(pool.table, pl.DataFrame) and pl.Object not in pool.table.dtypes:
-        pool.table.write_parquet(buffer := io.BytesIO())
-        arrays["pool_parquet"] = np.frombuffer(buffer.getvalue(), np.uint8)
-    elif pool.table is not None:
-        arrays["pool_json"] = np.frombuffer(_as_json(pool.table).encode(), np.uint8)
+    arrays |= table_columns(pool.table)
     for name, array in arrays.items():
         for start in range(0, len(array), _PIECE):
             yield encode("array", {}, {name: array[start : start + _PIECE]})
+
+
+def table_columns(table: Table | None) -> Columns:
+    if isinstance(table, pl.DataFrame) and pl.Object not in table.dtypes:
+        table.write_parquet(buffer := io.BytesIO())
+        return {"pool_parquet": np.frombuffer(buffer.getvalue(), np.uint8)}
+    return {} if table is None else {"pool_json": np.frombuffer(_as_json(table).encode(), np.uint8)}
+
+
+def read_table(columns: Columns) -> Table | None:
+    if "pool_parquet" in columns:
+        return pl.read_parquet(columns["pool_parquet"].tobytes())
+    return json.loads(columns["pool_json"].tobytes()) if "pool_json" in columns else None
 
 
 def read_setup(events: Sequence[Event]) -> StoredSetup:
@@ -77,13 +92,8 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         name: parts[0] if len(parts) == 1 else np.concatenate(parts)
         for name, parts in pieces.items()
     }
-    table = None
-    if "pool_parquet" in values:
-        table = pl.read_parquet(values["pool_parquet"].tobytes())
-    elif "pool_json" in values:
-        table = json.loads(values["pool_json"].tobytes())
     settings = Settings(**{name: values[name] for name in _STORED if name in values})
-    return StoredSetup(values["search"], settings, table)
+    return StoredSetup(values["search"], settings, read_table(values))
 
 
 def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:
@@ -91,18 +101,23 @@ def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | Non
     for name, label in _FIXED.items():
         old, new = getattr(stored.settings, name), getattr(settings, name)
         if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
-            # Arrays that are computed, such as logarithms, differ in the last digit by machine.
-            same = np.shape(old) == np.shape(new) and (
-                np.array_equal(old, new) or np.allclose(old, new, rtol=1e-13, atol=0)
-            )
-            if not same:
+            if not same_numbers(old, new):
                 return f"a different {label}"
         elif old != new:
             return f"a different {label} ({name}: {old!s:.80} there, {new!s:.80} here)"
-    old, new = stored.table, pool.table
+    return None if same_rows(stored.table, pool.table) else "a different pool (its rows)"
+
+
+def same_numbers(old: Any, new: Any) -> bool:
+    # Arrays that are computed, such as logarithms, differ in the last digit by machine.
+    return np.shape(old) == np.shape(new) and (
+        np.array_equal(old, new) or np.allclose(old, new, rtol=1e-13, atol=0)
+    )
+
+
+def same_rows(old: Table | None, new: Table | None) -> bool:
     same = isinstance(old, pl.DataFrame) and isinstance(new, pl.DataFrame) and old.equals(new)
-    same = same or _as_json(old, sort=True) == _as_json(new, sort=True)
-    return None if same else "a different pool (its rows)"
+    return same or _as_json(old, sort=True) == _as_json(new, sort=True)
 
 
 def _as_json(table: Table | None, sort: bool = False) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import _certificates, _comparisons, _theory
+from . import _certificates, _comparisons, _theory, _wider
 from ._trials import Bench
 
 
@@ -26,6 +26,9 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _certificates.truth,
         _theory.hard,
         _theory.law,
+        _wider.questions,
+        _wider.front,
+        _wider.pairs,
         live,
     )
 }

@@ -5,8 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import sys
 from typing import Any
 
+from .._envelopes import Calibrated, Envelope, PowerLaw
+from .._fitted import FittedEnvelope
+from .._goals import Measured
 from .._result import Result
 
 
@@ -28,6 +32,13 @@ def _sigma(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def _named(text: str) -> tuple[str, list[float]]:
+    name, equals, values = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name, numbers(values)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -39,19 +50,77 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--direction", choices=["maximize", "minimize"], default="maximize")
     add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")
     add("--budget", type=float, help="cap on the cost")
+    add("--top-k", type=int, metavar="K", help="find the K best")
+    add("--pareto", action="append", metavar="NAME", help="find the trade-off against this metric")
+    add("--smallest", metavar="NAME", help="find the good arm that is lowest on this metric")
+    add(
+        "--limit",
+        action="append",
+        default=[],
+        type=_named,
+        metavar="NAME=MOST",
+        help="exclude arms above this",
+    )
+    add("--prior", metavar="COLUMN", help="arms with higher values are tried first")
+    add("--envelope", default="learned", help="learned, calibrated, or a saved envelope's file")
+    add("--power-law", type=numbers, metavar="G,ALPHA", help="a given envelope, in place of that")
+    add("--save-envelope", metavar="FILE", help="write the fitted envelope, for the next search")
+    add("--policy", choices=["best_first", "rounds"], default="best_first")
+    add("--shared-seeds", action="store_true", help="repeat n has one random seed for all arms")
     add("--no-resume", action="store_true", help="train every job from scratch")
     add("--seed", type=int, default=0, help="fixes every random choice (default: 0)")
     add_json(parser)
 
 
+def add_measured(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--noisy",
+        action="append",
+        default=[],
+        type=_named,
+        metavar="NAME=SIGMA,TOLERANCE",
+        help="a metric that the script measures with noise",
+    )
+
+
+def _exactly(count: int, flag: str, values: list[float]) -> list[float]:
+    if len(values) != count:
+        raise ValueError(f"{flag} takes {count} number(s), got {values}")
+    return values
+
+
+def _envelope(arguments: argparse.Namespace) -> Envelope | None:
+    if arguments.power_law:
+        return PowerLaw(*_exactly(2, "--power-law", arguments.power_law))
+    named = {"learned": None, "calibrated": Calibrated()}
+    chosen = arguments.envelope
+    return named[chosen] if chosen in named else FittedEnvelope.load(chosen)
+
+
 def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("epsilon", "delta", "direction", "sigma", "budget", "seed")
-    return {name: getattr(arguments, name) for name in names} | {"resume": not arguments.no_resume}
+    names = ("epsilon", "delta", "direction", "sigma", "budget", "seed", "policy", "shared_seeds")
+    noisy = getattr(arguments, "noisy", [])
+    return {
+        name: getattr(arguments, name) for name in (*names, "top_k", "pareto", "smallest", "prior")
+    } | {
+        "resume": not arguments.no_resume,
+        "envelope": _envelope(arguments),
+        "constraints": {name: _exactly(1, "--limit", most)[0] for name, most in arguments.limit},
+        "metrics": {name: Measured(*_exactly(2, "--noisy", pair)) for name, pair in noisy},
+    }
+
+
+def save_envelope(arguments: argparse.Namespace, result: Result) -> None:
+    if arguments.save_envelope and result.envelope is None:
+        print("There is no fitted envelope to save.", file=sys.stderr)
+    elif arguments.save_envelope and result.envelope is not None:
+        result.envelope.save(arguments.save_envelope)
 
 
 def verdict(result: Result) -> dict[str, Any]:
     names = ("best", "score", "certified", "proved", "gap", "cost", "basis", "stop_reason")
-    return {name: getattr(result, name) for name in (*names, "assumptions")}
+    wider = ("top", "front", "certified_top", "assumptions")
+    return {name: getattr(result, name) for name in (*names, *wider)}
 
 
 def print_json(fields: dict[str, Any]) -> None:

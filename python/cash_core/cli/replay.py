@@ -38,6 +38,7 @@ def main(arguments: argparse.Namespace) -> None:
     )
     logged, search = arguments.logged_costs, _options.search_arguments(arguments)
     result = table.replay(logged_costs=logged, **search)
+    _options.save_envelope(arguments, result)
     noisy = arguments.sigma == "estimate" or bool(np.any(arguments.sigma))
     if arguments.json:
         _options.print_json(_options.verdict(result) | outcome(table, result, logged, noisy))
@@ -48,6 +49,8 @@ def main(arguments: argparse.Namespace) -> None:
 def outcome(table: CurveTable, result: Result, logged: bool, noisy: bool) -> dict[str, Any]:
     return {
         "best": None if result.best is None else table.names[result.best],
+        "top": [table.names[arm] for arm in result.top],
+        "front": result.front and [table.names[arm] for arm in result.front],
         "cost_fraction": result.cost / table.full_cost(logged),
         "regret": table.regret(result.best, all_seeds=noisy),
         "fidelities": table.fidelities,

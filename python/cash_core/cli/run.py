@@ -1,7 +1,8 @@
 """Search a pool by running a training script, given after `--`.
 
 In the command, {COLUMN} stands for that cell of the arm's row of POOL, and {fidelity}, {start},
-{final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. No shell is involved.
+{final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. With --rungs, so do
+{NAME}, {start_NAME} and {final_NAME} for each dimension. No shell is involved.
 The script prints its score as `score: 0.93`, as JSON, or alone on its last line.
 """
 
@@ -15,9 +16,11 @@ from typing import Any
 
 from .._arguments import floats
 from .._eliminator import Eliminator
+from .._goals import named_columns
 from .._pool import Pool
+from .._rungs import Rungs
 from .._script import ScriptOracle
-from .._table_files import read_table
+from .._table_files import TableFile, read_table
 from ..checkpoints import CheckpointStore
 from . import _options
 
@@ -26,9 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s POOL --fidelities F,F,... --epsilon E [options] -- COMMAND ..."
     add = parser.add_argument
     add("pool", metavar="POOL", help="CSV or Parquet, with a row per arm")
-    add("--fidelities", type=_options.numbers, required=True, help="rungs, such as 1,3,9,27")
+    ladder = parser.add_mutually_exclusive_group(required=True).add_argument
+    ladder("--fidelities", type=_options.numbers, help="rungs, such as 1,3,9,27")
+    ladder("--rungs", metavar="FILE", help="a row per rung: its dimensions, maybe cost and bias")
+    add("--resume-along", action="append", default=[], metavar="NAME", help="a dimension of those")
+    add(
+        "--add",
+        action="append",
+        default=[],
+        metavar="POOL",
+        help="more arms, for a journal's search",
+    )
     add("--capacity", metavar="COLUMN", help="such as params (default: all capacities are equal)")
     _options.add_search(parser)
+    _options.add_measured(parser)
     add("--max-seeds", type=int, help="cap on the seeds of any one arm")
     add(
         "--unit-cost", metavar="COLUMN", help="cost per unit of fidelity, or 'measured' for seconds"
@@ -43,40 +57,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress")
 
 
+def _pool(file: TableFile, capacity: str | None, settings: dict[str, Any]) -> Pool:
+    """The engine's numbers go beside the cells, which reach the script as they were written."""
+    if file.frame.is_empty():
+        raise ValueError(f"{file.name} has no rows: a pool needs at least one arm")
+    names = [name for name in named_columns(settings) if file.find(name) is not None]
+    names += [] if settings["unit_cost"] in (None, "measured") else [settings["unit_cost"]]
+    capacities = file.finite_numbers(capacity) if capacity else [0.0] * len(file.frame)
+    columns = {name: floats(name, file.finite_numbers(name)) for name in names}
+    return Pool.of(floats("capacity", capacities), file.frame.to_dicts(), columns)
+
+
+def _rungs(path: str, resume_along: list[str]) -> Rungs:
+    file = read_table(path, ["cost", "bias"])
+    columns: dict[str, Any] = {
+        name: [int(value) if value.is_integer() else value for value in file.finite_numbers(name)]
+        for name in file.frame.columns
+    }
+    cost, bias = (
+        columns.pop(getattr(file.find(name), "name", name), None) for name in ("cost", "bias")
+    )
+    vectors = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return Rungs(vectors, cost=cost, bias=bias, resume_along=resume_along)
+
+
 def main(arguments: argparse.Namespace) -> None:
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
-    capacity, unit_cost = arguments.capacity, arguments.unit_cost
-    table = read_table(arguments.pool, [capacity] if capacity else [])
-    rows = table.frame.to_dicts()
-    if not rows:
-        raise ValueError(f"{table.name} has no rows: a pool needs at least one arm")
-    # The engine's numbers go beside the cells, which reach the script as they were written.
-    capacities = table.finite_numbers(capacity) if capacity else [0.0] * len(rows)
-    if unit_cost not in (None, "measured"):
-        unit_cost = table.finite_numbers(unit_cost)
+    settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
+    files = [
+        read_table(path, [arguments.capacity or ""]) for path in (arguments.pool, *arguments.add)
+    ]
+    pools = [_pool(file, arguments.capacity, settings) for file in files]
+    for file in files[1:]:
+        if set(file.frame.columns) != set(files[0].frame.columns):
+            raise ValueError(f"{file.name} must have the columns {files[0].frame.columns}")
+    ladder = arguments.fidelities or _rungs(arguments.rungs, arguments.resume_along)
+    dimensions = list(ladder.vectors[0]) if isinstance(ladder, Rungs) else []
     with ExitStack() as stack:
         folder = arguments.checkpoints or (arguments.journal and f"{arguments.journal}.checkpoints")
         store = CheckpointStore(
             folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="cash-core-")),
             arguments.max_checkpoint_bytes,
         )
-        oracle = ScriptOracle(arguments.command, table, store, arguments.metric)
-        settings = _options.search_arguments(arguments)
+        oracle = ScriptOracle(arguments.command, files[0], store, arguments.metric, dimensions)
         settings["resume"] &= oracle.resumes
         if not oracle.resumes and not arguments.no_resume and not arguments.quiet:
             print(
                 "The command has no {checkpoint}, so each job is charged in full.", file=sys.stderr
             )
         search = Eliminator(
-            Pool.of(floats("capacity", capacities), rows),
-            fidelities=arguments.fidelities,
-            unit_cost=unit_cost,
+            pools[0],
+            fidelities=ladder,
             max_seeds=arguments.max_seeds,
             journal=arguments.journal,
             **settings,
         )
-        result = stack.enter_context(search).run(
+        stack.enter_context(search)
+        for pool in pools[1:]:
+            search.add(pool)
+        result = search.run(
             oracle,
             workers=arguments.workers,
             metric=arguments.metric,
@@ -86,8 +126,9 @@ def main(arguments: argparse.Namespace) -> None:
         )
         more: dict[str, Any] = {"config": None, "checkpoint": None}
         if result.best is not None:
-            more["config"] = rows[result.best]
+            more["config"] = result.config
             more["checkpoint"] = oracle.best_checkpoint(result) if folder else None
+    _options.save_envelope(arguments, result)
     if arguments.json:
         _options.print_json(_options.verdict(result) | more)
         return

@@ -37,7 +37,8 @@ class TorchOracle:
 
     Args:
         model: Builds the network from a row of the pool.
-        train_data: A data loader, or a function from a row to one.
+        train_data: A data loader, or a function from a row to one. With `Rungs`, the row also
+            holds the job's vector, and the vector's `unit` says how long to train.
         validation_data: The same, for scoring.
         checkpoints: A folder that every worker sees, or a `CheckpointStore` with a disk cap.
         optimizer: `(model, row) -> optimizer`. By default AdamW.
@@ -153,15 +154,27 @@ class TorchOracle:
         schedule = None if self.schedule is None else self.schedule(optimizer, steps)
         return Training(model, optimizer, schedule, device, self._precision(device), seed)
 
+    def _lengths(self, job: Job) -> tuple[float, float]:
+        """How long this job's run is so far, and how long it may become."""
+        if job.vector is None or job.final_vector is None:
+            return job.fidelity, job.final_fidelity
+        if self.unit not in job.vector:
+            raise ValueError(f"the rungs need the dimension {self.unit!r}, got {job.vector}")
+        if any(job.final_vector[n] != job.vector[n] for n in job.vector if n != self.unit):
+            raise ValueError(f"TorchOracle can resume only along {self.unit!r}")
+        return job.vector[self.unit], job.final_vector[self.unit]
+
     def _train(self, job: Job) -> None:
         start = self._store.start(job)
         _randomness.seed_all(job.random_seed, 0)
-        data = _for(self.train_data, job.config)
-        training = self._begin(job.config, job.random_seed, self._steps(job.final_fidelity, data))
+        fidelity, final = self._lengths(job)
+        row = {**job.config, **(job.vector or {})}
+        data = _for(self.train_data, row)
+        training = self._begin(job.config, job.random_seed, self._steps(final, data))
         if start is not None:
             training.restore(_load(start))
-        training.advance(data, self._steps(job.fidelity, data), self._loss)
-        state = training.state() | {"score": self._score(training, job.config)}
+        training.advance(data, self._steps(fidelity, data), self._loss)
+        state = training.state() | {"score": self._score(training, row)}
         self._store.save(job, lambda path: _save(state, path))
 
     def _loss(self, model: nn.Module, batch: Any) -> Tensor:

@@ -1,6 +1,6 @@
 //! The core's rows, turned into NumPy columns and plain values.
 
-use cash_core::{Basis, Engine, Fate, StopReason};
+use cash_core::{Basis, Engine, Fate, Status, StopReason};
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -53,6 +53,7 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
             StopReason::Floor => "floor",
             StopReason::Schedule => "schedule",
             StopReason::AllFailed => "all_failed",
+            StopReason::Infeasible => "infeasible",
         });
     let basis = match summary.basis {
         Basis::Given => "given",
@@ -66,6 +67,9 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     let best = summary.best.map(|arm| search.arm_row(arm, summary.best));
     let dict = PyDict::new(py);
     dict.set_item("best", summary.best)?;
+    dict.set_item("answer", summary.answer)?;
+    dict.set_item("certified_top", summary.certified_top)?;
+    dict.set_item("excluded", summary.excluded)?;
     dict.set_item("best_row", best.map(|row| (row.score, row.rung, row.seeds)))?;
     dict.set_item("stop_reason", stop_reason)?;
     dict.set_item("proved", summary.proved)?;
@@ -99,7 +103,19 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
         costs[search.jobs()[id as usize].arm as usize] += search.charge(id);
     }
     let dict = PyDict::new(py);
-    put(&dict, "status", rows().map(|row| row.status as u8))?;
+    let mut statuses: Vec<u8> = rows().map(|row| row.status as u8).collect();
+    for arm in search.answer().into_iter().filter(|&arm| Some(arm) != best) {
+        statuses[arm as usize] = Status::Chosen as u8;
+    }
+    let arms = 0..capacity.len() as u32;
+    put(&dict, "status", statuses.into_iter())?;
+    put(
+        &dict,
+        "guard",
+        arms.clone()
+            .map(|arm| search.guard(arm).unwrap_or(u32::MAX)),
+    )?;
+    put(&dict, "readings", arms.flat_map(|arm| search.readings(arm)))?;
     put(&dict, "rung", rows().map(|row| row.rung.unwrap_or(NO_RUNG)))?;
     put(&dict, "seeds", rows().map(|row| row.seeds))?;
     put(&dict, "score", rows().map(|row| row.score))?;

@@ -83,11 +83,18 @@ impl Engine {
         ids: Indices<'_>,
         scores: Floats<'_>,
         costs: Option<Floats<'_>>,
+        readings: Vec<Floats<'_>>,
     ) -> PyResult<()> {
         // Copied, as other threads may write to the arrays once the GIL is released.
         let (ids, scores) = (narrow("job", &ids)?, scores.to_vec()?);
         let costs = costs.map(|costs| costs.to_vec()).transpose()?;
-        let tell = |search: &mut cash_core::Engine| search.tell(&ids, &scores, costs.as_deref());
+        let readings: Vec<_> = readings
+            .iter()
+            .map(|column| column.to_vec())
+            .collect::<Result<_, _>>()?;
+        let tell = |search: &mut cash_core::Engine| {
+            search.tell_measured(&ids, &scores, costs.as_deref(), &readings)
+        };
         self.change(py, ids.len(), tell).map_err(value_error)
     }
 
@@ -140,6 +147,12 @@ impl Engine {
             true => Ok(self.search.unit_cost(arm)),
             false => Err(PyValueError::new_err(format!("arm {arm} does not exist"))),
         }
+    }
+
+    fn grow(&mut self, py: Python<'_>, settings: Settings<'_>) -> PyResult<()> {
+        let setup = settings.into_setup()?;
+        self.change(py, setup.capacity.len(), |search| search.grow(setup))
+            .map_err(value_error)
     }
 
     fn best(&self) -> Option<u32> {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use cash_core::{Calibration, EnvelopeSetup, Fitting, PerArm, Rounds, Setup, Sigma, UnitCost};
+use cash_core::{
+    Calibration, EnvelopeSetup, Fitting, Metric, PerArm, Question, Rounds, Setup, Sigma, Source,
+    UnitCost,
+};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
@@ -43,6 +46,23 @@ struct PlainRounds {
     epsilon: Vec<f64>,
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PlainMetric {
+    name: String,
+    /// (σ, tolerance), or `None` for the next column of `metric_values`.
+    measured: Option<[f64; 2]>,
+    limit: Option<f64>,
+    compared: bool,
+}
+
+#[derive(FromPyObject, Default)]
+#[pyo3(from_item_all)]
+struct PlainVectors {
+    progress: Vec<f64>,
+    resumes: Vec<Vec<bool>>,
+}
+
 /// Columns of the pool, laid end to end.
 fn columns(joined: Option<&Floats<'_>>, arms: usize) -> PyResult<Vec<Arc<[f64]>>> {
     let joined = joined
@@ -57,6 +77,12 @@ pub struct Settings<'py> {
     capacity: Floats<'py>,
     signals: Option<Floats<'py>>,
     fidelities: Vec<f64>,
+    vectors: Option<PlainVectors>,
+    question: String,
+    top_k: usize,
+    metrics: Option<Vec<PlainMetric>>,
+    metric_values: Option<Floats<'py>>,
+    prior: Option<Floats<'py>>,
     epsilon: f64,
     delta: f64,
     /// `None` to estimate it.
@@ -107,8 +133,31 @@ impl Settings<'_> {
     }
 
     pub fn into_setup(self) -> PyResult<Setup> {
-        let envelope = self.envelope()?;
+        let (envelope, arms) = (self.envelope()?, self.capacity.as_slice()?.len());
+        let mut known = columns(self.metric_values.as_ref(), arms)?.into_iter();
+        let metrics = self.metrics.into_iter().flatten().map(|plain| Metric {
+            name: plain.name,
+            source: match plain.measured {
+                Some([sigma, tolerance]) => Source::Measured { sigma, tolerance },
+                None => Source::Known(known.next().unwrap_or_default()),
+            },
+            limit: plain.limit,
+            compared: plain.compared,
+        });
+        let vectors = self.vectors.unwrap_or_default();
         Ok(Setup {
+            progress: vectors.progress,
+            resumes: vectors.resumes,
+            question: match self.question.as_str() {
+                "front" => Question::Front,
+                "smallest" => Question::Smallest,
+                _ => Question::Top(self.top_k),
+            },
+            metrics: metrics.collect(),
+            prior: self
+                .prior
+                .map(|prior| prior.as_slice().map(Arc::from))
+                .transpose()?,
             capacity: self.capacity.as_slice()?.into(),
             fidelities: self.fidelities,
             epsilon: self.epsilon,
@@ -116,7 +165,7 @@ impl Settings<'_> {
             sigma: self.sigma.map_or(Sigma::Estimate, Sigma::Known),
             monotone_from: self.monotone_from,
             shared_seeds: self.shared_seeds,
-            signals: columns(self.signals.as_ref(), self.capacity.as_slice()?.len())?,
+            signals: columns(self.signals.as_ref(), arms)?,
             envelope,
             earlier: self.earlier.into_iter().flatten().map(Into::into).collect(),
             target: self.target,

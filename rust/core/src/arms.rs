@@ -10,6 +10,7 @@ use std::ops::Range;
 use crate::log::{Job, Log, NO_JOB};
 use crate::parallel::in_parts;
 use crate::schedule::Schedule;
+use crate::setup::Setup;
 
 const NO_RUNG: u8 = u8::MAX;
 
@@ -18,6 +19,7 @@ const BUSY: u8 = 2;
 const FAILED: u8 = 4;
 const REPEATED: u8 = 8;
 const PROBED: u8 = 16;
+const EXCLUDED: u8 = 32;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Arm {
@@ -35,6 +37,16 @@ pub(crate) struct Arm {
     flags: u8,
 }
 
+const UNSTARTED: Arm = Arm {
+    upper: f64::INFINITY,
+    score: f64::NAN,
+    link: NO_JOB,
+    rung: NO_RUNG,
+    saved: NO_RUNG,
+    aim: NO_RUNG,
+    flags: 0,
+};
+
 impl Arm {
     /// The highest rung with a counted score.
     #[inline]
@@ -47,9 +59,15 @@ impl Arm {
         self.flags & STARTED != 0
     }
 
+    /// Out of the race: it failed, or is excluded.
     #[inline]
     pub fn failed(&self) -> bool {
         self.flags & FAILED != 0
+    }
+
+    /// Above the limit on some metric.
+    pub fn excluded(&self) -> bool {
+        self.flags & EXCLUDED != 0
     }
 
     #[inline]
@@ -154,7 +172,10 @@ pub(crate) struct Arms {
     pub schedule: Option<Schedule>,
     /// 1 to maximise, −1 to minimise.
     pub sign: f64,
+    /// Whether seed 0 alone is the truth. Other seeds then run only to measure metrics.
+    exact: bool,
     pub failed: usize,
+    pub excluded: usize,
     pub started: usize,
 }
 
@@ -168,25 +189,22 @@ impl std::ops::Index<u32> for Arms {
 }
 
 impl Arms {
-    pub fn new(arms: usize, minimize: bool, schedule: Option<Schedule>) -> Self {
-        let unstarted = Arm {
-            upper: f64::INFINITY,
-            score: f64::NAN,
-            link: NO_JOB,
-            rung: NO_RUNG,
-            saved: NO_RUNG,
-            aim: NO_RUNG,
-            flags: 0,
-        };
+    pub fn new(setup: &Setup, schedule: Option<Schedule>) -> Self {
         Self {
-            records: vec![unstarted; arms],
+            records: vec![UNSTARTED; setup.capacity.len()],
             repeats: Vec::new(),
             early: BTreeMap::new(),
             schedule,
-            sign: if minimize { -1.0 } else { 1.0 },
+            sign: if setup.minimize { -1.0 } else { 1.0 },
+            exact: !setup.noisy(),
             failed: 0,
+            excluded: 0,
             started: 0,
         }
+    }
+
+    pub fn grow(&mut self, arms: usize) {
+        self.records.resize(arms, UNSTARTED);
     }
 
     pub fn len(&self) -> usize {
@@ -301,6 +319,15 @@ impl Arms {
         record.upper = f64::NEG_INFINITY;
     }
 
+    /// Takes out an arm that has not failed.
+    pub fn exclude(&mut self, arm: u32) {
+        let record = &mut self.records[arm as usize];
+        self.excluded += 1;
+        self.started += usize::from(!record.started());
+        record.flags |= STARTED | FAILED | EXCLUDED;
+        record.upper = f64::NEG_INFINITY;
+    }
+
     /// Notes seed 0 at the first rung for these arms, none of which has started.
     pub fn start(&mut self, arms: Range<u32>) {
         self.started += arms.len();
@@ -380,6 +407,9 @@ impl Arms {
             repeats.saved.resize(seed + 1, NO_RUNG);
         }
         repeats.saved[seed] = job.rung;
+        if self.exact && seed > 0 {
+            return;
+        }
         let tally = repeats.tally(job.rung, first);
         if job.seed != first + tally.n {
             // Counting it now would let fast or lucky seeds bias the mean.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::arms::Tally;
 use crate::bounds::Bounds;
 use crate::radius::Radius;
+use crate::setup::Setup;
 
 /// A false alarm needs some L too high (at most 0.45δ, from the ledger) or some arm's mean too low
 /// at some rung, which gets this part of δ. Together that is below δ at any pool size. It is no
@@ -34,12 +35,16 @@ pub(crate) struct Audit {
 }
 
 impl Audit {
-    pub fn new(delta: f64, arms: usize, rungs: usize) -> Self {
+    pub fn new(setup: &Setup) -> Self {
         Self {
-            radius: Radius::new(FALSE_ALARM_SHARE * delta / arms as f64 / rungs as f64),
+            radius: radius(setup, 0),
             drawn: BTreeMap::new(),
             violations: BTreeMap::new(),
         }
+    }
+
+    pub fn grow(&mut self, setup: &Setup, batch: usize) {
+        self.radius = radius(setup, batch);
     }
 
     pub fn note_drawn(&mut self, arm: u32, rung: u8, upper: f64) {
@@ -86,6 +91,12 @@ impl Audit {
         };
         self.violations.entry(arm).or_insert(violation);
     }
+}
+
+/// The weights 1/(batch + 1)² sum to less than 2.
+fn radius(setup: &Setup, batch: usize) -> Radius {
+    let means = (setup.capacity.len() * setup.fidelities.len()) as f64;
+    Radius::new(FALSE_ALARM_SHARE * setup.delta / means / (batch as f64 + 1.0).powi(2))
 }
 
 /// How far a score may be off from rounding alone. Many are computed in single precision.

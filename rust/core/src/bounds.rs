@@ -7,7 +7,8 @@
 //! L = max over rungs of  m − σ·radius(n, δ_L/(K_L·N))      K_L: the rungs that may give an L
 //! ```
 //!
-//! Only the best survivor's U has to hold, so U pays for no N. Any arm may lead, so L does.
+//! Only the best survivor's U has to hold, so U pays for no N, unless the goal needs more arms. Any
+//! arm may lead, so L does. Each later batch of arms has shares of its own.
 
 use crate::arms::Tally;
 use crate::envelope::{self, Basis, Envelope};
@@ -17,14 +18,42 @@ use crate::noise::Noise;
 use crate::radius::Radius;
 use crate::schedule::Schedule;
 use crate::setup::Setup;
+use crate::{goal, shortlist};
+
+/// The radii of one batch of arms.
+#[derive(Debug, Clone)]
+pub(crate) struct Radii {
+    pub upper: Radius,
+    pub lower: Radius,
+    /// For one side of one measured metric.
+    pub gauge: Radius,
+    first_arm: u32,
+    /// The arms whose U's the goal rests on.
+    covered: usize,
+    /// U's share for one rung of one of them, before the weight for failures.
+    upper_share: f64,
+    weight: f64,
+}
+
+impl Radii {
+    /// Ranks are weighed in blocks of `covered`. Returns whether U's radius changed.
+    fn pay_for(&mut self, failed: usize) -> bool {
+        let weight = survivor_weight(failed.div_ceil(self.covered));
+        let changed = weight != self.weight;
+        if changed {
+            self.weight = weight;
+            self.upper = self.upper.at_level(self.upper_share * weight);
+        }
+        changed
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Bounds {
     pub envelope: Box<dyn Envelope>,
     pub basis: Basis,
     pub noise: Noise,
-    pub upper_radius: Radius,
-    pub lower_radius: Radius,
+    batches: Vec<Radii>,
     /// The lowest rung that gives an L.
     pub lower_from: u8,
     /// Under CASH rounds with noise, it gives the radii.
@@ -32,9 +61,9 @@ pub(crate) struct Bounds {
     top: u8,
     /// Whether the envelope leaves a bias at the top rung.
     beyond: bool,
-    /// U's share for one rung, before the weight for failures.
-    upper_share: f64,
-    weight: f64,
+    /// The paired tests' share for one pair, before the weight for failures.
+    pair_share: f64,
+    failed: usize,
 }
 
 impl Bounds {
@@ -48,36 +77,77 @@ impl Bounds {
                 .is_some_and(|f| ladder.fidelity(*k) >= f)
         };
         let lower_from = (0..top).find(trusted).unwrap_or(top);
-        let lower_rungs = f64::from(top - lower_from) + 1.0;
-        let upper_share = match basis {
-            Basis::Learned => ledger.upper,
-            _ => ledger.upper / ladder.len() as f64,
-        };
-        let weight = survivor_weight(0);
-        Self {
+        let tests = setup.capacity.len() * shortlist::stages(setup);
+        let mut bounds = Self {
             envelope,
             basis,
             noise: Noise::new(setup, ledger.sigma),
-            upper_radius: Radius::new(upper_share * weight),
-            lower_radius: Radius::new(ledger.lower / lower_rungs / setup.capacity.len() as f64),
+            batches: Vec::new(),
             lower_from,
             schedule: Schedule::new(setup, ledger),
             top,
             beyond: setup.target.is_some(),
-            upper_share,
-            weight,
-        }
+            pair_share: ledger.paired / tests as f64,
+            failed: 0,
+        };
+        bounds.add_batch(setup, ledger, 0);
+        bounds
     }
 
-    /// Pays for `failed` arms. Returns whether U's radius changed.
+    /// Draws the shares of the arms from `first_arm` on.
+    pub fn add_batch(&mut self, setup: &Setup, ledger: &Ledger, first_arm: usize) {
+        let (arms, batch) = (setup.capacity.len() - first_arm, self.batches.len() as f64);
+        let [upper, lower, metrics] = match first_arm {
+            0 => [
+                ledger.upper / shortlist::stages(setup) as f64,
+                ledger.lower,
+                ledger.metrics,
+            ],
+            _ => {
+                let uses = 2 + usize::from(setup.noisy_metrics() > 0);
+                [ledger.later_batches / (batch * (batch + 1.0)) / uses as f64; 3]
+            }
+        };
+        let upper_rungs = match self.basis {
+            Basis::Learned => 1.0,
+            _ => f64::from(self.top) + 1.0,
+        };
+        let lower_rungs = f64::from(self.top - self.lower_from) + 1.0;
+        let covered = goal::build(setup).map_or(1, |goal| goal.covered(arms));
+        let (upper_share, weight) = (upper / upper_rungs / covered as f64, survivor_weight(0));
+        self.batches.push(Radii {
+            upper: Radius::new(upper_share * weight),
+            lower: Radius::new(lower / lower_rungs / arms as f64),
+            gauge: Radius::new(metrics / (2 * setup.noisy_metrics().max(1) * arms) as f64),
+            first_arm: first_arm as u32,
+            covered,
+            upper_share,
+            weight,
+        });
+        self.note_failures(self.failed);
+    }
+
+    /// The batch that an arm came in: 0 for the first pool.
+    #[inline]
+    pub fn batch(&self, arm: u32) -> usize {
+        self.batches[1..].partition_point(|batch| batch.first_arm <= arm)
+    }
+
+    #[inline]
+    pub fn radii(&self, arm: u32) -> &Radii {
+        &self.batches[self.batch(arm)]
+    }
+
+    /// The chance allowed to one paired test in the first pool.
+    pub fn pair_level(&self) -> f64 {
+        self.pair_share * self.batches[0].weight
+    }
+
+    /// Pays for `failed` arms. Returns whether some radius changed.
     pub fn note_failures(&mut self, failed: usize) -> bool {
-        let weight = survivor_weight(failed);
-        let changed = weight != self.weight;
-        if changed {
-            self.weight = weight;
-            self.upper_radius = self.upper_radius.at_level(self.upper_share * weight);
-        }
-        changed
+        self.failed = failed;
+        let paid = self.batches.iter_mut().map(|batch| batch.pay_for(failed));
+        paid.filter(|&changed| changed).count() > 0
     }
 
     /// The mean plus the envelope: what U at this rung tends to as seeds are added.
@@ -92,15 +162,15 @@ impl Bounds {
     /// U from one rung.
     #[inline(always)]
     pub fn upper_at(&self, arm: u32, tally: &Tally) -> f64 {
-        self.ceiling(arm, tally) + self.upper_margin(tally)
+        self.ceiling(arm, tally) + self.upper_margin(arm, tally)
     }
 
     /// What noise adds to U at one rung.
     #[inline]
-    pub fn upper_margin(&self, tally: &Tally) -> f64 {
+    pub fn upper_margin(&self, arm: u32, tally: &Tally) -> f64 {
         match self.basis == Basis::Learned && tally.rung != self.top {
             true => 0.0,
-            false => self.margin(tally, &self.upper_radius),
+            false => self.margin(tally, &self.radii(arm).upper),
         }
     }
 
@@ -126,16 +196,17 @@ impl Bounds {
         let least = tallies.fold(own, |least, tally| least.min(self.upper_at(arm, &tally)));
         // A finished arm that plainly beats its earlier U is judged on the top rung alone. That
         // only raises U, and lets a late bloomer earn the seeds that refute a false envelope.
-        let beaten = highest.rung == self.top && highest.mean - self.upper_margin(&highest) > least;
+        let beaten =
+            highest.rung == self.top && highest.mean - self.upper_margin(arm, &highest) > least;
         if beaten { own } else { least }
     }
 
     /// L from an arm's tallies, highest rung first. −∞ when no rung gives one.
     #[inline]
-    pub fn lower(&self, tallies: impl Iterator<Item = Tally>) -> f64 {
+    pub fn lower(&self, arm: u32, tallies: impl Iterator<Item = Tally>) -> f64 {
         tallies
             .take_while(|tally| tally.rung >= self.lower_from)
-            .map(|tally| tally.mean - self.margin(&tally, &self.lower_radius))
+            .map(|tally| tally.mean - self.margin(&tally, &self.radii(arm).lower))
             .fold(f64::NEG_INFINITY, f64::max)
     }
 }

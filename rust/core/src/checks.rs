@@ -1,7 +1,11 @@
 //! The checks on a set-up. Each error names the argument and its first bad value.
 
+use std::sync::Arc;
+
 use crate::error::{Result, ensure, ensure_each, ensure_non_negative, ensure_positive};
-use crate::setup::{EnvelopeSetup, MAX_ARMS, MAX_RUNGS, PerArm, Setup, Sigma, UnitCost};
+use crate::setup::{
+    EnvelopeSetup, MAX_ARMS, MAX_RUNGS, Metric, PerArm, Question, Setup, Sigma, Source, UnitCost,
+};
 
 impl PerArm {
     fn checked(&self, name: &str, arms: usize) -> Result<&[f64]> {
@@ -55,6 +59,7 @@ impl Setup {
             ensure_non_negative("monotone", &[from])?;
         }
         self.check_envelope()?;
+        self.check_question()?;
         if let Some(rounds) = &self.rounds {
             rounds.check()?;
         }
@@ -126,6 +131,50 @@ impl Setup {
         Ok(())
     }
 
+    fn check_question(&self) -> Result<()> {
+        let column = |name: &str, values: &Arc<[f64]>| {
+            PerArm::Each(values.clone()).checked(name, self.capacity.len())?;
+            ensure_each(name, values, "finite", f64::is_finite)
+        };
+        ensure!(
+            self.question != Question::Top(0),
+            "top_k must be at least 1, got 0"
+        );
+        let mut plain = self.question == Question::Top(1) && self.prior.is_none();
+        if let Some(prior) = &self.prior {
+            column("prior", prior)?;
+        }
+        for Metric {
+            name,
+            source,
+            limit,
+            ..
+        } in &self.metrics
+        {
+            ensure!(
+                !limit.is_some_and(f64::is_nan),
+                "the limit on {name} must be a number, got NaN"
+            );
+            match *source {
+                Source::Known(ref values) => column(name, values)?,
+                Source::Measured { sigma, tolerance } => {
+                    plain = false;
+                    ensure_non_negative(&format!("the sigma of {name}"), &[sigma])?;
+                    ensure_non_negative(&format!("the tolerance of {name}"), &[tolerance])?;
+                    ensure!(
+                        tolerance > 0.0 || sigma == 0.0,
+                        "the tolerance of {name} must be above 0, as it is measured with noise"
+                    );
+                }
+            }
+        }
+        ensure!(
+            plain || self.rounds.is_none(),
+            "policy 'rounds' finds the one best arm, with no prior and no measured metrics"
+        );
+        Ok(())
+    }
+
     fn check_ladder(&self) -> Result<()> {
         let rungs = self.fidelities.len();
         ensure!(rungs > 0, "fidelities is empty: it needs at least one rung");
@@ -134,6 +183,15 @@ impl Setup {
             "fidelities has {rungs} rungs; the limit is {MAX_RUNGS}"
         );
         ensure_positive("fidelities", &self.fidelities)?;
+        let (progress, resumes) = (self.law_fidelities(), &self.resumes);
+        ensure!(
+            progress.len() == rungs
+                && (self.progress.is_empty()
+                    || progress[0] > 0.0 && progress.is_sorted_by(|a, b| a < b))
+                && [0, rungs].contains(&resumes.len())
+                && resumes.iter().all(|row| row.len() == rungs),
+            "each rung needs a scale of bias below that of the last, and a row of resumes"
+        );
         for pair in self.fidelities.windows(2) {
             let (low, high) = (pair[0], pair[1]);
             ensure!(low != high, "fidelities must not repeat, got {low} twice");

@@ -7,7 +7,7 @@ use crate::envelope::Basis;
 use crate::error::{Result, ensure};
 use crate::log::Job;
 use crate::policy::{self, Policy, Purpose, Step};
-use crate::setup::Setup;
+use crate::setup::{Question, Setup};
 use crate::state::State;
 
 /// Why a search has stopped.
@@ -27,12 +27,17 @@ pub enum StopReason {
     Schedule,
     /// Every arm has failed.
     AllFailed,
+    /// Every arm that has not failed is above some limit.
+    Infeasible,
 }
 
 /// The answer at the moment that the gap closed.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Certificate {
     pub best: u32,
+    /// The members that it rests on, and those among them that are the answer.
+    pub members: Vec<u32>,
+    pub answer: Vec<u32>,
     pub gap: f64,
 }
 
@@ -96,7 +101,7 @@ impl Engine {
     pub fn random_seed(&self, job: &Job) -> u32 {
         let setup = self.setup();
         let stream = match setup.shared_seeds {
-            true => 0,
+            true => (self.state.bounds.batch(job.arm) as u64).wrapping_neg(),
             false => u64::from(job.arm) + 1,
         };
         // SplitMix64's finaliser. Stored checkpoints depend on these values: never change them.
@@ -146,10 +151,18 @@ impl Engine {
     ) -> Result<()> {
         let setup = &mut self.state.setup;
         setup.check_limits(epsilon, budget, max_seeds)?;
+        // Another ε changes which arm is the smallest good one, and which members are needless.
+        let holds = epsilon == setup.epsilon || matches!(setup.question, Question::Top(_));
+        let shortlist = &mut self.state.shortlist;
+        shortlist.stage = shortlist.stage.filter(|_| budget.is_some());
+        shortlist.certified = shortlist.certified.filter(|_| epsilon >= setup.epsilon);
         (setup.epsilon, setup.budget, setup.max_seeds) = (epsilon, budget, max_seeds);
-        self.certificate = self.certificate.filter(|held| held.gap <= epsilon);
+        self.certificate = self
+            .certificate
+            .take()
+            .filter(|held| holds && held.gap <= epsilon);
         self.step = None;
-        self.policy.take_budget(&self.state);
+        self.policy.take_limits(&self.state);
         self.refresh();
         self.review();
         Ok(())
@@ -222,25 +235,44 @@ impl Engine {
     /// Applies the stop rule, after anything has changed.
     pub(crate) fn review(&mut self) {
         self.state.log.tidy();
-        let deposed = self.state.leader;
-        self.state.elect();
-        if let Some(old) = deposed.filter(|old| !self.state.leads(old.arm)) {
-            self.policy.depose(&self.state, old.arm);
-        }
+        self.elect();
         if self.refresh_is_due() {
             self.refresh();
         }
         // Results that come after the gap closed are logged, but noise in them does not reopen it:
-        // the guarantee holds at any stopping time. Only the winner's failure does.
+        // the guarantee holds at any stopping time. Only a member's failure does.
         self.certificate = self
             .certificate
-            .filter(|held| !self.state.arms[held.best].failed())
+            .take()
+            .filter(|held| {
+                held.members
+                    .iter()
+                    .all(|&arm| !self.state.arms[arm].failed())
+            })
             .or_else(|| {
                 // A first fit can park the whole pool at once. It is not believed unaudited.
                 self.certify()
                     .filter(|_| !(self.fitted() && self.policy.owes_audit(&self.state)))
             });
         self.stop = self.verdict().or_else(|| self.dead_end());
+    }
+
+    /// Has the policy take back the arms that lose their place.
+    fn elect(&mut self) {
+        let (leader, state) = (self.state.leader, &mut self.state);
+        let members = match state.standings.plain() {
+            true => Vec::new(),
+            false => state.standings.members.clone(),
+        };
+        state.elect();
+        let dropped = members.iter().filter(|old| !state.standings.holds(old.arm));
+        for old in leader
+            .iter()
+            .filter(|old| !state.leads(old.arm))
+            .chain(dropped)
+        {
+            self.policy.depose(state, old.arm);
+        }
     }
 
     fn fitted(&self) -> bool {
@@ -271,13 +303,28 @@ impl Engine {
             }
         }
         let (best, gap) = (self.state.leader?.arm, self.state.gap());
-        (gap <= self.state.setup.epsilon).then_some(Certificate { best, gap })
+        if gap > self.state.setup.epsilon {
+            // The policy let go of an arm whose guard has since fallen.
+            self.refresh();
+            return None;
+        }
+        let members = self.state.standings.members.iter().map(|member| member.arm);
+        Some(Certificate {
+            best,
+            members: members.collect(),
+            answer: self.state.answer(),
+            gap,
+        })
     }
 
     /// Why no more can be done, if that is so.
     fn dead_end(&mut self) -> Option<StopReason> {
-        if self.state.arms.failed == self.state.arms.len() {
-            return Some(StopReason::AllFailed);
+        let arms = &self.state.arms;
+        if arms.failed + arms.excluded == arms.len() {
+            return Some(match arms.excluded {
+                0 => StopReason::AllFailed,
+                _ => StopReason::Infeasible,
+            });
         }
         if self.state.log.count_out() > 0 || self.next_job().is_some() {
             return None;
@@ -285,6 +332,11 @@ impl Engine {
         self.refresh();
         if self.next_job().is_some() {
             return None;
+        }
+        while self.next_stage() {
+            if self.next_job().is_some() {
+                return None;
+            }
         }
         self.certificate = self.certify();
         let arms = &self.state.arms;
@@ -300,12 +352,31 @@ impl Engine {
         })
     }
 
+    /// With nothing left to do among the arms of a shortlist, notes their certificate if they have
+    /// earned one, and lets more in. Returns whether it did.
+    fn next_stage(&mut self) -> bool {
+        let state = &self.state;
+        let Some(arms) = state.shortlist.arms() else {
+            return false;
+        };
+        let sound = self.fitted() || state.audit.violations.is_empty();
+        let closed = sound && state.gap_among(arms.iter().copied()) <= state.setup.epsilon;
+        if let Some(leader) = state.leader.filter(|_| closed) {
+            self.state.shortlist.certified = Some((arms.len(), leader));
+        } else if self.policy.halted().is_some() {
+            return false;
+        }
+        self.state.shortlist.widen();
+        self.policy.take_limits(&self.state);
+        true
+    }
+
     /// Whether a finished arm would hold the gap open even if the radii were much smaller.
     fn floored(&self) -> bool {
         let state = &self.state;
         let holds = |arm: u32| {
             let ceiling = state.finish(arm).map(|t| state.bounds.ceiling(arm, &t));
-            let excess = ceiling.map(|ceiling| state.excess(arm, ceiling));
+            let excess = ceiling.map(|ceiling| ceiling - state.bar(arm) + state.setup.epsilon);
             !state.arms[arm].failed()
                 && !state.leads(arm)
                 && excess > Some(state.setup.epsilon / 2.0)

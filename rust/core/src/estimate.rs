@@ -25,11 +25,14 @@ impl Engine {
         let bar = scored()
             .map(|arm| state.expected(arm))
             .fold(leader.mean, f64::max);
-        let bar = bar.max(state.bar());
+        let bar = |arm| match state.standings.plain() || state.guard(arm).is_none() {
+            true => bar.max(state.bar(arm)),
+            false => state.bar(arm),
+        };
         let slack = usual_slack(state, scored());
         let (mut remaining, mut whole, mut unit_costs) = (0.0, 0.0, 0.0);
         for arm in scored() {
-            let (done, left) = training(state, arm, bar, &slack)?;
+            let (done, left) = training(state, arm, bar(arm), &slack)?;
             let unit_cost = state.spend.unit_cost(arm);
             remaining += unit_cost * left;
             whole += unit_cost * (done + left);
@@ -95,7 +98,7 @@ fn training(state: &State, arm: u32, bar: f64, slack: &[f64]) -> Option<(f64, f6
             let sigma = Some(state.bounds.noise.at(top)).filter(|sigma| sigma.is_finite())?;
             let seeds = match sigma {
                 0.0 => 1,
-                _ => state.bounds.upper_radius.seeds_for(room / sigma),
+                _ => state.bounds.radii(arm).upper.seeds_for(room / sigma),
             };
             f64::from(seeds) * ladder.fidelity(top)
         }

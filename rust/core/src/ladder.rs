@@ -1,5 +1,7 @@
 //! The rungs, and the path that arms take up them.
 
+use crate::setup::Setup;
+
 /// Each stop on the path is at least this many times the fidelity of the one before. Closer
 /// rungs add jobs and little news. Without resume every stop is paid for in full, so fewer pay.
 const LEAST_RATIO_RESUMED: f64 = 1.15;
@@ -9,10 +11,14 @@ const LEAST_RATIO_FROM_SCRATCH: f64 = 1.9;
 pub(crate) struct Ladder {
     fidelities: Vec<f64>,
     next: Vec<u8>,
+    resume: bool,
+    /// Empty: from every rung to every higher one.
+    resumes: Vec<Vec<bool>>,
 }
 
 impl Ladder {
-    pub fn new(fidelities: &[f64], resume: bool) -> Self {
+    pub fn new(setup: &Setup) -> Self {
+        let (fidelities, resume) = (&setup.fidelities, setup.resume);
         let ratio = if resume {
             LEAST_RATIO_RESUMED
         } else {
@@ -30,6 +36,8 @@ impl Ladder {
         Self {
             fidelities: fidelities.to_vec(),
             next,
+            resume,
+            resumes: setup.resumes.clone(),
         }
     }
 
@@ -45,6 +53,12 @@ impl Ladder {
     #[inline]
     pub fn fidelity(&self, rung: u8) -> f64 {
         self.fidelities[rung as usize]
+    }
+
+    /// Whether a run that stopped at `from` can go on `to` a higher rung.
+    #[inline]
+    pub fn resumes(&self, from: u8, to: u8) -> bool {
+        self.resume && (self.resumes.get(from as usize)).is_none_or(|row| row[to as usize])
     }
 
     /// The training that takes a seed from its checkpoint, if any, to `rung`.
@@ -72,7 +86,10 @@ mod tests {
     #[test]
     fn a_dense_ladder_is_thinned_but_keeps_both_ends() {
         let epochs: Vec<f64> = (1..=16).map(f64::from).collect();
-        let ladder = Ladder::new(&epochs, false);
+        let ladder = Ladder::new(&Setup {
+            resume: false,
+            ..Setup::new([1.0], epochs, 0.1)
+        });
         let stops: Vec<f64> = ladder.path(0).map(|k| ladder.fidelity(k)).collect();
         assert_eq!(stops, [1.0, 2.0, 4.0, 8.0, 16.0]);
     }

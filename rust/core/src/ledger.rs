@@ -13,6 +13,10 @@ pub struct Ledger {
     pub sigma: f64,
     /// A learned envelope parks an arm that would have won, or noise hides a calibrated rise.
     pub envelope: f64,
+    /// A noisy metric lies outside its bounds.
+    pub metrics: f64,
+    /// A paired test clears a rival that is more than ε ahead.
+    pub paired: f64,
     /// Held back for arms that join the pool later.
     pub later_batches: f64,
 }
@@ -24,30 +28,44 @@ impl Ledger {
             Sigma::Estimate => 0.1 * setup.delta,
             Sigma::Known(_) => 0.0,
         };
-        let rest = setup.delta - later_batches - sigma;
+        let metrics = if setup.noisy_metrics() > 0 {
+            0.2 * setup.delta
+        } else {
+            0.0
+        };
+        let rest = setup.delta - later_batches - sigma - metrics;
         let envelope = match setup.envelope {
             EnvelopeSetup::PowerLaw { .. } => 0.0,
             EnvelopeSetup::Calibrated(_) if setup.noisy() => rest / 4.0,
             _ if setup.noisy() => rest / 2.0,
             _ => rest,
         };
-        let each_side = (rest - envelope) / 2.0;
+        let paired = if setup.paired() {
+            (rest - envelope) / 5.0
+        } else {
+            0.0
+        };
+        let each_side = (rest - envelope - paired) / 2.0;
         Self {
             upper: each_side,
             lower: each_side,
             sigma,
             envelope,
+            metrics,
+            paired,
             later_batches,
         }
     }
 
     /// Every share, by name.
-    pub fn shares(&self) -> [(&'static str, f64); 5] {
+    pub fn shares(&self) -> [(&'static str, f64); 7] {
         [
             ("upper", self.upper),
             ("lower", self.lower),
             ("sigma", self.sigma),
             ("envelope", self.envelope),
+            ("metrics", self.metrics),
+            ("paired", self.paired),
             ("later_batches", self.later_batches),
         ]
     }
@@ -69,7 +87,7 @@ pub(crate) fn survivor_weight(failed: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::setup::{Fitting, PerArm};
+    use crate::setup::{Fitting, Metric, PerArm, Source};
 
     #[test]
     fn shares_sum_to_delta_in_every_mode() {
@@ -92,6 +110,16 @@ mod tests {
                 let setup = Setup {
                     envelope: envelope.clone(),
                     sigma,
+                    shared_seeds: true,
+                    metrics: vec![Metric {
+                        name: "latency".into(),
+                        source: Source::Measured {
+                            sigma: 1.0,
+                            tolerance: 1.0,
+                        },
+                        limit: None,
+                        compared: false,
+                    }],
                     ..Setup::new([1.0], vec![1.0], 0.1)
                 };
                 let total: f64 = Ledger::new(&setup).shares().iter().map(|s| s.1).sum();

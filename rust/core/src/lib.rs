@@ -38,13 +38,18 @@ mod engine;
 mod envelope;
 mod error;
 mod estimate;
+mod gauges;
+mod goal;
+mod growth;
 mod isotonic;
 mod ladder;
+mod lead;
 mod ledger;
 mod levels;
 mod log;
 mod noise;
 mod outcomes;
+mod pairs;
 mod parallel;
 mod policy;
 mod prefetch;
@@ -52,6 +57,7 @@ mod queue;
 mod radius;
 mod schedule;
 mod setup;
+mod shortlist;
 mod spend;
 mod state;
 mod summary;
@@ -65,6 +71,7 @@ pub use ledger::Ledger;
 pub use log::{Fate, Job};
 pub use schedule::{MAX_ROUNDS, Rounds};
 pub use setup::{
-    EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, PerArm, Setup, Sigma, UnitCost,
+    EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
+    Source, UnitCost,
 };
 pub use summary::{ArmRow, Status, Summary};

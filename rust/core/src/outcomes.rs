@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use crate::engine::Engine;
 use crate::error::{Result, ensure, ensure_positive};
+use crate::gauges::Finding;
 use crate::log::Fate;
+use crate::setup::{Metric, Source};
 
 /// How many jobs ahead an arm is fetched into cache.
 const LOOK_AHEAD: usize = 64;
@@ -16,10 +18,23 @@ impl Engine {
     /// nothing, and with another score is an error. Of several attempts at the same work, the
     /// first to be told counts.
     pub fn tell(&mut self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
+        self.tell_measured(ids, scores, costs, &[])
+    }
+
+    /// The same, with a column of `readings` for each measured metric of the set-up. Those of jobs
+    /// at the first rung count, and must be finite where the score is.
+    pub fn tell_measured(
+        &mut self,
+        ids: &[u32],
+        scores: &[f64],
+        costs: Option<&[f64]>,
+        readings: &[Vec<f64>],
+    ) -> Result<()> {
         self.check_tell(ids, scores, costs)?;
+        self.check_readings(ids, scores, readings)?;
         let (mut at, mut fetched) = (0, 0);
         while at < ids.len() {
-            if costs.is_none() && self.attempts.none() {
+            if costs.is_none() && readings.is_empty() && self.attempts.none() {
                 let run = self.state.record_firsts(&ids[at..], &scores[at..]);
                 self.policy
                     .take_back_firsts(&self.state, &ids[at..at + run]);
@@ -33,7 +48,10 @@ impl Engine {
                         self.state.prefetch(self.jobs()[soon as usize].arm);
                     }
                 }
-                self.take(ids[at], scores[at], costs.map(|costs| costs[at]));
+                let counts = self.take(ids[at], scores[at], costs.map(|costs| costs[at]));
+                if counts && !readings.is_empty() {
+                    self.read(ids[at], readings.iter().map(|column| column[at]).collect());
+                }
                 at += 1;
             }
         }
@@ -66,12 +84,25 @@ impl Engine {
         Ok(())
     }
 
+    fn read(&mut self, id: u32, values: Vec<f64>) {
+        let (job, state) = (self.state.log.jobs[id as usize], &mut self.state);
+        if job.rung > 0 || state.arms[job.arm].failed() {
+            return;
+        }
+        match state.read(job.arm, job.seed, values) {
+            Finding::Nothing => {}
+            Finding::Eligible => self.policy.note_finished(state, job.arm),
+            Finding::Excluded => self.policy.drop_failed(state, job.arm),
+        }
+    }
+
+    /// Returns whether the job counts, and had not before.
     #[inline]
-    fn take(&mut self, id: u32, score: f64, cost: Option<f64>) {
+    fn take(&mut self, id: u32, score: f64, cost: Option<f64>) -> bool {
         let state = &mut self.state;
         let job = &mut state.log.jobs[id as usize];
         if !matches!(job.fate, Fate::Out | Fate::Lost) {
-            return;
+            return false;
         }
         job.score = score;
         let late = job.fate == Fate::Lost && self.attempts.counted(job);
@@ -85,6 +116,7 @@ impl Engine {
             true => self.count(id, Fate::Scored),
             false => self.count(id, Fate::Diverged),
         }
+        !late
     }
 
     /// Makes job `id` the attempt at its work that counts.
@@ -123,6 +155,27 @@ impl Engine {
                 (id as usize) < self.jobs().len(),
                 "job {id} was not issued by this search"
             );
+        }
+        Ok(())
+    }
+
+    fn check_readings(&self, ids: &[u32], scores: &[f64], readings: &[Vec<f64>]) -> Result<()> {
+        let wanted = self.state.gauges.count_measured();
+        ensure!(
+            readings.len() == wanted && readings.iter().all(|column| column.len() == ids.len()),
+            "each job needs a reading of each of the {wanted} measured metrics"
+        );
+        let measured = |metric: &&Metric| matches!(metric.source, Source::Measured { .. });
+        for (Metric { name, .. }, column) in
+            self.setup().metrics.iter().filter(measured).zip(readings)
+        {
+            for ((&id, score), value) in ids.iter().zip(scores).zip(column) {
+                ensure!(
+                    value.is_finite() || !score.is_finite() || self.jobs()[id as usize].rung > 0,
+                    "job {id} has no finite metric '{name}'. The pool has no such column, so each \
+                     job at the first rung must measure it"
+                );
+            }
         }
         Ok(())
     }

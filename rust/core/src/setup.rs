@@ -90,6 +90,44 @@ impl Default for Fitting {
     }
 }
 
+/// What is wanted, among the arms that keep to every limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Question {
+    /// This many of the best arms.
+    Top(usize),
+    /// The ε-Pareto set of the score against the compared metrics.
+    Front,
+    /// The arm that is lowest on the one compared metric, among those within ε of the best.
+    Smallest,
+}
+
+/// Where a metric's values come from.
+#[derive(Debug, Clone)]
+pub enum Source {
+    /// One for each arm.
+    Known(Arc<[f64]>),
+    /// Each job at the first rung measures it.
+    Measured {
+        /// The sub-Gaussian scale of a reading.
+        sigma: f64,
+        /// How far an answer may truly be above its limit, or above an arm that it stands for.
+        tolerance: f64,
+    },
+}
+
+/// Something to keep low, such as latency.
+#[derive(Debug, Clone)]
+pub struct Metric {
+    /// For messages.
+    pub name: String,
+    /// Its values.
+    pub source: Source,
+    /// Arms above this are excluded.
+    pub limit: Option<f64>,
+    /// Whether the question compares arms on it.
+    pub compared: bool,
+}
+
 /// The whole statement of a search. Start from [`Setup::new`].
 #[derive(Debug, Clone)]
 pub struct Setup {
@@ -99,6 +137,16 @@ pub struct Setup {
     pub signals: Vec<Arc<[f64]>>,
     /// The rungs, rising.
     pub fidelities: Vec<f64>,
+    /// Each rung's 1/ψ, which a power law takes for f. Empty: its fidelity.
+    pub progress: Vec<f64>,
+    /// Whether a run that stopped at rung i can go on to rung j. Empty: always.
+    pub resumes: Vec<Vec<bool>>,
+    /// What is wanted.
+    pub question: Question,
+    /// Limits, and what the question compares arms on.
+    pub metrics: Vec<Metric>,
+    /// Arms with higher values are tried first.
+    pub prior: Option<Arc<[f64]>>,
     /// How far behind the best arm the answer may be.
     pub epsilon: f64,
     /// The chance allowed for a wrong certificate.
@@ -139,6 +187,11 @@ impl Setup {
             sigma: Sigma::Known(vec![0.0; fidelities.len()]),
             fidelities,
             epsilon,
+            progress: Vec::new(),
+            resumes: Vec::new(),
+            question: Question::Top(1),
+            metrics: Vec::new(),
+            prior: None,
             delta: 0.05,
             monotone_from: None,
             shared_seeds: false,
@@ -154,6 +207,29 @@ impl Setup {
             resume: true,
             seed: 0,
         }
+    }
+
+    /// What a power law takes for each rung's f.
+    pub(crate) fn law_fidelities(&self) -> &[f64] {
+        if self.progress.is_empty() {
+            &self.fidelities
+        } else {
+            &self.progress
+        }
+    }
+
+    /// How many metrics are measured with noise.
+    pub(crate) fn noisy_metrics(&self) -> usize {
+        let noisy = |m: &&Metric| matches!(m.source, Source::Measured { sigma, .. } if sigma > 0.0);
+        self.metrics.iter().filter(noisy).count()
+    }
+
+    /// Whether finished arms are also compared seed by seed.
+    pub(crate) fn paired(&self) -> bool {
+        self.shared_seeds
+            && self.noisy()
+            && self.question == Question::Top(1)
+            && self.rounds.is_none()
     }
 
     pub(crate) fn noisy(&self) -> bool {

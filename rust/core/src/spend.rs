@@ -39,6 +39,14 @@ impl Spend {
         }
     }
 
+    pub fn grow(&mut self, setup: &Setup) {
+        match (&mut self.prices, &setup.unit_cost) {
+            (Prices::Measured(timings), _) => timings.grow(&setup.capacity),
+            (Prices::Stated(stated), UnitCost::Known(cost)) => *stated = cost.clone(),
+            (Prices::Stated(stated), _) => *stated = PerArm::Same(1.0),
+        }
+    }
+
     #[inline(always)]
     pub fn unit_cost(&self, arm: u32) -> f64 {
         match &self.prices {

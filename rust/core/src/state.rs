@@ -6,25 +6,21 @@ use crate::arms::{Arms, Tally};
 use crate::audit::Audit;
 use crate::bounds::Bounds;
 use crate::envelope::{Basis, Envelope, Evidence};
+use crate::gauges::{Finding, Gauges};
+use crate::goal::{self, Leader, Standings, Terms};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
 use crate::log::{Fate, Job, Log};
+use crate::pairs::Pairs;
 use crate::prefetch::prefetch;
-use crate::queue::Queue;
-use crate::setup::{MAX_SEEDS, Setup};
+use crate::setup::{MAX_SEEDS, Setup, Source};
+use crate::shortlist::Shortlist;
 use crate::spend::Spend;
 
 /// With a target beyond the top rung, seeds stop when a radius is this part of ε.
 const FINEST: f64 = 0.125;
 /// But never before there are this many, which calibrating and measuring may need.
 const LEAST_CAP: u32 = 64;
-
-/// The arm with the highest L.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Leader {
-    pub arm: u32,
-    pub lower: f64,
-}
 
 #[derive(Debug, Clone)]
 pub(crate) struct State {
@@ -36,31 +32,59 @@ pub(crate) struct State {
     pub bounds: Bounds,
     pub audit: Audit,
     pub spend: Spend,
+    pub gauges: Gauges,
+    pub pairs: Option<Pairs>,
+    pub shortlist: Shortlist,
+    /// By L.
+    pub standings: Standings,
+    /// Their first member.
     pub leader: Option<Leader>,
     /// Whether the stored U's are out of date, so that only a `refresh` may certify.
     pub stale: bool,
-    lowers: Queue,
 }
 
 impl State {
     pub fn new(setup: Setup) -> Self {
         let arms = setup.capacity.len();
-        let ladder = Ladder::new(&setup.fidelities, setup.resume);
+        let ladder = Ladder::new(&setup);
         let ledger = Ledger::new(&setup);
         let bounds = Bounds::new(&setup, &ladder, &ledger);
-        Self {
-            arms: Arms::new(arms, setup.minimize, bounds.schedule.clone()),
+        let mut state = Self {
+            arms: Arms::new(&setup, bounds.schedule.clone()),
             // Untouched pages cost nothing, and growing a long log would.
             log: Log::with_capacity(2 * arms),
             bounds,
-            audit: Audit::new(setup.delta, arms, ladder.len()),
+            audit: Audit::new(&setup),
             spend: Spend::new(&setup),
+            gauges: Gauges::default(),
+            pairs: setup.paired().then(Pairs::default),
+            shortlist: Shortlist::new(&setup, false),
+            standings: Standings::new(goal::build(&setup)),
             leader: None,
             stale: false,
-            lowers: Queue::with_capacity(0),
             setup,
             ladder,
             ledger,
+        };
+        state.gauges.cover(&state.setup.metrics, arms);
+        state.mask(0);
+        state
+    }
+
+    /// Excludes the arms from `first` on that are known to be above a limit.
+    pub fn mask(&mut self, first: usize) {
+        for metric in self.setup.metrics.clone() {
+            if let (Source::Known(values), Some(limit)) = (metric.source, metric.limit) {
+                let above = (first..values.len()).filter(|&arm| values[arm] > limit);
+                above.for_each(|arm| self.exclude(arm as u32));
+            }
+        }
+    }
+
+    fn exclude(&mut self, arm: u32) {
+        if !self.arms[arm].failed() {
+            self.stale |= self.bounds.envelope.note_failed(arm);
+            self.arms.exclude(arm);
         }
     }
 
@@ -87,17 +111,25 @@ impl State {
         }
         // A bias left at the top rung can hold the gap at ε however small the radii get.
         let room = FINEST * self.setup.epsilon / self.bounds.noise.at(self.ladder.top());
-        stated.min(self.bounds.lower_radius.seeds_for(room).max(LEAST_CAP))
+        stated.min(
+            self.bounds
+                .radii(self.arms.len() as u32 - 1)
+                .lower
+                .seeds_for(room)
+                .max(LEAST_CAP),
+        )
     }
 
     /// The job that takes this seed to `rung`, from its checkpoint where it has one.
     #[inline]
     pub fn job(&self, arm: u32, seed: u32, rung: u8) -> Job {
-        let start = match self.setup.resume {
-            true => self.arms.checkpoint(arm, seed, rung),
-            false => None,
-        };
-        Job::new(arm, seed, start, rung)
+        let saved = self.arms.checkpoint(arm, seed, rung);
+        Job::new(
+            arm,
+            seed,
+            saved.filter(|&from| self.ladder.resumes(from, rung)),
+            rung,
+        )
     }
 
     #[inline]
@@ -112,32 +144,6 @@ impl State {
         self.setup.budget.is_none_or(within) && self.log.has_ids_for(1)
     }
 
-    /// L(leader) + ε, or −∞ without a leader.
-    #[inline]
-    pub fn bar(&self) -> f64 {
-        let lower = self.leader.map_or(f64::NEG_INFINITY, |leader| leader.lower);
-        lower + self.setup.epsilon
-    }
-
-    #[inline]
-    pub fn leads(&self, arm: u32) -> bool {
-        self.leader.is_some_and(|leader| leader.arm == arm)
-    }
-
-    /// How far an arm with this U may be above the leader.
-    #[inline]
-    pub fn excess(&self, _arm: u32, upper: f64) -> f64 {
-        self.leader
-            .map_or(f64::INFINITY, |leader| upper - leader.lower)
-    }
-
-    /// Whether an arm with this U is within ε of the leader. Rounds as the gap does.
-    #[inline]
-    pub fn parks(&self, upper: f64) -> bool {
-        self.leader
-            .is_some_and(|leader| upper - leader.lower <= self.setup.epsilon)
-    }
-
     /// U from the arm's scores and the bounds as they now stand.
     #[inline]
     pub fn upper(&self, arm: u32) -> f64 {
@@ -145,10 +151,6 @@ impl State {
             true => f64::NEG_INFINITY,
             false => self.bounds.upper(arm, self.arms.tallies(arm, &self.log)),
         }
-    }
-
-    pub fn lower(&self, arm: u32) -> f64 {
-        lower(arm, &self.arms, &self.log, &self.bounds)
     }
 
     /// A guess at the arm's value, to order work by. −∞ when there is none.
@@ -168,20 +170,6 @@ impl State {
         highest.filter(|tally| tally.rung == self.ladder.top())
     }
 
-    /// The highest U among the other arms, less the leader's L, floored at 0. Scans the pool.
-    pub fn gap(&self) -> f64 {
-        let Some(leader) = self.leader else {
-            return f64::INFINITY;
-        };
-        let mut highest = f64::NEG_INFINITY;
-        for (arm, record) in self.arms.iter() {
-            if record.upper > highest && arm != leader.arm {
-                highest = record.upper;
-            }
-        }
-        (highest - leader.lower).max(0.0)
-    }
-
     /// Issues seed 0 at the first rung for these arms, none of which has started. Returns the cost.
     pub fn start(&mut self, arms: Range<u32>) -> f64 {
         let before = self.spend.committed;
@@ -198,7 +186,7 @@ impl State {
     /// out: they are most of a large pool's.
     #[inline]
     pub fn record_firsts(&mut self, ids: &[u32], scores: &[f64]) -> usize {
-        if self.bounds.lower_from == 0 {
+        if self.bounds.lower_from == 0 || self.bounds.batch(self.arms.len() as u32) > 0 {
             return 0;
         }
         let mut run = 0;
@@ -218,7 +206,7 @@ impl State {
             run += 1;
         }
         if run > 0 {
-            let margin = self.bounds.upper_margin(&Tally::single(0, 0.0));
+            let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
             let jobs = &self.log.jobs;
             self.bounds
                 .envelope
@@ -240,6 +228,9 @@ impl State {
         });
         if before.failed() {
             return;
+        }
+        if let Some(pairs) = self.pairs.as_mut().filter(|_| rung == self.ladder.top()) {
+            pairs.note(arm, seed, self.arms.sign * self.log.jobs[id as usize].score);
         }
         let score = self.arms[arm].score;
         let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
@@ -263,12 +254,23 @@ impl State {
         }
     }
 
+    /// Takes in the metrics that a seed measured at the first rung.
+    pub fn read(&mut self, arm: u32, seed: u32, values: Vec<f64>) -> Finding {
+        let finding = self
+            .gauges
+            .read(arm, seed, values, &self.bounds.radii(arm).gauge);
+        match finding {
+            Finding::Nothing => {}
+            Finding::Eligible => self.standings.enter(self.lower(arm), arm),
+            Finding::Excluded => self.exclude(arm),
+        }
+        finding
+    }
+
     /// Enters the arm's new L for the lead, and audits the arm if it is finished.
     fn raise(&mut self, arm: u32, before: Option<(u8, f64)>) {
         let lower = self.lower(arm);
-        if lower > f64::NEG_INFINITY {
-            self.lowers.push(lower, arm);
-        }
+        self.standings.enter(lower, arm);
         let Some(finish) = self.finish(arm) else {
             return;
         };
@@ -287,28 +289,7 @@ impl State {
             self.stale |= self.bounds.envelope.note_failed(arm);
         }
         self.arms.fail(arm);
-        self.stale |= self.bounds.note_failures(self.arms.failed) || self.leads(arm);
-    }
-
-    /// Brings `leader` up to date.
-    pub fn elect(&mut self) {
-        let (arms, log, bounds) = (&self.arms, &self.log, &self.bounds);
-        loop {
-            let Some((entered, arm)) = self.lowers.peek(|_, arm| !arms[arm].failed()) else {
-                self.leader = None;
-                return;
-            };
-            let lower = lower(arm, arms, log, bounds);
-            if lower == entered {
-                self.leader = Some(Leader { arm, lower });
-                return;
-            }
-            self.lowers.pop();
-            // A change of σ moves L with no new score, and so with no new entry.
-            if self.stale && lower > f64::NEG_INFINITY {
-                self.lowers.push(lower, arm);
-            }
-        }
+        self.stale |= self.bounds.note_failures(self.arms.failed) || self.standings.holds(arm);
     }
 
     pub fn evidence(&self) -> Evidence<'_> {
@@ -318,26 +299,34 @@ impl State {
             ladder: &self.ladder,
             noise: &self.bounds.noise,
             violations: &self.audit.violations,
-            bar: self.bar(),
+            standings: &self.standings,
+            terms: self.terms(),
         }
     }
 
-    fn with_evidence<T>(&mut self, change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T) -> T {
+    pub fn with_evidence<T>(
+        &mut self,
+        change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T,
+    ) -> T {
         let evidence = Evidence {
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,
             noise: &self.bounds.noise,
             violations: &self.audit.violations,
-            bar: self.bar(),
+            standings: &self.standings,
+            terms: Terms {
+                gauges: &self.gauges,
+                epsilon: self.setup.epsilon,
+            },
         };
         change(self.bounds.envelope.as_mut(), &evidence)
     }
 
     /// Refits the envelope, and computes every bound again. Scans the pool.
     pub fn refresh(&mut self) {
-        if !self.bounds.noise.known() {
-            self.lowers.clear();
+        if !self.bounds.noise.known() || !self.standings.plain() {
+            self.standings.clear();
             for arm in 0..self.arms.len() as u32 {
                 if self.arms[arm].rung() >= Some(self.bounds.lower_from) {
                     self.raise(arm, None);
@@ -356,13 +345,10 @@ impl State {
                 self.arms.set_upper(arm, self.upper(arm));
             }
         }
+        if let Some(pairs) = &mut self.pairs {
+            pairs.restart();
+            (0..self.arms.len() as u32).for_each(|arm| self.pair(arm));
+        }
         self.stale = false;
-    }
-}
-
-fn lower(arm: u32, arms: &Arms, log: &Log, bounds: &Bounds) -> f64 {
-    match arms[arm].failed() {
-        true => f64::NEG_INFINITY,
-        false => bounds.lower(arms.tallies(arm, log)),
     }
 }

@@ -14,6 +14,10 @@ use crate::setup::EnvelopeSetup;
 pub struct Summary {
     /// The leader; without one, the arm that has got furthest with the best score.
     pub best: Option<u32>,
+    /// The top arms, the front or the smallest good arm, by falling L.
+    pub answer: Vec<u32>,
+    /// `best` is certified against this many arms from the top of the prior ranking.
+    pub certified_top: usize,
     /// Why the search has stopped, or `None` while it runs.
     pub stop_reason: Option<StopReason>,
     /// Whether the certificate is a theorem: a given envelope and a known σ.
@@ -30,6 +34,8 @@ pub struct Summary {
     pub racing: usize,
     /// The arms that failed.
     pub failed: usize,
+    /// The arms that are above some limit.
+    pub excluded: usize,
     /// The parked arms drawn for the audit.
     pub audited: usize,
     /// The arms that ended above their earlier bound.
@@ -51,6 +57,10 @@ pub enum Status {
     Parked,
     /// It diverged or failed for good.
     Failed,
+    /// It is above some limit.
+    Excluded,
+    /// Part of the answer, beside the best.
+    Chosen,
 }
 
 /// One arm. Scores and bounds are in the user's own sign.
@@ -84,10 +94,42 @@ impl Engine {
 
     /// The arm that would be returned now.
     pub fn best(&self) -> Option<u32> {
-        let certified = self.certificate.map(|held| held.best);
+        let certified = self.certificate.as_ref().map(|held| held.best);
         certified
+            .or(self.shortlisted().map(|(_, arm)| arm))
             .or(self.state.leader.map(|leader| leader.arm))
-            .or_else(|| furthest(&self.state))
+            .or_else(|| furthest(&self.state).filter(|&arm| self.state.gauges.eligible(arm)))
+    }
+
+    /// The last certified stage of a shortlist, and the best arm that its certificate holds for.
+    fn shortlisted(&self) -> Option<(usize, u32)> {
+        let state = &self.state;
+        let (arms, then) = state.shortlist.certified?;
+        let refuted = state.bounds.basis == Basis::Given && !state.audit.violations.is_empty();
+        let now = state
+            .leader
+            .filter(|now| now.lower >= then.lower)
+            .unwrap_or(then);
+        (!state.arms[now.arm].failed() && !refuted).then_some((arms, now.arm))
+    }
+
+    /// The arms that answer the question so far.
+    pub fn answer(&self) -> Vec<u32> {
+        match &self.certificate {
+            Some(held) => held.answer.clone(),
+            None if self.state.standings.plain() => self.best().into_iter().collect(),
+            None => self.state.answer(),
+        }
+    }
+
+    /// The member whose L an arm is held against.
+    pub fn guard(&self, arm: u32) -> Option<u32> {
+        self.state.guard(arm).map(|guard| guard.arm)
+    }
+
+    /// The arm's mean on each measured metric.
+    pub fn readings(&self, arm: u32) -> impl Iterator<Item = f64> {
+        self.state.gauges.means(arm)
     }
 
     /// The verdict, from the bounds as last computed: see [`Engine::refreshed`]. Scans the pool.
@@ -113,16 +155,23 @@ impl Engine {
         );
         Summary {
             best,
+            answer: self.answer(),
+            certified_top: match certified {
+                true => state.arms.len(),
+                false => self.shortlisted().map_or(0, |(arms, _)| arms),
+            },
             stop_reason: self.stop_reason(),
             proved: certified && stated && noise.known(),
             gap: self
                 .certificate
+                .as_ref()
                 .map_or_else(|| state.gap(), |held| held.gap),
             cost: state.spend.counted(),
             basis,
             ledger: state.ledger,
             racing,
             failed: state.arms.failed,
+            excluded: state.arms.excluded,
             audited: state.audit.count_drawn(),
             violations: state.audit.violations.values().map(signed).collect(),
             sigma: (0..=state.ladder.top()).map(|k| noise.at(k)).collect(),
@@ -133,18 +182,21 @@ impl Engine {
     #[inline]
     fn status(&self, arm: u32, best: Option<u32>) -> Status {
         let record = &self.state.arms[arm];
-        if record.failed() {
+        if record.excluded() {
+            Status::Excluded
+        } else if record.failed() {
             Status::Failed
         } else if best == Some(arm) {
             Status::Best
-        } else if self.certificate.is_some() || self.state.parks(record.upper) {
+        } else if self.certificate.is_some() || self.state.parks(arm) {
             Status::Parked
         } else {
             Status::Racing
         }
     }
 
-    /// The row of one arm of the pool, given the [`best`](Engine::best) arm.
+    /// The row of one arm of the pool, given the [`best`](Engine::best) arm. It is for the caller to
+    /// mark the rest of the [`answer`](Engine::answer) as chosen.
     pub fn arm_row(&self, arm: u32, best: Option<u32>) -> ArmRow {
         let state = &self.state;
         let (record, sign) = (&state.arms[arm], state.arms.sign);

@@ -33,6 +33,11 @@ impl Timings {
         }
     }
 
+    pub fn grow(&mut self, capacity: &[f64]) {
+        self.levels = Levels::new(capacity);
+        self.measured.resize(capacity.len(), 0.0);
+    }
+
     #[inline(never)]
     pub fn unit_cost(&self, arm: u32) -> f64 {
         match self.measured[arm as usize] {

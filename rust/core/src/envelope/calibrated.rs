@@ -133,12 +133,12 @@ impl Calibrated {
         if let Some(largest) = bins.max() {
             wanted[..=largest].swap_with_slice(&mut waived[..=largest]);
         }
-        let top = setup.fidelities[setup.fidelities.len() - 1];
+        let top = setup.law_fidelities()[setup.fidelities.len() - 1];
         Self {
             settings: settings.clone(),
             seeds: settings.seeds(setup),
             share,
-            fidelities: setup.fidelities.clone(),
+            fidelities: setup.law_fidelities().to_vec(),
             target: setup.target.unwrap_or(top),
             strata: capacity.levels.clone(),
             capacity,
@@ -162,6 +162,12 @@ impl Calibrated {
             .collect();
         let own = (arms.into_iter()).map(|arm| Curve::of(arm, &self.capacity, evidence));
         self.earlier.iter().cloned().chain(own).collect()
+    }
+
+    /// Whether a probe has yet to reach the top rung with all its seeds.
+    fn measuring(&self, arm: u32, evidence: &Evidence) -> bool {
+        let highest = evidence.arms.highest(arm);
+        highest.is_none_or(|tally| tally.rung < evidence.ladder.top() || tally.n < self.seeds)
     }
 
     /// The least g that covers this curve, when each mean may be `spread` times its noise off.
@@ -201,7 +207,9 @@ impl Calibrated {
                 .filter(|pair| (pair[0].rung, pair[1].rung) == (rung, next))
                 .map(|pair| pair[1].score - pair[0].score)
                 .collect();
-            let (from, to) = (ladder.fidelity(rung).ln(), ladder.fidelity(next).ln());
+            let (from, to) = [rung, next]
+                .map(|k| self.fidelities[k as usize].ln())
+                .into();
             let pace = rises.iter().sum::<f64>() / rises.len() as f64 / (to - from);
             if pace > 0.0 {
                 points.push((from.midpoint(to), pace.ln()));
@@ -244,6 +252,19 @@ impl Envelope for Calibrated {
         }
     }
 
+    /// The bins move, so the arms that have finished or failed are counted again.
+    fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
+        *self = Self::new(setup, &self.settings, self.share);
+        for (arm, record) in evidence.arms.iter() {
+            if record.rung() == Some(evidence.ladder.top()) {
+                self.note_finished(arm, evidence);
+            }
+            if record.failed() {
+                self.note_failed(arm);
+            }
+        }
+    }
+
     fn prefetch(&self, arm: u32) {
         self.capacity.levels.prefetch(arm);
     }
@@ -257,6 +278,7 @@ impl Envelope for Calibrated {
         let joins = self.wanted[at] > 0
             && evidence.ladder.path(0).all(measured)
             && self.finishers.insert(arm);
+
         if joins {
             self.wanted[at] -= 1;
             self.available[at] -= 1;
@@ -323,7 +345,7 @@ impl Envelope for Calibrated {
         let (mut open, mut wanted) = ([const { Vec::new() }; BINS], self.wanted);
         for (arm, record) in evidence.arms.iter().filter(|(_, r)| !r.failed()) {
             let at = bin(self.strata.rank(arm));
-            if record.probed() && !self.finishers.contains(&arm) {
+            if record.probed() && self.measuring(arm, evidence) {
                 wanted[at] = wanted[at].saturating_sub(1);
             } else if !record.started() || evidence.arms.aim(arm) == 0 {
                 open[at].push(arm);

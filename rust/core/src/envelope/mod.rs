@@ -15,6 +15,7 @@ pub use fitted::{Curve, Fitted, Reach, Stop};
 
 use crate::arms::Arms;
 use crate::audit::Violation;
+use crate::goal::{Standings, Terms};
 use crate::ladder::Ladder;
 use crate::ledger::Ledger;
 use crate::log::{Job, Log};
@@ -57,8 +58,16 @@ pub(crate) struct Evidence<'a> {
     pub noise: &'a Noise,
     /// The finished arms that beat an earlier bound.
     pub violations: &'a BTreeMap<u32, Violation>,
-    /// L(leader) + ε.
-    pub bar: f64,
+    pub standings: &'a Standings,
+    pub terms: Terms<'a>,
+}
+
+impl Evidence<'_> {
+    /// The score above which an arm would change the answer.
+    pub fn bar(&self, arm: u32) -> f64 {
+        let guard = self.standings.guard(arm, self.terms);
+        guard.map_or(f64::NEG_INFINITY, |guard| guard.lower + self.terms.epsilon)
+    }
 }
 
 pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
@@ -66,6 +75,9 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
 
     /// The forecast from a `score` at a `rung` below the target.
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
+
+    /// Takes in the arms that `setup` has gained.
+    fn grow(&mut self, setup: &Setup, evidence: &Evidence);
 
     /// The guess by which promising arms are ranked.
     fn expected(&self, arm: u32, rung: u8, score: f64) -> f64 {
@@ -147,7 +159,7 @@ pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
         EnvelopeSetup::PowerLaw { g, alpha, .. } => Box::new(power_law::PowerLaw::new(
             g.clone(),
             *alpha,
-            &setup.fidelities,
+            setup.law_fidelities(),
         )),
         EnvelopeSetup::Calibrated(settings) => Box::new(calibrated::Calibrated::new(
             setup,

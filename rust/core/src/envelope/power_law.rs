@@ -1,8 +1,8 @@
 //! The given envelope B = g·f^−α.
 
-use super::{Basis, Envelope, Forecast};
+use super::{Basis, Envelope, Evidence, Forecast};
 use crate::prefetch::prefetch;
-use crate::setup::PerArm;
+use crate::setup::{EnvelopeSetup, PerArm, Setup};
 
 #[derive(Debug, Clone)]
 pub(super) struct PowerLaw {
@@ -32,6 +32,12 @@ impl Envelope for PowerLaw {
         Forecast {
             expected: score + 0.5 * bias,
             ceiling: score + bias,
+        }
+    }
+
+    fn grow(&mut self, setup: &Setup, _evidence: &Evidence) {
+        if let EnvelopeSetup::PowerLaw { g, .. } = &setup.envelope {
+            self.g = g.clone();
         }
     }
 

@@ -53,12 +53,12 @@ impl BestFirst {
     pub fn new(state: &State) -> Self {
         let mut rng = fastrand::Rng::with_seed(state.setup.seed);
         let mut policy = Self {
-            sweep: Sweep::new(state.arms.len(), &mut rng),
+            sweep: Sweep::new(state, &mut rng),
             probes: Probes::new(rng),
             stopgap: Stopgap::new(state),
             rivals: Queue::with_capacity(state.arms.len() * 5 / 4),
             hopefuls: Queue::with_capacity(0),
-            champion: Champion::new(),
+            champion: Champion::new(state),
             favourite: None,
             bench: Vec::new(),
             purse: Purse::default(),
@@ -66,7 +66,7 @@ impl BestFirst {
             promise_share: PROMISE_SHARE,
             turn: 0,
         };
-        policy.take_budget(state);
+        policy.take_limits(state);
         policy
     }
 
@@ -75,21 +75,25 @@ impl BestFirst {
         let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
         let slack = |rung| state.bounds.envelope.least_slack(rung);
-        if upper > self.champion.mean
-            && upper - state.arms[arm].rung().map_or(0.0, slack) > self.champion.mean
-        {
+        let mean = self.champion.mean_for(state, arm);
+        if upper > mean && upper - state.arms[arm].rung().map_or(0.0, slack) > mean {
             let expected = state.expected(arm);
-            if expected > self.champion.mean {
+            if expected > mean {
                 self.hopefuls.push(expected, arm);
             }
         }
     }
 
+    /// A parked arm is let go, unless it shows that all below it are parked too.
     #[inline]
     fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
         self.rivals.peek(|upper, arm| {
             let record = &state.arms[arm];
-            record.idle() && record.upper == upper && !state.leads(arm)
+            record.idle()
+                && record.upper == upper
+                && !state.leads(arm)
+                && !state.cleared(arm)
+                && (state.standings.speaks_for_the_rest(arm) || !state.parks(arm))
         })
     }
 
@@ -114,6 +118,7 @@ impl BestFirst {
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
         if self.spent[Purpose::Lead as usize] < LEAD_SHARE * beyond_sweep
+            && self.face_top_rival(state)
             && let Some(step) = self.lead(state, self.champion.sturdy(state))
         {
             return Some(step);
@@ -122,13 +127,30 @@ impl BestFirst {
         auditing.then(|| self.probes.audit(state)).flatten()
     }
 
+    /// Returns whether seeds for the champion could help against that rival.
+    fn face_top_rival(&mut self, state: &State) -> bool {
+        if state.standings.plain() {
+            return true;
+        }
+        self.top_rival(state).is_some_and(|(upper, arm)| {
+            self.champion.face(state, arm);
+            self.champion.favour_weakest(state);
+            upper <= self.champion.mean + state.setup.epsilon
+        })
+    }
+
     /// Advances the arm with the best expected value, if that beats the champion's mean.
     fn promise(&mut self, state: &State) -> Option<Step> {
         loop {
             let (expected, arm) = self.hopefuls.peek(|expected, arm| {
                 let record = &state.arms[arm];
-                record.idle() && state.expected(arm) == expected && !state.parks(record.upper)
+                record.idle()
+                    && state.expected(arm) == expected
+                    && !state.parks(arm)
+                    && (state.standings.speaks_for_the_rest(arm)
+                        || expected > self.champion.mean_for(state, arm))
             })?;
+            self.champion.face(state, arm);
             if expected <= self.champion.mean
                 || expected < self.hope(state) - self.doubt(state, arm)
             {
@@ -137,11 +159,13 @@ impl BestFirst {
             self.hopefuls.pop();
             let step = match state.finish(arm) {
                 Some(_) => step::narrow(state, arm, self.champion.mean),
-                None => Some(step::climb(state, arm, Purpose::Promise)),
+                None => {
+                    step::measure(state, arm).or(Some(step::climb(state, arm, Purpose::Promise)))
+                }
             };
             if let Some(mut step) = step.filter(|step| self.purse.fits(state, step)) {
                 step.purpose = Purpose::Promise;
-                if expected > self.hope(state) {
+                if expected > self.hope(state) && state.standings.plain() {
                     self.favourite = Some((expected, arm));
                 }
                 return Some(step);
@@ -178,9 +202,14 @@ impl BestFirst {
     fn narrow(&mut self, state: &mut State) -> Option<Step> {
         loop {
             let (upper, arm) = self.top_rival(state)?;
-            if state.parks(upper) {
+            state.pair(arm);
+            if state.cleared(arm) {
+                continue;
+            }
+            if state.parks(arm) {
                 return None;
             }
+            self.champion.face(state, arm);
             if state.log.count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
                 if unfitted || upper <= self.hope(state) || self.champion.will_park(state, upper) {
@@ -200,7 +229,7 @@ impl BestFirst {
                     continue;
                 }
             }
-            let target = self.champion.mean.max(state.bar());
+            let target = self.champion.mean.max(state.bar(arm));
             match step::narrow(state, arm, target).filter(|step| self.purse.fits(state, step)) {
                 Some(step) => return Some(step),
                 None => self.bench.push(arm),
@@ -214,19 +243,25 @@ impl BestFirst {
         if let Some(step) = self.aside(state) {
             return Some(step);
         }
-        let bar = self.champion.bar_to_come(state);
-        let holds_gap = |&arm: &u32| {
-            state.arms[arm].upper > bar
+        for at in 0..self.bench.len() {
+            let arm = self.bench[at];
+            state.pair(arm);
+            self.champion.face(state, arm);
+            if state.arms[arm].upper > self.champion.bar_to_come(state)
                 && !state.leads(arm)
+                && !state.cleared(arm)
                 && !step::floored(state, arm, self.champion.mean)
-        };
-        let leader = state.leader.map(|leader| leader.arm);
-        if self.bench.iter().any(holds_gap)
-            && let Some(step) = self
-                .lead(state, self.champion.arm)
-                .or_else(|| self.lead(state, leader))
-        {
-            return Some(step);
+            {
+                let guard = state.guard(arm).map(|guard| guard.arm);
+                let step = self
+                    .lead(state, self.champion.arm)
+                    .or_else(|| self.lead(state, guard));
+                if step.is_some() {
+                    return step;
+                } else if state.standings.plain() || self.purse.short {
+                    break;
+                }
+            }
         }
         let waiting = self.top_rival(state).map(|(upper, _)| upper);
         if waiting == Some(f64::INFINITY) && !self.probes.none() {
@@ -241,7 +276,7 @@ impl BestFirst {
 }
 
 impl Policy for BestFirst {
-    fn take_budget(&mut self, state: &State) {
+    fn take_limits(&mut self, state: &State) {
         let pressed = state.setup.budget.is_some_and(|budget| {
             let arms = 0..state.arms.len() as u32;
             let unit_costs: f64 = arms.map(|arm| state.spend.unit_cost(arm)).sum();
@@ -251,7 +286,7 @@ impl Policy for BestFirst {
             true => PROMISE_SHARE_WHEN_PRESSED,
             false => PROMISE_SHARE,
         };
-        self.sweep.restart();
+        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup.seed));
     }
 
     fn halted(&self) -> Option<StopReason> {
@@ -314,7 +349,7 @@ impl Policy for BestFirst {
     }
 
     fn looks_settled(&mut self, state: &State) -> bool {
-        let parked = |arm: u32| state.leads(arm) || state.parks(state.arms[arm].upper);
+        let parked = |arm: u32| state.leads(arm) || state.parks(arm);
         state.leader.is_some()
             && state.arms.started == state.arms.len()
             && self.probes.none()
@@ -325,7 +360,7 @@ impl Policy for BestFirst {
             && self.bench.iter().all(|&arm| parked(arm))
             && self
                 .top_rival(state)
-                .is_none_or(|(upper, _)| state.parks(upper))
+                .is_none_or(|(_, arm)| state.parks(arm))
     }
 
     fn owes_audit(&mut self, state: &State) -> bool {

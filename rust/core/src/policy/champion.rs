@@ -2,10 +2,12 @@
 //!
 //! The leader has the highest L, which takes many seeds to earn. With many workers, waiting for a
 //! better arm to earn it would spend their time against a bar that is about to rise.
+//!
+//! Under a wider goal each rival has its own champion: the arm most likely to be its guard.
 
 use super::{Purpose, Step, step};
 use crate::arms::Tally;
-use crate::queue::Queue;
+use crate::goal::Standings;
 use crate::radius::Radius;
 use crate::state::State;
 
@@ -21,7 +23,9 @@ const MOST_OUT: usize = 2048;
 #[derive(Debug, Clone)]
 pub(super) struct Champion {
     /// By merit.
-    finished: Queue,
+    finished: Standings,
+    /// The rival that it is the champion for.
+    rival: u32,
     pub arm: Option<u32>,
     /// Its mean; without a finished arm, the leader's L.
     pub mean: f64,
@@ -31,9 +35,10 @@ pub(super) struct Champion {
 }
 
 impl Champion {
-    pub fn new() -> Self {
+    pub fn new(state: &State) -> Self {
         Self {
-            finished: Queue::with_capacity(0),
+            finished: Standings::new(state.standings.goal.clone()),
+            rival: 0,
             arm: None,
             scores: 0,
             fallen: 0,
@@ -45,7 +50,9 @@ impl Champion {
     pub fn note_score(&mut self, state: &State, arm: u32) {
         self.scores += 1;
         self.enter(state, arm);
-        self.crown(state);
+        if self.finished.plain() {
+            self.crown(state);
+        }
     }
 
     pub fn note_failed(&mut self, state: &State, arm: u32) {
@@ -62,25 +69,61 @@ impl Champion {
     }
 
     fn enter(&mut self, state: &State, arm: u32) {
-        if let Some(merit) = merit(state, arm) {
-            self.finished.push(merit, arm);
-        }
+        self.finished.enter(merit(state, arm), arm);
     }
 
     pub fn crown(&mut self, state: &State) {
-        let best = self
-            .finished
-            .peek(|entered, arm| merit(state, arm) == Some(entered));
-        self.arm = best.map(|(_, arm)| arm);
-        let lower = state
-            .leader
-            .map_or(f64::NEG_INFINITY, |leader| leader.lower);
-        self.mean = self.arm.map_or(lower, |arm| state.arms[arm].score);
+        self.finished
+            .elect(|arm| merit(state, arm), false, state.terms());
+        if self.finished.plain() {
+            self.arm = self.finished.members.first().map(|first| first.arm);
+            let lower = state
+                .leader
+                .map_or(f64::NEG_INFINITY, |leader| leader.lower);
+            self.mean = self.arm.map_or(lower, |arm| state.arms[arm].score);
+        }
     }
 
-    /// Enters every finished arm again if σ, and so merit, may have changed.
+    /// The mean that this rival is likely to be held against.
+    #[inline]
+    pub fn mean_for(&self, state: &State, rival: u32) -> f64 {
+        if self.finished.plain() {
+            return self.mean;
+        }
+        let guard = self.finished.guard(rival, state.terms());
+        guard.map_or(f64::NEG_INFINITY, |guard| {
+            guard.lower + standard_error(state, guard.arm)
+        })
+    }
+
+    /// Turns to this rival.
+    #[inline]
+    pub fn face(&mut self, state: &State, rival: u32) {
+        if !self.finished.plain() {
+            (self.rival, self.mean) = (rival, self.mean_for(state, rival));
+            self.arm = self
+                .finished
+                .guard(rival, state.terms())
+                .map(|guard| guard.arm);
+        }
+    }
+
+    /// Where all members guard together, turns to the one whose L looks set to be lowest.
+    pub fn favour_weakest(&mut self, state: &State) {
+        if !self.finished.plain() && self.finished.speaks_for_the_rest(self.rival) {
+            let members = self.finished.members.iter().map(|member| member.arm);
+            let lowers = members.map(|arm| (lower_to_come(state, arm), arm));
+            self.arm = self
+                .arm
+                .and(lowers.min_by(|a, b| a.0.total_cmp(&b.0)))
+                .map(|(_, arm)| arm);
+        }
+    }
+
+    /// Enters every finished arm again if merit may have changed with σ, or a goal may have
+    /// forgotten some.
     pub fn rebuild(&mut self, state: &State) {
-        if !state.bounds.noise.known() {
+        if !state.bounds.noise.known() || !self.finished.plain() {
             self.finished.clear();
             (0..state.arms.len() as u32).for_each(|arm| self.enter(state, arm));
         }
@@ -89,13 +132,9 @@ impl Champion {
 
     /// Where the bar will be if the champion's seeds that are out leave its mean as it is.
     pub fn bar_to_come(&self, state: &State) -> f64 {
-        self.arm
-            .and_then(|arm| state.finish(arm))
-            .map_or(state.bar(), |tally| {
-                let radius = state.bounds.lower_radius.of(tally.issued);
-                let lower = tally.mean - state.bounds.noise.of(&tally) * radius;
-                state.bar().max(lower + state.setup.epsilon)
-            })
+        let rise = |arm| lower_to_come(state, arm) + (self.mean - state.arms[arm].score);
+        let lower = self.arm.map_or(f64::NEG_INFINITY, rise);
+        state.bar(self.rival).max(lower + state.setup.epsilon)
     }
 
     /// Whether more seeds for the champion look set to park an arm with this U.
@@ -129,11 +168,11 @@ impl Champion {
                 continue;
             };
             let sigma = bounds.noise.of(&tally);
-            let upper = tally.mean + sigma * bounds.upper_radius.of(tally.issued);
+            let upper = tally.mean + sigma * bounds.radii(arm).upper.of(tally.issued);
             let doubt = sigma * (own + awaited(&tally)).sqrt();
             if upper.min(state.arms[arm].upper) + SPARE * doubt > bar {
                 helped += 1.0;
-                let worth = worth(state, arm, &bounds.upper_radius);
+                let worth = worth(state, arm, &bounds.radii(arm).upper);
                 if worth > best.0
                     && let Some(step) = one_more(state, arm, Purpose::Spare)
                 {
@@ -141,7 +180,7 @@ impl Champion {
                 }
             }
         }
-        let first = helped * worth(state, champion, &bounds.lower_radius) > best.0;
+        let first = helped * worth(state, champion, &bounds.radii(champion).lower) > best.0;
         first
             .then(|| one_more(state, champion, Purpose::Spare))
             .flatten()
@@ -149,11 +188,28 @@ impl Champion {
     }
 }
 
-/// A finished arm's mean, less one standard error.
-fn merit(state: &State, arm: u32) -> Option<f64> {
-    let tally = state.finish(arm).filter(|_| !state.arms[arm].failed())?;
-    let sigma = Some(state.bounds.noise.at(tally.rung)).filter(|sigma| sigma.is_finite());
-    Some(tally.mean - sigma.unwrap_or(0.0) / f64::from(tally.n).sqrt()).filter(|m| !m.is_nan())
+/// A finished arm's mean, less one standard error. −∞ for an arm that cannot be an answer yet.
+fn merit(state: &State, arm: u32) -> f64 {
+    let open = !state.arms[arm].failed() && state.gauges.eligible(arm);
+    let merit = state
+        .finish(arm)
+        .filter(|_| open)
+        .map(|tally| tally.mean - standard_error(state, arm));
+    merit
+        .filter(|merit| !merit.is_nan())
+        .unwrap_or(f64::NEG_INFINITY)
+}
+
+fn standard_error(state: &State, arm: u32) -> f64 {
+    let sigma = Some(state.bounds.noise.at(state.ladder.top())).filter(|sigma| sigma.is_finite());
+    sigma.unwrap_or(0.0) / f64::from(state.finish(arm).map_or(1, |tally| tally.n)).sqrt()
+}
+
+/// A finished arm's L, if its seeds that are out leave its mean as it is.
+fn lower_to_come(state: &State, arm: u32) -> f64 {
+    state.finish(arm).map_or(f64::NEG_INFINITY, |tally| {
+        tally.mean - state.bounds.noise.of(&tally) * state.bounds.radii(arm).lower.of(tally.issued)
+    })
 }
 
 /// What one more seed at the top takes off this radius, for its cost. A radius falls like n^−½.
@@ -162,17 +218,19 @@ fn worth(state: &State, arm: u32, radius: &Radius) -> f64 {
     radius.of(seeds) / f64::from(seeds) / state.spend.unit_cost(arm)
 }
 
-/// A seed for the leader, if that narrows the gap more than one for this finished rival.
+/// A seed for its guard, if that narrows the gap more than one for this finished rival.
 #[inline]
 pub(super) fn before_rival(state: &State, rival: u32) -> Option<Step> {
-    let leader = state
-        .leader
-        .filter(|_| state.arms[rival].rung() == Some(state.ladder.top()))?
+    let finished = state.arms[rival].rung() == Some(state.ladder.top());
+    let guard = (finished && state.gauges.eligible(rival))
+        .then(|| state.guard(rival))??
         .arm;
     let bounds = &state.bounds;
-    let lags =
-        worth(state, leader, &bounds.lower_radius) > worth(state, rival, &bounds.upper_radius);
-    lags.then(|| one_more(state, leader, Purpose::Lead))
+    let seeds = |arm| state.arms.issued(arm, state.ladder.top());
+    let lags = worth(state, guard, &bounds.radii(guard).lower)
+        > worth(state, rival, &bounds.radii(rival).upper)
+        || state.pairs.is_some() && seeds(guard) < seeds(rival);
+    lags.then(|| one_more(state, guard, Purpose::Lead))
         .flatten()
 }
 

@@ -44,8 +44,8 @@ pub(crate) trait Policy: Debug + DynClone + Send + Sync {
 
     fn drop_failed(&mut self, state: &State, arm: u32);
 
-    /// Sees that the limits have changed.
-    fn take_budget(&mut self, _state: &State) {}
+    /// Sees that the limits have changed, or the arms that may run.
+    fn take_limits(&mut self, _state: &State) {}
 
     /// Plans again, after bounds or limits have changed. It may scan the pool.
     fn rebuild(&mut self, state: &State);

@@ -121,11 +121,13 @@ impl Probes {
         let parked = |arm: &u32| {
             let record = &state.arms[*arm];
             let open = record.idle() && !record.probed() && record.rung() < Some(top);
-            open && state.parks(record.upper)
+            open && state.parks(*arm)
         };
-        let size = state.arms.len() as u32;
-        self.drawn = (self.drawn.filter(parked))
-            .or_else(|| (0..DRAWS).map(|_| self.rng.u32(..size)).find(parked));
+        let draw = |_| match state.shortlist.arms() {
+            Some(arms) => arms[self.rng.usize(..arms.len())],
+            None => self.rng.u32(..state.arms.len() as u32),
+        };
+        self.drawn = (self.drawn.filter(parked)).or_else(|| (0..DRAWS).map(draw).find(parked));
         let arm = self.drawn?;
         let price = state.price(&state.job(arm, 0, top));
         let covered = self.audit_spend + price <= AUDIT_SHARE * state.spend.committed

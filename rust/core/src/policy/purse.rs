@@ -36,7 +36,7 @@ impl Purse {
         let Some(budget) = state.setup.budget else {
             return state.affords(0.0);
         };
-        let seed = state.arms.issued(step.arm, step.rung);
+        let seed = step.next_seed(state);
         let price = state.price(&state.job(step.arm, seed, step.rung));
         let reserve = match self.front {
             Some(front) if front != step.arm => to_finish(state, front, state.arms.aim(front)),
@@ -71,6 +71,6 @@ fn within_reach(state: &State, arm: u32) -> bool {
 /// The price of taking one seed of an arm from `rung` to the top.
 fn to_finish(state: &State, arm: u32, rung: u8) -> f64 {
     let top = state.ladder.top();
-    let start = (state.setup.resume || rung == top).then_some(rung);
+    let start = (state.ladder.resumes(rung, top) || rung == top).then_some(rung);
     state.spend.unit_cost(arm) * state.ladder.span(start, top)
 }

@@ -44,11 +44,8 @@ impl InRounds {
         let epsilon = last.copied().unwrap_or(state.setup.epsilon);
         self.dropped_at.resize(state.arms.len(), f64::NEG_INFINITY);
         let mut live = Vec::new();
-        for (arm, record) in state.arms.iter().filter(|(_, record)| !record.failed()) {
-            let (excess, dropped_at) = (
-                state.excess(arm, record.upper),
-                &mut self.dropped_at[arm as usize],
-            );
+        for (arm, _) in state.arms.iter().filter(|(_, record)| !record.failed()) {
+            let (excess, dropped_at) = (state.excess(arm), &mut self.dropped_at[arm as usize]);
             if state.leads(arm) || excess > dropped_at.max(epsilon) {
                 live.push(arm);
             } else if epsilon > state.setup.epsilon {

@@ -3,6 +3,7 @@
 use super::{Purpose, Step};
 use crate::arms::Tally;
 use crate::envelope::Basis;
+use crate::setup::MAX_SEEDS;
 use crate::state::State;
 
 /// The first move on the cheapest foreseen way to bring the arm's U down to `target`.
@@ -10,11 +11,14 @@ use crate::state::State;
 #[inline]
 pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     let tally = state.arms.highest(arm)?;
+    if let Some(step) = measure(state, arm) {
+        return Some(step);
+    }
     let bounds = &state.bounds;
     let step = |rung, seeds| Step::new(arm, rung, seeds, Purpose::Narrow);
     if tally.rung == state.ladder.top() {
         let room = target - bounds.ceiling(arm, &tally);
-        let seeds = repeat(state, &tally, room).filter(|_| !floored(state, arm, target));
+        let seeds = repeat(state, arm, &tally, room).filter(|_| !floored(state, arm, target));
         return seeds.map(|seeds| step(tally.rung, seeds));
     }
     let next = state.ladder.next(tally.rung);
@@ -27,14 +31,18 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     if room <= 0.0 {
         return Some(climb(state, arm, Purpose::Narrow));
     }
-    let wanted = |room: f64, sigma: f64| bounds.upper_radius.seeds_for(room / sigma);
+    let wanted = |room: f64, sigma: f64| bounds.radii(arm).upper.seeds_for(room / sigma);
     let (here, have) = (state.ladder.fidelity(tally.rung), tally.n);
     let stay = f64::from(wanted(room, sigma).saturating_sub(have)) * here;
     // The cheapest higher rung, supposing that the arm goes on as forecast.
     let mut cheapest: Option<(f64, u32)> = None;
     for rung in state.ladder.path(next) {
         let there = state.ladder.fidelity(rung);
-        let saved = if state.setup.resume { here } else { 0.0 };
+        let saved = if state.ladder.resumes(tally.rung, rung) {
+            here
+        } else {
+            0.0
+        };
         if there - saved > cheapest.map_or(stay, |(cost, _)| cost) {
             break;
         }
@@ -55,7 +63,7 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
         }
     }
     if (cheapest.is_none() || bounds.noise.wants_repeats(tally.rung))
-        && let Some(seeds) = repeat(state, &tally, room)
+        && let Some(seeds) = repeat(state, arm, &tally, room)
     {
         return Some(step(tally.rung, seeds));
     }
@@ -63,12 +71,33 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     Some(step(next, seeds.max(state.arms.issued(arm, next) + 1)))
 }
 
+/// More seeds at the first rung, for an arm whose metrics are in doubt. Until it is finished,
+/// measuring costs no more than its training has.
+#[inline]
+pub(super) fn measure(state: &State, arm: u32) -> Option<Step> {
+    let rung = state.arms[arm]
+        .rung()
+        .filter(|_| !state.gauges.eligible(arm))?;
+    let (first, ladder) = (
+        state.arms.issued_anywhere(arm, 0, &state.log),
+        &state.ladder,
+    );
+    let due =
+        rung == ladder.top() || f64::from(first) * ladder.fidelity(0) <= ladder.fidelity(rung);
+    let seeds =
+        (first + first.div_ceil(2)).min(state.setup.max_seeds.unwrap_or(MAX_SEEDS).min(MAX_SEEDS));
+    (due && seeds > first).then_some(Step {
+        first,
+        ..Step::new(arm, 0, seeds, Purpose::Narrow)
+    })
+}
+
 /// Whether the bias that is left at the top rung keeps this finished arm's U more than ε above
 /// `target`, however many seeds it runs.
 pub(super) fn floored(state: &State, arm: u32, target: f64) -> bool {
     let finish = state.finish(arm).filter(|_| state.setup.target.is_some());
     finish.is_some_and(|tally| {
-        let least = state.bounds.ceiling(arm, &tally) - state.bounds.upper_margin(&tally);
+        let least = state.bounds.ceiling(arm, &tally) - state.bounds.upper_margin(arm, &tally);
         least > target.max(tally.mean) + state.setup.epsilon
     })
 }
@@ -82,16 +111,19 @@ pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
 
 /// How many seeds to have at this tally's rung, on the way to a radius within `room`. The count at
 /// most about triples, as the mean will move.
-fn repeat(state: &State, tally: &Tally, room: f64) -> Option<u32> {
+fn repeat(state: &State, arm: u32, tally: &Tally, room: f64) -> Option<u32> {
     let sigma = state.bounds.noise.of(tally);
     if sigma == 0.0 || tally.issued >= state.max_seeds() {
         return None;
     }
-    let wanted = state.bounds.upper_radius.seeds_for(room / sigma);
+    let wanted = state.bounds.radii(arm).upper.seeds_for(room / sigma);
     let least = tally.issued + 1;
-    Some(
-        wanted
-            .clamp(least, least.max(3 * tally.n + 1))
-            .min(state.max_seeds()),
-    )
+    // A paired test may end the matter long before the radius would.
+    let paired = state.pairs.is_some() && tally.rung == state.ladder.top();
+    let most = if paired {
+        tally.n + tally.n / 3 + 2
+    } else {
+        3 * tally.n + 1
+    };
+    Some(wanted.clamp(least, least.max(most)).min(state.max_seeds()))
 }

@@ -1,14 +1,19 @@
 //! The order in which arms get their first job.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use crate::state::State;
 
 /// The pool is cut into about this many blocks.
 const BLOCKS: usize = 1024;
 
 /// Visits blocks of neighbouring arms in random order. The blocks keep memory access sequential,
-/// and the shuffle keeps a sorted pool from showing only one end of itself early on.
+/// and the shuffle keeps a sorted pool from showing only one end of itself early on. With a
+/// prior, the blocks are of places in its ranking, and are not shuffled.
 #[derive(Debug, Clone)]
 pub(super) struct Sweep {
+    order: Arc<[u32]>,
     starts: Vec<u32>,
     block: u32,
     arms: u32,
@@ -17,11 +22,16 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(arms: usize, rng: &mut fastrand::Rng) -> Self {
+    pub fn new(state: &State, rng: &mut fastrand::Rng) -> Self {
+        let order = state.shortlist.order.clone();
+        let arms = state.shortlist.stage.unwrap_or(state.arms.len());
         let block = arms.div_ceil(BLOCKS);
         let mut starts: Vec<u32> = (0..arms as u32).step_by(block).collect();
-        rng.shuffle(&mut starts);
+        if order.is_empty() {
+            rng.shuffle(&mut starts);
+        }
         Self {
+            order,
             starts,
             block: block as u32,
             arms: arms as u32,
@@ -33,7 +43,8 @@ impl Sweep {
     /// The next arm of the block in hand.
     #[inline]
     pub fn within_block(&mut self) -> Option<u32> {
-        self.current.next()
+        let place = self.current.next()?;
+        Some(self.order.get(place as usize).copied().unwrap_or(place))
     }
 
     /// Up to `most` arms of the block in hand, for as long as they are `wanted`.
@@ -42,7 +53,7 @@ impl Sweep {
         self.current.start += self
             .current
             .clone()
-            .take(most)
+            .take(if self.order.is_empty() { most } else { 0 })
             .take_while(|&arm| wanted(arm))
             .count() as u32;
         start..self.current.start

@@ -167,7 +167,7 @@ impl Learned {
             let rung = arms[arm].rung().filter(|_| !arms[arm].failed())?;
             let fit = self.fit(rung)?;
             let (expected, error) = fit.predict(self.point(arm, rung, arms[arm].score));
-            let t = (evidence.bar - expected) / error;
+            let t = (evidence.bar(arm) - expected) / error;
             t.is_finite()
                 .then(|| (risk::tail(t, fit.freedom), price(rung)))
         });
@@ -208,6 +208,12 @@ impl Envelope for Learned {
             expected,
             ceiling: expected + at.margin * error,
         }
+    }
+
+    fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
+        (self.capacity, self.mixed_at) = (Capacity::new(setup), 0);
+        self.trails.resize(setup.capacity.len(), 0.0);
+        self.rank_climbs(evidence.ladder);
     }
 
     fn least_slack(&self, rung: u8) -> f64 {

@@ -1,0 +1,63 @@
+//! What is asked of a search. A goal picks its members from the arms that have an L, and names the
+//! guard of every other arm: the L that it must not be able to beat by more than ε.
+
+mod front;
+mod smallest;
+mod standings;
+mod top;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+pub(crate) use standings::Standings;
+
+use crate::gauges::Gauges;
+use crate::setup::{Question, Setup};
+
+/// An arm and its L.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Leader {
+    pub arm: u32,
+    pub lower: f64,
+}
+
+/// What a goal may look at.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub gauges: &'a Gauges,
+    pub epsilon: f64,
+}
+
+pub(crate) trait Goal: Debug + Send + Sync {
+    /// The members, out of arms that are `ranked` by falling L. The first member is the leader,
+    /// and is the guard of the others.
+    fn choose(&self, ranked: &[Leader], terms: Terms) -> Vec<Leader>;
+
+    /// The guard of an arm that is no member.
+    fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader>;
+
+    /// How many arms' U's a right answer may rest on.
+    fn covered(&self, arms: usize) -> usize {
+        arms
+    }
+
+    /// Whether one guard, the weakest member, stands for all members against all other arms.
+    fn uniform(&self) -> bool {
+        false
+    }
+
+    /// The members to report. `needs` has the highest U that each one answers for.
+    fn answer(&self, members: &[Leader], _needs: Vec<f64>, _terms: Terms) -> Vec<u32> {
+        members.iter().map(|member| member.arm).collect()
+    }
+}
+
+/// `None` for the one best arm, which [`Standings`] serves by a faster path.
+pub(crate) fn build(setup: &Setup) -> Option<Arc<dyn Goal>> {
+    Some(match setup.question {
+        Question::Top(1) => return None,
+        Question::Top(k) => Arc::new(top::Top(k)),
+        Question::Front => Arc::new(front::Front),
+        Question::Smallest => Arc::new(smallest::Smallest::new(setup)),
+    })
+}
