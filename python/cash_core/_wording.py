@@ -119,7 +119,7 @@ def _claim(settings: Settings) -> str:
         f" (those with {', '.join(limits)})" if limits else ""
     )
     if settings.question == "front":
-        return f"each of {arms} has one on the front within {epsilon} and no higher in {compared}"
+        return f"each of {arms} has one here within {epsilon} and no higher in {compared}"
     if settings.top_k > 1:
         return f"no other of {arms} beats any of these by more than {epsilon}"
     claim = f"within {epsilon} of the best of {arms}"
@@ -141,10 +141,9 @@ def describe(result: Result, names: Sequence[Any] | None = None) -> str:
             f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}."
         )
     if len(summary["answer"]) > 1:
+        kind = "Top" if result.front is None else "Front"
         listed = _listed(summary["answer"], len(summary["answer"]), name)
-        lines.append(
-            f"{'Top' if result.front is None else 'Front'} of {len(summary['answer']):,}: arms {listed}."
-        )
+        lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
     terms = (
         f"with probability {1 - settings.delta:.6g} "
         f"({'proved' if result.proved else 'not proved'}; {result.basis} envelope)."

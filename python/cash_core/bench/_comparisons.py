@@ -97,15 +97,8 @@ def mixed(bench: Bench) -> None:
     """Best first against CASH rounds, and against itself without capacity, on a large pool."""
     pool = [Family("mixed", bench.size(100_000, 300))]
     methods = ["cash:envelope=true", "one_envelope:envelope=true", "cash", "one_envelope"]
-    trials = pl.concat(
-        [
-            bench.trials(pool, [*methods, "clairvoyant", "halving:eta=4"], 30),
-            bench.trials(
-                pool, ["rounds", "rounds:rounds=1.5", "rounds:resume=false", "top_rung"], 6
-            ),
-        ],
-        how="vertical_relaxed",
-    )
+    others = ["rounds", "rounds:rounds=1.5", "top_rung", "clairvoyant", "halving:eta=4"]
+    trials = bench.trials(pool, [*methods, *others], 20)
     bench.save(trials, shown(by_source(trials)))
 
 

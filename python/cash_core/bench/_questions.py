@@ -24,7 +24,7 @@ _LIMIT = 0.6
 def covered(
     values: Floats, metrics: Floats, front: list[int], epsilon: float, tolerance: float = 0
 ) -> bool:
-    """Whether each arm has a member of the front that stands for it. `metrics` has a row per arm."""
+    """Whether some member of the front stands for each arm. `metrics` has a row per arm."""
     no_worse = (metrics[front][None] <= metrics[:, None] + tolerance).all(axis=2)
     return bool((no_worse & (values[:, None] - values[front][None] <= epsilon)).any(axis=1).all())
 
@@ -96,9 +96,8 @@ def top_k(trial: Trial) -> Judged:
 def _limited(trial: Trial, tolerance: float, **question: Any) -> Judged:
     result = trial.finish(trial.start(constraints={"latency": _LIMIT}, **question))
     latency = trial.metrics[:, 0]
-    return result, trial.good(result.best, latency <= _LIMIT) and latency[
-        result.best
-    ] <= _LIMIT + tolerance
+    kept = bool(np.all(latency[result.top] <= _LIMIT + tolerance))
+    return result, kept and trial.good(result.best, latency <= _LIMIT)
 
 
 def known_limit(trial: Trial) -> Judged:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import _certificates, _comparisons, _theory, _wider
+from . import _certificates, _comparisons, _proposing, _theory, _wider
 from ._trials import Bench
 
 
@@ -29,6 +29,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _wider.questions,
         _wider.front,
         _wider.pairs,
+        _proposing.proposals,
         live,
     )
 }

@@ -105,7 +105,7 @@ class Table:
         return "fashion_mnist" if self.folder is None else self.folder.name
 
     def task(self, seed: int) -> Task:
-        table, rungs, signals = _load(self)
+        table, rungs, signals = load_table(self)
         rows = np.random.default_rng(seed).permutation(len(table))[: max(1, len(table) // 2)]
         half, sign = table.take(rows), -1 if table.direction == "minimize" else 1
 
@@ -137,7 +137,7 @@ def quarters(capacity: Floats) -> Integers:
 
 
 @cache
-def _load(source: Table) -> tuple[CurveTable, list[int], dict[str, Floats]]:
+def load_table(source: Table) -> tuple[CurveTable, list[int], dict[str, Floats]]:
     """The table at every fidelity that its runs share, its default rungs, and its signals."""
     if source.folder is None:
         table = fashion_mnist()

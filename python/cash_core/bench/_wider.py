@@ -17,15 +17,16 @@ from ._trials import Bench, Rows, failures, percent
 
 _MODES = {
     "Given": ("given", {}),
-    "Calibrated": ("calibrated", {}),
     "Learned": ("learned", {}),
+    "Calibrated": ("calibrated", {}),
     "σ too small": ("given", {"sigma": 0.002}),
 }
 
 
 def _judged(question: str, arms: int, seed: int) -> Rows:
     rows = []
-    for mode, (envelope, changes) in _MODES.items():
+    # The last two modes run on every fifth pool.
+    for mode, (envelope, changes) in list(_MODES.items())[: 2 if seed % 5 else None]:
         result, right = QUESTIONS[question](Trial(arms, seed, envelope, **changes))
         claimed = result.certified_top > 0
         rows.append(

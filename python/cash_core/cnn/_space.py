@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from .. import proposer
 from .._arguments import integer
 
 OPERATORS = ("conv3", "conv1", "sep3", "avg3", "max3")
@@ -79,6 +80,15 @@ class Space:
             rows[tuple(pick(*choices) for choices in (*macro, CELL))] = None
         return pl.DataFrame(list(rows), Architecture._fields, orient="row")
 
+    def choices(self) -> proposer.Space:
+        """The same networks for `proposer.search`. Rows also have `params`, which needs PyTorch."""
+        most = max(self.stages)
+        slots: dict[str, Sequence[Any]] = {"stages": self.stages}
+        for at in range(most):
+            slots |= {f"width_{at}": self.widths, f"depth_{at}": self.depths}
+            slots |= {f"down_{at}": DOWNSAMPLING} if at else {}
+        return proposer.Space(slots | {f"op_{at}": ops for at, ops in enumerate(CELL)}, _row)
+
     def encode(self, pool: pl.DataFrame | Iterable[Mapping[str, Any]]) -> NDArray[np.float32]:
         """A one-hot vector for each row. The choices of a stage that it lacks are all 0."""
         most = max(self.stages)
@@ -101,3 +111,14 @@ class Space:
                 raise ValueError(f"this row is not in the space: {dict(row)}")
             vectors.append(vector)
         return np.array(vectors, np.float32)
+
+
+def _row(choices: Mapping[str, Any]) -> dict[str, Any]:
+    from ..torch import count
+    from . import build
+
+    stages = choices["stages"]
+    slots = (("width", 0, stages), ("depth", 0, stages), ("down", 1, stages), ("op", 0, len(CELL)))
+    cells = (" ".join(str(choices[f"{n}_{at}"]) for at in range(*span)) for n, *span in slots)
+    row = dict(zip(Architecture._fields, cells, strict=True))
+    return row | {"params": count(build, row).params}

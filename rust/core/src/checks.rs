@@ -140,6 +140,11 @@ impl Setup {
             self.question != Question::Top(0),
             "top_k must be at least 1, got 0"
         );
+        let compared = self.metrics.iter().filter(|metric| metric.compared).count();
+        ensure!(
+            compared > 0 || matches!(self.question, Question::Top(_)),
+            "this question needs a metric to compare arms on"
+        );
         let mut plain = self.question == Question::Top(1) && self.prior.is_none();
         if let Some(prior) = &self.prior {
             column("prior", prior)?;

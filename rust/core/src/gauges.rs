@@ -99,6 +99,12 @@ impl Gauges {
         self.counts.get(arm as usize).is_none_or(|count| count.1)
     }
 
+    /// For each compared metric, each arm's position.
+    #[inline]
+    pub fn positions(&self) -> &[Arc<[f64]>] {
+        &self.positions
+    }
+
     /// Whether `member`, which is eligible, is no higher than `arm` on any compared metric.
     #[inline]
     pub fn no_worse(&self, member: u32, arm: u32) -> bool {

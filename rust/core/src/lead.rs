@@ -37,7 +37,8 @@ impl State {
             epsilon: self.setup.epsilon,
         };
         // A change of σ moves L with no new score, and so with no new entry.
-        self.standings.elect(key, self.stale, terms);
+        self.standings
+            .elect(key, |arm| self.arms[arm].failed(), self.stale, terms);
         self.leader = self.standings.members.first().copied();
     }
 

@@ -15,6 +15,8 @@ use crate::setup::MAX_SEEDS;
 const TILTS: usize = 26;
 /// Radii up to this n are kept once computed.
 const KEPT: usize = 512;
+/// And up to this n, in a table that only searches with that many seeds set up.
+const KEPT_LATER: usize = 1 << 15;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Radius {
@@ -23,6 +25,7 @@ pub(crate) struct Radius {
     /// ln(1/d).
     level: f64,
     kept: Arc<[OnceLock<f64>]>,
+    kept_later: Arc<OnceLock<Vec<OnceLock<f64>>>>,
 }
 
 /// Without noise the ledger gives the radius no share. It stays finite, so that σ·radius is 0.
@@ -50,13 +53,23 @@ impl Radius {
 
     fn from_tilts(tilts: [(f64, f64); TILTS], level: f64) -> Self {
         let kept = (0..=KEPT).map(|_| OnceLock::new()).collect();
-        Self { tilts, level, kept }
+        Self {
+            tilts,
+            level,
+            kept,
+            kept_later: Arc::default(),
+        }
     }
 
     /// The radius for `n` ≥ 1 seeds, in units of σ.
     #[inline]
     pub fn of(&self, n: u32) -> f64 {
-        match self.kept.get(n as usize) {
+        let later = || {
+            self.kept_later
+                .get_or_init(|| vec![OnceLock::new(); KEPT_LATER])
+                .get(n as usize)
+        };
+        match self.kept.get(n as usize).or_else(later) {
             Some(kept) => *kept.get_or_init(|| self.solve(n)),
             None => self.solve(n),
         }

@@ -53,13 +53,13 @@ impl State {
             arms: Arms::new(&setup, bounds.schedule.clone()),
             // Untouched pages cost nothing, and growing a long log would.
             log: Log::with_capacity(2 * arms),
+            standings: Standings::new(goal::build(&setup), bounds.noise.known()),
             bounds,
             audit: Audit::new(&setup),
             spend: Spend::new(&setup),
             gauges: Gauges::default(),
             pairs: setup.paired().then(Pairs::default),
             shortlist: Shortlist::new(&setup, false),
-            standings: Standings::new(goal::build(&setup)),
             leader: None,
             stale: false,
             setup,
@@ -94,6 +94,9 @@ impl State {
         prefetch(&self.arms[arm]);
         self.bounds.envelope.prefetch(arm);
         self.spend.prefetch(arm);
+        for column in self.gauges.positions() {
+            prefetch(&column[arm as usize]);
+        }
     }
 
     /// Reads what a step of `arm` is planned from. Unlike a hint, a read is never dropped by a busy
@@ -101,6 +104,9 @@ impl State {
     #[inline]
     pub fn touch(&self, arm: u32) {
         std::hint::black_box((self.arms[arm], self.spend.unit_cost(arm)));
+        for column in self.gauges.positions() {
+            std::hint::black_box(column[arm as usize]);
+        }
         self.bounds.envelope.prefetch(arm);
     }
 

@@ -200,8 +200,15 @@ impl Engine {
     pub fn arm_row(&self, arm: u32, best: Option<u32>) -> ArmRow {
         let state = &self.state;
         let (record, sign) = (&state.arms[arm], state.arms.sign);
+        let member = || {
+            state
+                .standings
+                .members
+                .iter()
+                .find(|member| member.arm == arm)
+        };
         let assured = match record.rung() >= Some(state.bounds.lower_from) {
-            true => state.lower(arm),
+            true => member().map_or(state.lower(arm), |member| member.lower),
             false => f64::NEG_INFINITY,
         };
         ArmRow {

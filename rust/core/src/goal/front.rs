@@ -2,23 +2,71 @@
 
 use super::{Goal, Leader, Terms};
 
-#[derive(Debug)]
-pub(super) struct Front;
+/// The members along one metric. Every arm of the pool is looked up in it.
+#[derive(Debug, Clone)]
+struct Axis {
+    /// Their positions, rising.
+    positions: Vec<f64>,
+    /// For each 64 members, and each n, a bit for those among the lowest n.
+    lowest: Vec<Vec<u64>>,
+}
+
+impl Axis {
+    fn new(members: &[Leader], column: &[f64]) -> Self {
+        let position = |at: usize| column[members[at].arm as usize];
+        let mut order: Vec<usize> = (0..members.len()).collect();
+        order.sort_unstable_by(|&a, &b| position(a).total_cmp(&position(b)));
+        let lowest = |word: usize| {
+            let mut bits = vec![0];
+            for (n, &at) in order.iter().enumerate() {
+                bits.push(bits[n] | u64::from(at / 64 == word) << (at % 64));
+            }
+            bits
+        };
+        Self {
+            lowest: (0..members.len().div_ceil(64)).map(lowest).collect(),
+            positions: order.into_iter().map(position).collect(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Front {
+    axes: Vec<Axis>,
+}
 
 impl Goal for Front {
-    fn choose(&self, ranked: &[Leader], terms: Terms) -> Vec<Leader> {
+    fn choose(&mut self, ranked: &[Leader], terms: Terms) -> Vec<Leader> {
         let mut members: Vec<Leader> = Vec::new();
         for &next in ranked {
-            if self.guard(&members, next.arm, terms).is_none() {
+            if !members
+                .iter()
+                .any(|member| terms.gauges.no_worse(member.arm, next.arm))
+            {
                 members.push(next);
             }
         }
+        let columns = terms.gauges.positions().iter();
+        self.axes = columns.map(|column| Axis::new(&members, column)).collect();
         members
     }
 
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader> {
-        let no_worse = |member: &&Leader| terms.gauges.no_worse(member.arm, arm);
-        members.iter().find(no_worse).copied()
+        let at = (0..members.len().div_ceil(64)).find_map(|word| {
+            let sides = self.axes.iter().zip(terms.gauges.positions());
+            let bits = sides.fold(u64::MAX, |bits, (axis, column)| {
+                let own = column[arm as usize];
+                bits & axis.lowest[word][axis.positions.partition_point(|&other| other <= own)]
+            });
+            (bits != 0).then(|| 64 * word + bits.trailing_zeros() as usize)
+        })?;
+        Some(members[at])
+    }
+
+    fn handicap(&self, members: &[Leader], arm: u32, terms: Terms) -> f64 {
+        let mut others = members.iter().filter(|member| member.arm != arm);
+        let guard = others.find(|member| terms.gauges.no_worse(member.arm, arm));
+        (guard.or(members.last())).map_or(0.0, |guard| members[0].lower - guard.lower)
     }
 
     /// A member is needless if a later one could guard it, and all that it guards.

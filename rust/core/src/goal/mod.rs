@@ -7,7 +7,8 @@ mod standings;
 mod top;
 
 use std::fmt::Debug;
-use std::sync::Arc;
+
+use dyn_clone::DynClone;
 
 pub(crate) use standings::Standings;
 
@@ -28,13 +29,19 @@ pub(crate) struct Terms<'a> {
     pub epsilon: f64,
 }
 
-pub(crate) trait Goal: Debug + Send + Sync {
+pub(crate) trait Goal: Debug + DynClone + Send + Sync {
     /// The members, out of arms that are `ranked` by falling L. The first member is the leader,
     /// and is the guard of the others.
-    fn choose(&self, ranked: &[Leader], terms: Terms) -> Vec<Leader>;
+    fn choose(&mut self, ranked: &[Leader], terms: Terms) -> Vec<Leader>;
 
-    /// The guard of an arm that is no member.
+    /// The guard of an arm that is no member. `members` are those last chosen.
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader>;
+
+    /// How far below the leader's the L lies that this arm competes with, or would if it were no
+    /// member. A learned envelope allows for that much spread.
+    fn handicap(&self, _members: &[Leader], _arm: u32, _terms: Terms) -> f64 {
+        0.0
+    }
 
     /// How many arms' U's a right answer may rest on.
     fn covered(&self, arms: usize) -> usize {
@@ -52,12 +59,14 @@ pub(crate) trait Goal: Debug + Send + Sync {
     }
 }
 
+dyn_clone::clone_trait_object!(Goal);
+
 /// `None` for the one best arm, which [`Standings`] serves by a faster path.
-pub(crate) fn build(setup: &Setup) -> Option<Arc<dyn Goal>> {
+pub(crate) fn build(setup: &Setup) -> Option<Box<dyn Goal>> {
     Some(match setup.question {
         Question::Top(1) => return None,
-        Question::Top(k) => Arc::new(top::Top(k)),
-        Question::Front => Arc::new(front::Front),
-        Question::Smallest => Arc::new(smallest::Smallest::new(setup)),
+        Question::Top(k) => Box::new(top::Top(k)),
+        Question::Front => Box::new(front::Front::default()),
+        Question::Smallest => Box::new(smallest::Smallest::new(setup)),
     })
 }

@@ -7,7 +7,7 @@
 use super::{Goal, Leader, Terms};
 use crate::setup::Setup;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Smallest {
     /// As a part of ε.
     slack: f64,
@@ -22,7 +22,7 @@ impl Smallest {
 
 impl Goal for Smallest {
     /// The smallest arm that looks good enough, and then the one with the highest L.
-    fn choose(&self, ranked: &[Leader], terms: Terms) -> Vec<Leader> {
+    fn choose(&mut self, ranked: &[Leader], terms: Terms) -> Vec<Leader> {
         let Some(&highest) = ranked.first() else {
             return Vec::new();
         };

@@ -2,17 +2,19 @@
 //! for the schedule.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use super::{Goal, Leader, Terms};
 use crate::queue::Queue;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Standings {
-    pub goal: Option<Arc<dyn Goal>>,
+    pub goal: Option<Box<dyn Goal>>,
     pub members: Vec<Leader>,
-    /// The members' arms, rising.
-    sorted: Vec<u32>,
+    /// A bit for each arm, set for the members.
+    marks: Vec<u64>,
+    /// Whether a member of a wider goal keeps its highest key. L holds at all times, so its highest
+    /// value does too, and guards that only rise leave parked arms parked.
+    ratchet: bool,
     /// For the one best arm: every entry.
     queue: Queue,
     /// For other goals: the entries since the last election. Those that lose it are forgotten until
@@ -20,12 +22,18 @@ pub(crate) struct Standings {
     entered: Vec<u32>,
 }
 
+#[inline]
+fn marked(marks: &[u64], arm: u32) -> bool {
+    (marks.get(arm as usize / 64)).is_some_and(|word| word >> (arm % 64) & 1 == 1)
+}
+
 impl Standings {
-    pub fn new(goal: Option<Arc<dyn Goal>>) -> Self {
+    pub fn new(goal: Option<Box<dyn Goal>>, ratchet: bool) -> Self {
         Self {
             goal,
+            ratchet,
             members: Vec::new(),
-            sorted: Vec::new(),
+            marks: Vec::new(),
             queue: Queue::with_capacity(0),
             entered: Vec::new(),
         }
@@ -49,14 +57,20 @@ impl Standings {
         }
     }
 
-    /// `key` gives an arm's present key, or −∞ if it may not be a member. With `drifted`, keys may
-    /// have moved without being entered again.
-    pub fn elect(&mut self, key: impl Fn(u32) -> f64, drifted: bool, terms: Terms) {
+    /// `key` gives an arm's present key, or −∞ if it may not be a member, as when it is `out` of
+    /// the race. With `drifted`, keys may have moved without being entered again.
+    pub fn elect(
+        &mut self,
+        key: impl Fn(u32) -> f64,
+        out: impl Fn(u32) -> bool,
+        drifted: bool,
+        terms: Terms,
+    ) {
         let keyed = |arm| Leader {
             arm,
             lower: key(arm),
         };
-        let Some(goal) = &self.goal else {
+        let Some(goal) = &mut self.goal else {
             self.members.clear();
             while let Some((entered, arm)) = self.queue.peek(|_, _| true) {
                 let now = keyed(arm);
@@ -70,27 +84,39 @@ impl Standings {
             }
             return;
         };
-        if self.entered.is_empty() && self.members.iter().all(|m| key(m.arm) == m.lower) {
+        let held = |member: &Leader| match keyed(member.arm) {
+            now if self.ratchet && now.lower > f64::NEG_INFINITY && now.lower < member.lower => {
+                *member
+            }
+            now => now,
+        };
+        if self.entered.is_empty() && !drifted && self.members.iter().all(|member| !out(member.arm))
+        {
             return;
         }
-        let arms = self.entered.drain(..).chain(self.sorted.drain(..));
-        let mut ranked: Vec<Leader> = arms
-            .map(keyed)
-            .filter(|next| next.lower > f64::NEG_INFINITY)
-            .collect();
+        let entries = self
+            .entered
+            .drain(..)
+            .filter(|&arm| !marked(&self.marks, arm))
+            .map(keyed);
+        let all = entries.chain(self.members.iter().map(held));
+        let mut ranked: Vec<Leader> = all.filter(|next| next.lower > f64::NEG_INFINITY).collect();
         ranked.sort_unstable_by(|a, b| b.lower.total_cmp(&a.lower).then(a.arm.cmp(&b.arm)));
         ranked.dedup();
-        self.members = goal.choose(&ranked, terms);
-        self.sorted
-            .extend(self.members.iter().map(|member| member.arm));
-        self.sorted.sort_unstable();
+        let chosen = goal.choose(&ranked, terms);
+        for member in self.members.iter().chain(&chosen) {
+            let word = member.arm as usize / 64;
+            self.marks.resize(self.marks.len().max(word + 1), 0);
+            self.marks[word] ^= 1 << (member.arm % 64);
+        }
+        self.members = chosen;
     }
 
     #[inline]
     pub fn holds(&self, arm: u32) -> bool {
         match self.goal {
             None => self.members.first().is_some_and(|leader| leader.arm == arm),
-            Some(_) => self.sorted.binary_search(&arm).is_ok(),
+            Some(_) => marked(&self.marks, arm),
         }
     }
 
@@ -100,6 +126,10 @@ impl Standings {
             Some(goal) if !self.holds(arm) => goal.guard(&self.members, arm, terms),
             _ => self.members.first().copied(),
         }
+    }
+
+    pub fn handicap(&self, arm: u32, terms: Terms) -> f64 {
+        (self.goal.as_ref()).map_or(0.0, |goal| goal.handicap(&self.members, arm, terms))
     }
 
     /// Whether every arm with a lower U is parked if this one is.
@@ -120,7 +150,7 @@ impl Standings {
             .iter()
             .map(|m| m.lower)
             .fold(f64::INFINITY, f64::min);
-        for (arm, upper) in uppers.filter(|&(_, upper)| upper >= weakest) {
+        for (arm, upper) in uppers.filter(|&(_, upper)| upper > weakest + terms.epsilon / 2.0) {
             let guard = || Some(self.guard(arm, terms)?.arm);
             if let Some(member) = self.holds(arm).then_some(arm).or_else(guard) {
                 needs[places[&member]] = needs[places[&member]].max(upper);

@@ -5,11 +5,11 @@
 
 use super::{Goal, Leader, Terms};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Top(pub usize);
 
 impl Goal for Top {
-    fn choose(&self, ranked: &[Leader], _terms: Terms) -> Vec<Leader> {
+    fn choose(&mut self, ranked: &[Leader], _terms: Terms) -> Vec<Leader> {
         ranked.iter().take(self.0).copied().collect()
     }
 

@@ -1,7 +1,7 @@
 //! Best-first scheduling: serve the arm with the highest U, and raise the bar on the side.
 //!
 //! Every started arm that waits for no result is in one place: the queue of rivals, the probes, or
-//! the bench. Entries are not removed when an arm moves on; they are checked when they surface.
+//! set aside. Entries are not removed when an arm moves on; they are checked when they surface.
 
 use std::ops::Range;
 
@@ -25,6 +25,10 @@ const CLOSING: f64 = 0.7;
 const LEAD_SHARE: f64 = 0.12;
 /// The share of the spend for seeds bought ahead of need.
 const SPARE_SHARE: f64 = 0.1;
+/// The most rivals that are set aside to wait for their guards' seeds.
+const MOST_DEFERRED: usize = 4096;
+/// Up to this many seeds, a rival counts on its own guard's L to rise to its mean.
+const PATIENCE: u32 = 8;
 /// Steps that have a share of their own are looked for once per this part of the pool.
 const TURNS: usize = 4096;
 
@@ -42,6 +46,8 @@ pub(crate) struct BestFirst {
     favourite: Option<(f64, u32)>,
     /// Rivals that came up and could not be served: out of seeds or of budget.
     bench: Vec<u32>,
+    /// Rivals that the seeds out look set to park, and the jobs counted when that was so.
+    deferred: (Vec<u32>, usize),
     purse: Purse,
     spent: [f64; 6],
     promise_share: f64,
@@ -61,6 +67,7 @@ impl BestFirst {
             champion: Champion::new(state),
             favourite: None,
             bench: Vec::new(),
+            deferred: (Vec::new(), 0),
             purse: Purse::default(),
             spent: [0.0; 6],
             promise_share: PROMISE_SHARE,
@@ -72,6 +79,9 @@ impl BestFirst {
 
     #[inline(always)]
     fn enqueue(&mut self, state: &State, arm: u32) {
+        if !state.standings.plain() && state.parks(arm) {
+            return;
+        }
         let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
         let slack = |rung| state.bounds.envelope.least_slack(rung);
@@ -87,14 +97,22 @@ impl BestFirst {
     /// A parked arm is let go, unless it shows that all below it are parked too.
     #[inline]
     fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
-        self.rivals.peek(|upper, arm| {
-            let record = &state.arms[arm];
-            record.idle()
-                && record.upper == upper
-                && !state.leads(arm)
-                && !state.cleared(arm)
-                && (state.standings.speaks_for_the_rest(arm) || !state.parks(arm))
-        })
+        loop {
+            let (upper, arm) = self.rivals.peek(|upper, arm| {
+                let record = &state.arms[arm];
+                record.idle() && record.upper == upper && !state.leads(arm) && !state.cleared(arm)
+            })?;
+            if state.standings.speaks_for_the_rest(arm) || !state.parks(arm) {
+                return Some((upper, arm));
+            }
+            self.pop_rival(state);
+        }
+    }
+
+    #[inline]
+    fn pop_rival(&mut self, state: &State) {
+        self.rivals.pop();
+        self.rivals.upcoming().for_each(|soon| state.touch(soon));
     }
 
     /// Steps that go before the sweep and the rivals, each within its share.
@@ -132,11 +150,12 @@ impl BestFirst {
         if state.standings.plain() {
             return true;
         }
-        self.top_rival(state).is_some_and(|(upper, arm)| {
-            self.champion.face(state, arm);
-            self.champion.favour_weakest(state);
-            upper <= self.champion.mean + state.setup.epsilon
-        })
+        self.sweep.over()
+            && self.top_rival(state).is_some_and(|(upper, arm)| {
+                self.champion.face(state, arm);
+                self.champion.favour_weakest(state);
+                upper <= self.champion.mean + state.setup.epsilon
+            })
     }
 
     /// Advances the arm with the best expected value, if that beats the champion's mean.
@@ -144,13 +163,16 @@ impl BestFirst {
         loop {
             let (expected, arm) = self.hopefuls.peek(|expected, arm| {
                 let record = &state.arms[arm];
-                record.idle()
-                    && state.expected(arm) == expected
-                    && !state.parks(arm)
-                    && (state.standings.speaks_for_the_rest(arm)
-                        || expected > self.champion.mean_for(state, arm))
+                record.idle() && state.expected(arm) == expected
             })?;
             self.champion.face(state, arm);
+            let outclassed =
+                expected <= self.champion.mean && !state.standings.speaks_for_the_rest(arm);
+            if outclassed || state.parks(arm) {
+                self.hopefuls.pop();
+                self.hopefuls.upcoming().for_each(|soon| state.touch(soon));
+                continue;
+            }
             if expected <= self.champion.mean
                 || expected < self.hope(state) - self.doubt(state, arm)
             {
@@ -200,27 +222,45 @@ impl BestFirst {
     /// Serves the rival with the highest U, unless the jobs that are out look set to park it.
     #[inline]
     fn narrow(&mut self, state: &mut State) -> Option<Step> {
+        if self.deferred.1 != state.log.counted.len() {
+            self.deferred.1 = state.log.counted.len();
+            for arm in self.deferred.0.drain(..) {
+                self.rivals.push(state.arms[arm].upper, arm);
+            }
+        }
         loop {
             let (upper, arm) = self.top_rival(state)?;
             state.pair(arm);
             if state.cleared(arm) {
                 continue;
             }
-            if state.parks(arm) {
+            if state.standings.speaks_for_the_rest(arm) && state.parks(arm) {
                 return None;
             }
             self.champion.face(state, arm);
             if state.log.count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
-                if unfitted || upper <= self.hope(state) || self.champion.will_park(state, upper) {
+                if unfitted || upper <= self.hope(state) {
                     return None;
+                }
+                if state.standings.speaks_for_the_rest(arm) {
+                    if self.champion.will_park(state, upper) {
+                        return None;
+                    }
+                } else if upper <= self.champion.bar_to_come(state) {
+                    // Lower rivals have other guards, and need not wait.
+                    if self.deferred.0.len() >= MOST_DEFERRED {
+                        return None;
+                    }
+                    self.pop_rival(state);
+                    self.deferred.0.push(arm);
+                    continue;
                 }
             }
             if let Some(step) = self.paid(state, champion::before_rival(state, arm)) {
                 return Some(step);
             }
-            self.rivals.pop();
-            self.rivals.upcoming().for_each(|soon| state.touch(soon));
+            self.pop_rival(state);
             if state.stale && !state.bounds.noise.known() {
                 let fresh = state.upper(arm);
                 if fresh < upper {
@@ -229,7 +269,15 @@ impl BestFirst {
                     continue;
                 }
             }
-            let target = self.champion.mean.max(state.bar(arm));
+            let impatient = !state.standings.speaks_for_the_rest(arm)
+                && state
+                    .arms
+                    .highest(arm)
+                    .is_some_and(|tally| tally.n > PATIENCE);
+            let target = match impatient {
+                true => self.champion.bar_to_come(state),
+                false => self.champion.mean.max(state.bar(arm)),
+            };
             match step::narrow(state, arm, target).filter(|step| self.purse.fits(state, step)) {
                 Some(step) => return Some(step),
                 None => self.bench.push(arm),
@@ -334,6 +382,7 @@ impl Policy for BestFirst {
         self.rivals.clear();
         self.hopefuls.clear();
         self.bench.clear();
+        self.deferred.0.clear();
         self.probes.rebuild();
         self.favourite = None;
         self.champion.rebuild(state);
@@ -357,7 +406,7 @@ impl Policy for BestFirst {
                 .log
                 .out()
                 .all(|id| parked(state.log.jobs[id as usize].arm))
-            && self.bench.iter().all(|&arm| parked(arm))
+            && (self.bench.iter().chain(&self.deferred.0)).all(|&arm| parked(arm))
             && self
                 .top_rival(state)
                 .is_none_or(|(_, arm)| state.parks(arm))

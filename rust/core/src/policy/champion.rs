@@ -7,7 +7,7 @@
 
 use super::{Purpose, Step, step};
 use crate::arms::Tally;
-use crate::goal::Standings;
+use crate::goal::{Leader, Standings};
 use crate::radius::Radius;
 use crate::state::State;
 
@@ -37,7 +37,7 @@ pub(super) struct Champion {
 impl Champion {
     pub fn new(state: &State) -> Self {
         Self {
-            finished: Standings::new(state.standings.goal.clone()),
+            finished: Standings::new(state.standings.goal.clone(), false),
             rival: 0,
             arm: None,
             scores: 0,
@@ -73,8 +73,12 @@ impl Champion {
     }
 
     pub fn crown(&mut self, state: &State) {
-        self.finished
-            .elect(|arm| merit(state, arm), false, state.terms());
+        self.finished.elect(
+            |arm| merit(state, arm),
+            |arm| state.arms[arm].failed(),
+            false,
+            state.terms(),
+        );
         if self.finished.plain() {
             self.arm = self.finished.members.first().map(|first| first.arm);
             let lower = state
@@ -90,21 +94,21 @@ impl Champion {
         if self.finished.plain() {
             return self.mean;
         }
-        let guard = self.finished.guard(rival, state.terms());
-        guard.map_or(f64::NEG_INFINITY, |guard| {
-            guard.lower + standard_error(state, guard.arm)
-        })
+        mean_of(state, self.finished.guard(rival, state.terms()))
     }
 
     /// Turns to this rival.
     #[inline]
     pub fn face(&mut self, state: &State, rival: u32) {
         if !self.finished.plain() {
-            (self.rival, self.mean) = (rival, self.mean_for(state, rival));
-            self.arm = self
+            // A rival that looks set to become a member has only its present guard to get past.
+            let rising = self.finished.holds(rival) && !state.standings.holds(rival);
+            let guard = self
                 .finished
                 .guard(rival, state.terms())
-                .map(|guard| guard.arm);
+                .filter(|_| !rising);
+            (self.rival, self.arm) = (rival, guard.map(|guard| guard.arm));
+            self.mean = mean_of(state, guard);
         }
     }
 
@@ -198,6 +202,12 @@ fn merit(state: &State, arm: u32) -> f64 {
     merit
         .filter(|merit| !merit.is_nan())
         .unwrap_or(f64::NEG_INFINITY)
+}
+
+fn mean_of(state: &State, guard: Option<Leader>) -> f64 {
+    guard.map_or(f64::NEG_INFINITY, |guard| {
+        guard.lower + standard_error(state, guard.arm)
+    })
 }
 
 fn standard_error(state: &State, arm: u32) -> f64 {

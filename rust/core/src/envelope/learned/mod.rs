@@ -126,8 +126,13 @@ impl Learned {
         self.rank_climbs(ladder);
     }
 
-    fn fit_rungs(&mut self, ladder: &Ladder) {
+    fn fit_rungs(&mut self, evidence: &Evidence) {
+        let ladder = evidence.ladder;
         let path: Vec<u8> = ladder.path(0).collect();
+        let last = evidence.standings.members.last();
+        let drop = last.map_or(0.0, |last| {
+            evidence.standings.handicap(last.arm, evidence.terms)
+        });
         let mut targets_above = HashMap::new();
         for pair in path.windows(2).rev() {
             let (rung, next) = (pair[0], pair[1]);
@@ -146,6 +151,10 @@ impl Learned {
                     point: climb.from,
                     target: predicted + self.fitting.carry * (later - predicted),
                     error,
+                    handicap: match (climb.arm as usize) < evidence.arms.len() {
+                        true => evidence.standings.handicap(climb.arm, evidence.terms),
+                        false => 0.0,
+                    },
                 }
             };
             let samples: Vec<Sample> = climbs.iter().map(sample).collect();
@@ -153,7 +162,7 @@ impl Learned {
             targets_above = climbs.iter().map(|climb| climb.arm).zip(targets).collect();
             let step = (ladder.fidelity(next) / ladder.fidelity(rung)).ln();
             let doubt = (self.fitting.doubt * step).min(1.0);
-            let fit = Fit::new(&samples, above, doubt);
+            let fit = Fit::new(&samples, above, doubt, drop);
             let rung = &mut self.rungs[rung as usize];
             (rung.fit, rung.seen_at_fit) = (Some(fit), rung.climbs.seen);
         }
@@ -251,7 +260,7 @@ impl Envelope for Learned {
                 self.rank_climbs(evidence.ladder);
             }
             self.fit_mix(evidence.ladder);
-            self.fit_rungs(evidence.ladder);
+            self.fit_rungs(evidence);
             self.set_margins(evidence);
             for &arm in evidence.violations.keys() {
                 self.cover(&Curve::of(arm, &self.capacity, evidence));

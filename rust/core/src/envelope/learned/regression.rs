@@ -44,6 +44,8 @@ pub(super) struct Sample {
     pub point: Point,
     pub target: f64,
     pub error: f64,
+    /// How much lower its bar lies than the leader's, as it does along a front.
+    pub handicap: f64,
 }
 
 /// Keeps wild scores from bending the fit, or from parking their own arm.
@@ -56,11 +58,11 @@ struct Fences {
 }
 
 impl Fences {
-    fn new(samples: &[Sample]) -> Self {
+    fn new(samples: &[Sample], drop: f64) -> Self {
         let scores = Quartiles::of(samples, |s| s.point.score);
         let rises = Quartiles::of(samples, |s| s.point.score - s.point.trail);
         Self {
-            least_score: scores.low - INNER_FENCE * scores.range(),
+            least_score: scores.low - INNER_FENCE * scores.range() - drop,
             least_rise: rises.low - OUTER_FENCE * rises.range(),
             usual_rise: rises.median,
             most_rise: rises.high + OUTER_FENCE * rises.range(),
@@ -131,9 +133,10 @@ pub(super) struct Fit {
 impl Fit {
     /// `above` is the fit that made the targets. `doubt` is the part of the targets' variance that
     /// is presumed to be unexplained, which keeps a few look-alike samples from seeming certain.
-    pub fn new(samples: &[Sample], above: Option<&Fit>, doubt: f64) -> Self {
+    /// `drop` is the largest handicap of any arm: scores that much lower are not wild.
+    pub fn new(samples: &[Sample], above: Option<&Fit>, doubt: f64, drop: f64) -> Self {
         let n = samples.len() as f64;
-        let fences = Fences::new(samples);
+        let fences = Fences::new(samples, drop);
         let raw: Vec<Vector> = samples.iter().map(|s| fences.features(s.point)).collect();
         let centre: Vector = std::array::from_fn(|i| mean(raw.iter().map(|x| x[i])));
         let spread = mean(raw.iter().map(|x| (x[0] - centre[0]).powi(2))).sqrt();
@@ -148,7 +151,7 @@ impl Fit {
 
         // A collapse says nothing of how high an arm can end.
         let targets = Quartiles::of(samples, |s| s.target);
-        let least = targets.low - OUTER_FENCE * targets.range();
+        let least = targets.low - OUTER_FENCE * targets.range() - drop;
         let level = mean(samples.iter().map(|s| s.target.max(least)));
         let ys: Vec<f64> = samples
             .iter()
@@ -160,7 +163,16 @@ impl Fit {
         let fitted: f64 = (0..FEATURES).map(|i| 1.0 - RIDGE[i] * inverse[i][i]).sum();
         let residual = |(x, y): (&Vector, &f64)| (y - dot(&slope, x)).powi(2);
         let squares: Vec<f64> = xs.iter().zip(&ys).map(residual).collect();
-        let prior = doubt * ys.iter().map(|y| y * y).sum::<f64>() / (n - 1.0);
+        // Arms that are held to different bars do not compete, so their spread is no cause for doubt.
+        let usual = mean(samples.iter().map(|s| s.handicap));
+        let spread_of = |weight: f64| {
+            let leads = ys
+                .iter()
+                .zip(samples)
+                .map(|(y, s)| y + weight * (s.handicap - usual));
+            leads.map(|lead| lead * lead).sum::<f64>()
+        };
+        let prior = doubt * spread_of(0.0).min(spread_of(1.0)) / (n - 1.0);
         let freedom = (n - 1.0 - fitted).max(1.0) + PRIOR_SAMPLES;
         let variance = (squares.iter().sum::<f64>() + PRIOR_SAMPLES * prior) / freedom;
 
@@ -266,13 +278,14 @@ mod tests {
             point: Point { score, trail, rank },
             target: score + 0.3 * rank + (0.02 + 0.1 * rank) * (rng.f64() - 0.5),
             error: 0.0,
+            handicap: 0.0,
         }
     }
 
     fn fitted() -> Fit {
         let mut rng = fastrand::Rng::with_seed(5);
         let samples: Vec<Sample> = (0..500).map(|_| draw(&mut rng)).collect();
-        Fit::new(&samples, None, 0.0)
+        Fit::new(&samples, None, 0.0, 0.0)
     }
 
     #[test]

@@ -1,0 +1,43 @@
+"""What a proposer is, and the simplest one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ._space import Choices, Space
+
+# A proposer gives up on a space that is all but used up after this many draws for each arm wanted.
+MOST_DRAWS = 50
+
+
+class Tried(NamedTuple):
+    """An arm so far. `losses` has its mean at each fidelity, signed so that lower is better: NaN
+    where it failed."""
+
+    row: Choices
+    losses: dict[float, float]
+
+
+class Proposer(Protocol):
+    def propose(self, count: int, tried: Sequence[Tried]) -> Sequence[Choices]:
+        """Up to `count` new members of the space. None ends the search."""
+
+
+class RandomProposer:
+    """Draws every choice uniformly, and never the same member twice."""
+
+    def __init__(self, space: Space, seed: int = 0) -> None:
+        self._space, self._seed = space, seed
+
+    def propose(self, count: int, tried: Sequence[Tried]) -> list[Choices]:
+        space, rng = self._space, np.random.default_rng([self._seed, len(tried)])
+        known, fresh = {space._point(arm.row) for arm in tried}, {}
+        for choices in map(space._choices, space._draw(MOST_DRAWS * count, rng)):
+            if (point := space._point(choices)) not in known:
+                fresh[point] = choices
+            if len(fresh) == count:
+                break
+        return list(fresh.values())

@@ -1,0 +1,72 @@
+"""Proposing and eliminating in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import polars as pl
+
+from .._arguments import integer, number
+from .._eliminator import Eliminator
+from .._jobs import Job
+from .._result import Result
+from ._gradient import GradientProposer
+from ._proposers import Proposer, Tried
+from ._space import Space
+
+# A batch is sized to need at most this part of the budget left, so that the last one is certified.
+_PART = 0.5
+
+
+def _tried(result: Result) -> list[Tried]:
+    configs, sign = result._origin.configs, 1 if result._settings.minimize else -1
+    tried = [Tried(configs[arm], {}) for arm in range(len(configs))]
+    means = result.log.group_by("arm", "fidelity").agg(pl.mean("score")).sort("arm", "fidelity")
+    for arm, fidelity, score in means.iter_rows():
+        tried[arm].losses[fidelity] = sign * score if math.isfinite(score) else math.nan
+    return tried
+
+
+def search(
+    space: Space,
+    oracle: Callable[[Job], Any],
+    *,
+    budget: float,
+    proposer: Proposer | None = None,
+    batch: int = 48,
+    run: Mapping[str, Any] | None = None,
+    **arguments: Any,
+) -> Result:
+    """Proposes a batch of arms, searches until the pool so far is certified, and repeats until the
+    budget is spent. The certificate covers the arms proposed, not the whole space.
+
+    Args:
+        space: The space. Each arm's `config` is its choices, and what the space's `row` adds.
+        oracle: As for `Eliminator.run`.
+        budget: A cap on the cost.
+        proposer: By default a `GradientProposer`. With a journal, its first batch must be the same
+            each time.
+        batch: The arms proposed at a time.
+        run: Further arguments of `Eliminator.run`, such as `workers`.
+        arguments: Those of `Eliminator`. `capacity` names a choice, or a cell that `row` adds.
+    """
+    if not number("budget", budget) < math.inf:
+        raise ValueError(f"budget must be finite, as the space may never run out; got {budget}")
+    count = batch = integer("batch", batch, 1)
+    proposer = proposer or GradientProposer(space, arguments.get("seed", 0))
+    pool = [space.row(choices) for choices in proposer.propose(batch, [])]
+    with Eliminator(pool, budget=budget, **arguments) as eliminator:
+        spent = 0.0
+        while (result := eliminator.run(oracle, **(run or {}))).stop_reason != "budget":
+            per_arm, spent = (result.cost - spent) / count, result.cost
+            per_arm = max(per_arm, spent / len(result._origin.configs))
+            wanted = min(batch, int(_PART * (budget - spent) / per_arm)) if per_arm else batch
+            proposed = proposer.propose(wanted, _tried(result)) if wanted > 0 else []
+            if not (count := len(proposed)) or (
+                not spent and len(result._origin.configs) > 100 * batch
+            ):
+                break
+            eliminator.add([space.row(choices) for choices in proposed])
+    return result
