@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_reads_the_same(replay, saved):
     [
         ("", "is empty"),
         ("arm,fidelity,score\n", "has no row with a score"),
-        (CSV.replace("score", "acc"), "no column 'score'; it has ['arm', 'fidelity', 'acc']"),
+        (CSV.replace("score", "phi"), "whether 'phi' is better high or low: say --direction"),
         (CSV + "7,4,0.9\n", "line 14: arm '7' has a second score at fidelity 4"),
         (CSV + "7,8,good\n", "line 14: score must be a number, got 'good'"),
         (CSV + "7,8,0,5\n", "line 14: there are more cells"),

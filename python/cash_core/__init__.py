@@ -9,6 +9,7 @@ from ._jobs import Job, Jobs
 from ._journal.file import JournalError
 from ._journal.loading import read_journal
 from ._ladder import ladder
+from ._logs.sweep import read_curves
 from ._result import Result
 from ._rounds import Rounds
 from ._rungs import Rungs
@@ -29,5 +30,6 @@ __all__ = [
     "Rungs",
     "__version__",
     "ladder",
+    "read_curves",
     "read_journal",
 ]

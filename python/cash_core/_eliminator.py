@@ -20,6 +20,7 @@ from ._jobs import AnyJobs, Job, Jobs, Origin, job_ids
 from ._journal import events
 from ._journal.file import Row
 from ._notes import read_metrics, readings
+from ._observing import read_observed
 from ._pool import Pool
 from ._result import Result
 from ._rounds import Rounds
@@ -222,6 +223,22 @@ class Eliminator:
         with self._lock:
             self._exhausted = False
             return self._search.add(batch)
+
+    def observe(self, curves: Any) -> None:
+        """Takes in curves that exist, in any form that `read_curves` reads without hints.
+
+        Their arms are rows of the pool, or names in its column "arm", "run" or "name". They count
+        toward the cost and the budget. Later jobs resume from the last rung that a run passed,
+        unless you `forget` its arm. Curves may be observed again as they grow.
+
+        A certificate then assumes that no run was left out, or renumbered, for its scores.
+        """
+        with self._lock:
+            points = read_observed(curves, self._search.pool, self._settings)
+            self._apply(
+                lambda engine: engine.observe(**points), lambda _: events.observe_row(points)
+            )
+            self._search.notes.observed = True
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""

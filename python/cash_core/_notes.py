@@ -19,6 +19,8 @@ class Notes:
 
     reasons: list[tuple[Integers, str]] = field(default_factory=list)
     metrics: list[tuple[Integers, dict[str, Floats]]] = field(default_factory=list)
+    # Whether runs from before the search were taken in.
+    observed: bool = False
 
 
 def read_metrics(metrics: Any, jobs: int) -> dict[str, Floats]:

@@ -21,6 +21,8 @@ class Pool:
     # The columns of capacity, by name, if there are several. `capacity` is then the first.
     mix: dict[str, Floats] | None = None
 
+    # What to call the arms in sentences, if not by their rows.
+    labels: Sequence[Any] = ()
     # Columns of numbers that were read apart from the rows.
     _apart: Mapping[str, Floats] = MappingProxyType({})
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from . import _frames, _wording
+from ._arguments import integer
 from ._engine import Engine
+from ._explaining import explain
 from ._fitted import FittedEnvelope
 from ._jobs import Job, Jobs, Origin
 from ._notes import Notes
@@ -39,6 +44,8 @@ class Result:
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
         self._engine, self._settings, self._origin = engine, settings, origin
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
+        self._observed = notes.observed
+        self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
         alone = [] if self.best is None else [self.best]
@@ -93,6 +100,24 @@ class Result:
     def lost(self) -> pl.DataFrame:
         """A row for each attempt that was given up, or that another attempt overtook."""
         return _frames.log_frame(self._engine, self._settings, self._notes, lost=True)
+
+    def explain(self, arm: int) -> str:
+        """Why this row of the pool won, is parked or failed, in a few lines."""
+        return explain(self, integer("arm", arm, 0, len(self._settings.capacity) - 1))
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes the verdict, plots and a table of arms as one HTML file that works offline."""
+        from ._report.page import page
+
+        Path(path).write_text(page(self), encoding="utf-8", errors="replace")
+
+    def _repr_html_(self) -> str:
+        from ._report.page import card
+
+        return card(self)
+
+    def _name(self, arm: int) -> str:
+        return str(self._labels[arm] if arm < len(self._labels) else arm)
 
     def _best_job(self, seed: int) -> Job:
         """The job that gave this seed of the best arm its score."""

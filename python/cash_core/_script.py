@@ -16,7 +16,7 @@ from typing import IO
 from ._jobs import Job
 from ._result import Result
 from ._running.attempt import NoScoreError
-from ._table_files import TableFile
+from ._table_cells import TableFile
 from .checkpoints import CheckpointStore, MissingCheckpointError
 
 _OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")

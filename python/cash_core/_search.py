@@ -28,7 +28,7 @@ class Search:
 
     def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
         self._engine, self.settings, self.notes = Engine(settings), settings, Notes()
-        self._pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
+        self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
         # The journal's batches that the program has yet to add again.
         self._expected: list[Batch] = []
         # Whether the engine holds something that the journal does not.
@@ -54,8 +54,8 @@ class Search:
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
-        self._pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
-        self.origin = Origin.of(stored.search, self._pool, self.settings)
+        self.pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
+        self.origin = Origin.of(stored.search, self.pool, self.settings)
         limits = events.limits(wanted)
         if limits != events.limits(self.settings):
             self.settings = replace(self.settings, **limits)
@@ -99,26 +99,18 @@ class Search:
         """Returns the batch's rows. One that the journal already holds is not added twice."""
         size = len(batch.pool)
         if self._expected:
-            start = len(self._pool) - sum(len(known.pool) for known in self._expected)
+            start = len(self.pool) - sum(len(known.pool) for known in self._expected)
             known = self._expected[0]
             if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
                 known.table, batch.table
             ):
                 del self._expected[0]
                 return range(start, start + size)
-        settings, pool = joined(self.settings, batch), self._pool.joined(batch.pool)
+        settings, pool = joined(self.settings, batch), self.pool.joined(batch.pool)
         self.apply(lambda engine: engine.grow(settings), lambda _: events.add_row(batch))
-        self.settings, self._pool, self._expected = settings, pool, []
+        self.settings, self.pool, self._expected = settings, pool, []
         self.origin = self.origin._replace(configs=pool)
         return range(len(pool) - size, len(pool))
-
-    def set_budget(self, budget: float | None) -> None:
-        settings = replace(self.settings, budget=budget)
-        limits = events.limits(settings)
-        self.apply(
-            lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(settings)
-        )
-        self.settings = settings
 
     def close(self) -> None:
         if self._journal is not None:

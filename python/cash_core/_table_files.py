@@ -1,4 +1,4 @@
-"""Reads Parquet, and CSV as people and spreadsheets save it. Nothing is guessed silently."""
+"""Reads Parquet, JSON Lines, and CSV as people save it. Nothing is guessed silently."""
 
 from __future__ import annotations
 
@@ -6,131 +6,71 @@ import codecs
 import csv
 import io
 import itertools
+import json
 import os
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from ._table_cells import TableFile, key_of
+
 Source = str | os.PathLike[str] | pl.DataFrame
 
+MAX_BYTES = 4 * 2**30
 _SEPARATORS = (",", ";", "\t", "|")
 # How far down a header is looked for, past titles and blank rows.
 _PREAMBLE = 50
 _TOTALS = {"total", "totals", "grand_total"}
-_MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+# A file longer than this has its numbers parsed as they are read, if it is tidy enough.
+_HEAD = 1 << 20
+_UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_]+", "_", name.strip().casefold())
-
-
-@dataclass(frozen=True)
-class TableFile:
-    """A table whose cells are still text, if it came from CSV."""
-
-    name: str
-    frame: pl.DataFrame
-    # The line that each row of a CSV file starts on.
-    lines: pl.Series | None = None
-    separator: str = ","
-
-    def place(self, row: int) -> str:
-        where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        return f"{self.name}, {where}"
-
-    def find(self, column: str) -> pl.Series | None:
-        """The column of this name, whatever its case and spacing."""
-        named = [name for name in self.frame.columns if _key(name) == _key(column)]
-        if column in named:
-            return self.frame[column]
-        if len(named) > 1:
-            raise ValueError(f"{self.name} has more than one column like {column!r}: {named}")
-        return self.frame[named[0]] if named else None
-
-    def column(self, column: str) -> pl.Series:
-        found = self.find(column)
-        if found is None:
-            raise ValueError(f"{self.name} has no column {column!r}; it has {self.frame.columns}")
-        return found
-
-    def require(self, column: str, holds: pl.Series, wanted: str) -> None:
-        """Names the first cell of `column` for which `holds` is not true."""
-        bad = (~holds.fill_null(False)).arg_true()
-        if len(bad):
-            cell = self.column(column)[bad[0]]
-            got = "an empty cell" if cell is None else repr(cell)
-            raise ValueError(f"{self.place(bad[0])}: {column} must be {wanted}, got {got}")
-
-    def labels(self, column: str) -> pl.Series:
-        """Names, as the file has them. Text becomes integers only if that changes no spelling."""
-        labels = self.column(column)
-        self.require(column, labels.is_not_null(), "filled in")
-        if self.lines is not None:
-            spellings = labels.unique(maintain_order=True)
-            twins = spellings.filter(~spellings.str.replace_all(r"\s+", " ").is_first_distinct())
-            wanted = "spelt one way, and another row has this name with other spaces"
-            self.require(column, ~labels.is_in(twins.to_list()), wanted)
-            whole = labels.cast(pl.Int64, strict=False)
-            return whole if whole.cast(pl.String).eq_missing(labels).all() else labels
-        return labels if labels.dtype.is_numeric() else labels.cast(pl.String)
-
-    def numbers(self, column: str) -> pl.Series:
-        """A column as float64, with null for its empty cells."""
-        cells = self.column(column)
-        if cells.dtype.is_numeric() or cells.dtype == pl.Null:
-            return cells.cast(pl.Float64)
-        if cells.dtype != pl.String:
-            raise ValueError(f"{self.name}: {column} must hold numbers, got {cells.dtype}")
-        values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.null_count():
-            return values
-        text = cells.str.replace("\N{MINUS SIGN}", "-", literal=True).str.strip_prefix("'")
-        if text.str.contains(",", literal=True).any():
-            text = self._without_commas(column, text)
-        values = text.str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False)
-        missing = text.is_null() | text.str.to_lowercase().is_in(_MISSING)
-        self.require(column, values.is_not_null() | missing, "a number")
-        return values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))
-
-    def finite_numbers(self, column: str) -> pl.Series:
-        values = self.numbers(column)
-        self.require(column, values.is_finite(), "a finite number")
-        return values
-
-    def _without_commas(self, column: str, text: pl.Series) -> pl.Series:
-        """Reads commas as decimal marks or as thousands marks, whichever alone fits the column."""
-        plain = ~text.str.contains("[.,]").fill_null(False)
-        decimal = plain | text.str.contains(r"^[+-]?\d*,\d+([eE][+-]?\d+)?\s*%?$")
-        grouped = ~text.str.contains(",").fill_null(False) | text.str.contains(
-            r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
-        )
-        if decimal.all() and (not grouped.all() or self.separator == ";"):
-            return text.str.replace(",", ".", literal=True)
-        if decimal.all() or not grouped.all():
-            wanted = "a number with one clear decimal mark (save it with a point and no commas)"
-            self.require(column, ~text.str.contains(",").fill_null(False), wanted)
-        return text.str.replace_all(",", "", literal=True)
-
-
-def read_table(source: Source, expected: Sequence[str]) -> TableFile:
-    """Reads a frame or a file. The header of a CSV file is the line with the `expected` names."""
+def read_table(
+    source: Any, expected: Sequence[str], labels: Collection[str] | None = None
+) -> TableFile:
+    """Reads a frame or a file. The header of a CSV file is the line with the `expected` names.
+    Its cells stay text, or at least those of the columns that are `labels`."""
     if isinstance(source, pl.DataFrame):
         return TableFile("the table", source)
+    if hasattr(source, "columns") and hasattr(source, "to_dict"):
+        rows = source.astype(object).where(source.notna(), None).to_dict("records")
+        return from_records("the table", rows)
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"a table must be a path or a Polars frame, got {type(source).__name__}")
-    name, data = os.fspath(source), Path(source).read_bytes()
+        raise TypeError(f"a table must be a path or a frame, got {type(source).__name__}")
+    name, head = os.fspath(source), head_of(source)
     try:
-        if data.startswith(b"PAR1"):
-            return TableFile(name, pl.read_parquet(data))
-        return _read_csv(name, _decode(name, data), expected)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
+        if head.startswith(b"PAR1"):
+            return TableFile(name, pl.read_parquet(Path(source).resolve(), glob=False))
+        if (
+            labels is not None
+            and len(head) == _HEAD
+            and (table := _read_tidy(name, head, expected, labels))
+        ):
+            return table
+        text = read_text(source)
+        if text.lstrip().startswith("{"):
+            return _read_json_lines(name, text)
+        return _read_csv(name, text, expected)
+    except _UNREADABLE as error:
         raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
 
 
-def _decode(name: str, data: bytes) -> str:
+def head_of(path: str | os.PathLike[str]) -> bytes:
+    if (size := Path(path).stat().st_size) > MAX_BYTES:
+        raise ValueError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}. Keep fewer steps")
+    if not Path(path).is_file():
+        raise ValueError(f"{path} must be a file")
+    with open(path, "rb") as file:
+        return file.read(_HEAD)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    head_of(path)
+    data = Path(path).read_bytes()
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
     elif data[1:8:2] == b"\0\0\0\0":
@@ -142,32 +82,122 @@ def _decode(name: str, data: bytes) -> str:
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
         except UnicodeDecodeError:
             continue
-    raise ValueError(f"{name} is neither Parquet nor CSV text: save it as one of those")
+    raise ValueError(f"{path} is neither Parquet nor CSV nor JSON Lines: save it as one of those")
+
+
+def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+    for name, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}".strip(), None if value is None else str(value).strip() or None
+
+
+def from_records(
+    name: str, records: Sequence[Mapping[Any, Any]], lines: Sequence[int] | None = None
+) -> TableFile:
+    """Nested names are joined by slashes. Cells become text, so that mixed types lose nothing."""
+    rows = [dict(_flat(record)) for record in records]
+    schema = dict.fromkeys(itertools.chain(*rows), pl.String)
+    return TableFile(name, pl.DataFrame(rows, schema), pl.Series(lines or range(1, len(rows) + 1)))
+
+
+def _read_json_lines(name: str, text: str) -> TableFile:
+    records, lines = {}, text.split("\n")
+    for number, line in enumerate(lines, 1):
+        try:
+            records[number] = json.loads(line) if line.strip() else {}
+            if not isinstance(records[number], dict):
+                raise ValueError("it is no object")
+        except (ValueError, RecursionError) as error:
+            records.pop(number, None)
+            # A last line without its end is still being written.
+            if number < len(lines) or not records:
+                raise ValueError(f"{name}, line {number}: this is not a JSON object") from error
+    filled = {number: record for number, record in records.items() if record}
+    return from_records(name, list(filled.values()), list(filled))
 
 
 def _header(name: str, text: str, expected: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The line number, separator and names of the line that looks most like the header."""
-    wanted = {_key(column) for column in expected}
+    """The line number, separator and names of the line that looks most like the header: it has the
+    most expected names, or else is the first with several cells."""
+    wanted = {key_of(column) for column in expected}
     candidates = [
         (at, separator, [cell.strip() for cell in cells])
-        for at, line in enumerate(itertools.islice(io.StringIO(text[: 1 << 20]), _PREAMBLE))
+        for at, line in enumerate(itertools.islice(io.StringIO(text[: 8 * _HEAD]), _PREAMBLE))
         for separator in _SEPARATORS
         for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
-        if any(cell.strip() for cell in cells)
+        if any(cell.strip() for cell in cells) and not line.lower().startswith("sep=")
     ]
     if not candidates:
         raise ValueError(f"{name} is empty")
-    return max(candidates, key=lambda c: (len(wanted & set(map(_key, c[2]))), -c[0], len(c[2])))
+
+    def likeness(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
+        at, _, cells = candidate
+        named = [cell for cell in cells if cell]
+        return len(wanted & set(map(key_of, cells))), len(named) > 1, -at, len(cells)
+
+    best = max(candidates, key=likeness)
+    # In a file of one column, a later line with a comma in it is no header.
+    first = max(candidates, key=lambda c: (-c[0], len(c[2])))
+    widths = [
+        len(cells) for at, separator, cells in candidates if separator == best[1] and at > best[0]
+    ]
+    return best if likeness(best)[0] or all(width > 1 for width in widths) else first
+
+
+def _read_tidy(
+    name: str, head: bytes, expected: Sequence[str], labels: Collection[str]
+) -> TableFile | None:
+    """None unless it is CSV in UTF-8 that needs none of the care of `_read_csv`."""
+    try:
+        text = head[: head.rindex(b"\n") + 1].decode("utf-8-sig")
+        at, separator, names = _header(name, text[: _HEAD // 16], expected)
+        if at or text.startswith("{") or not all(names) or len(set(names)) < len(names):
+            return None
+        sample = pl.read_csv(text.encode(), separator=separator, infer_schema=False, n_rows=100)
+        numeric = {
+            cells.name: cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+            and key_of(cells.name) not in map(key_of, labels)
+            for cells in sample
+        }
+        schema = {column: pl.Float64 if numeric[column] else pl.String for column in sample.columns}
+        frame = pl.read_csv(Path(name).resolve(), separator=separator, schema=schema, glob=False)
+    except (ValueError, *_UNREADABLE):
+        return None
+    frame.columns = names
+    texts = (
+        cells
+        for cells in frame
+        if cells.dtype == pl.String and key_of(cells.name) in map(key_of, labels)
+    )
+    if any(
+        cells.null_count() or cells.str.contains(r"^\s|\s$|^$").any()
+        for cells in (c.filter(c.ne_missing(c.shift())) for c in texts)
+    ):
+        return None
+    return _without_totals(
+        TableFile(
+            name, frame, pl.int_range(2, len(frame) + 2, dtype=pl.UInt32, eager=True), separator
+        )
+    )
 
 
 def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
     at, separator, names = _header(name, text, expected)
-    repeated = [cell for cell in names if cell and names.count(cell) > 1]
-    if repeated:
-        raise ValueError(f"{name}, line {at + 1}: the column {repeated[0]!r} is there twice")
+    for cell, count in Counter(names).items():
+        if cell and count > 1:
+            raise ValueError(f"{name}, line {at + 1}: the column {cell!r} is there twice")
     # Polars takes the width from the first line. A spare column catches rows that are too long.
     slots = [str(slot) for slot in range(len(names) + 1)]
     body = "".join(text.split("\n", at + 1)[at + 1 :])
+    if f'{separator} "' in body:
+        # Polars takes a quote after a space for text.
+        rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
+        csv.writer(tidied := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
+            rows
+        )
+        body = tidied.getvalue()
     frame = pl.read_csv(
         f"{separator.join(slots)}\n{body}".encode(),
         separator=separator,
@@ -183,9 +213,14 @@ def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
         raise ValueError(
             f"{name}, line {overlong[0]}: there are more cells than the header's {len(names)}"
         )
-    if len(frame) > 1 and _key(frame[slots[0]][-1] or "") in _TOTALS - {
-        _key(frame[slots[0]][-2] or "")
-    }:
-        raise ValueError(f"{name}, line {frame['line'][-1]}: this is a row of totals; delete it")
     named = {slot: column for slot, column in zip(slots, names, strict=False) if column}
-    return TableFile(name, frame.select(list(named)).rename(named), frame["line"], separator)
+    return _without_totals(
+        TableFile(name, frame.select(list(named)).rename(named), frame["line"], separator)
+    )
+
+
+def _without_totals(table: TableFile) -> TableFile:
+    last = [key_of(str(cell)) for cell in table.frame.to_series().tail(2)]
+    if len(last) == 2 and last[1] in _TOTALS - {last[0]}:
+        raise ValueError(f"{table.place(len(table.frame) - 1)}: this is a row of totals; delete it")
+    return table

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._settings import Settings
 
@@ -24,9 +24,9 @@ _WHY_NOT = {
 }
 
 
-def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
+def assumptions(result: Result) -> list[str]:
     """All that the certificate rests on."""
-    settings, summary = result._settings, result._summary
+    settings, summary, name = result._settings, result._summary, result._name
     whom = "the best arm" if settings.question == "top" else "every arm"
     whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
     said = [_envelope(settings).format(whom), _noise(settings)]
@@ -43,6 +43,11 @@ def assumptions(result: Result, name: Callable[[int], str] = str) -> list[str]:
     for metric in settings.metrics or ():
         if metric["measured"]:
             said.append(_measuring(metric["name"], *metric["measured"]))
+    if result._observed:
+        said.append(
+            "No observed run was left out, renumbered or picked from several tries for its scores. "
+            "Stopping runs for the scores that they had logged is allowed."
+        )
     if settings.earlier is not None:
         said.append("This pool's curves are like those of the search that fitted the envelope.")
     if summary["failed"]:
@@ -129,10 +134,10 @@ def _claim(settings: Settings) -> str:
     return claim
 
 
-def describe(result: Result, names: Sequence[Any] | None = None) -> str:
-    """The whole verdict. With `names`, arms are called by those and not by their rows."""
+def describe(result: Result) -> str:
+    """The whole verdict."""
     settings, summary, lines = result._settings, result._summary, []
-    name = str if names is None else lambda arm: str(names[arm])
+    name = result._name
     if result.best is not None:
         seeds = summary["best_row"][2]
         mean = f", mean of {seeds} seeds" if seeds > 1 else ""
@@ -159,14 +164,14 @@ def describe(result: Result, names: Sequence[Any] | None = None) -> str:
         )
     lines.append(
         f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
-        f"{summary['audited']:,} parked arm(s) audited."
+        f"{len(summary['audited']):,} parked arm(s) audited."
     )
     if result.expected_remaining:
         lines.append(f"Expected remaining spend: about {amount(result.expected_remaining)}.")
     if len(result.lost):
         lost = amount(float(result.lost["cost"].sum()))
         lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
-    return "\n".join([*lines, "Assumptions:", *(f"- {line}" for line in assumptions(result, name))])
+    return "\n".join([*lines, "Assumptions:", *(f"- {line}" for line in result.assumptions)])
 
 
 def amount(cost: float) -> str:

@@ -13,40 +13,39 @@ from __future__ import annotations
 
 import copy
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ._arguments import Floats, Integers, floats, indices, integer
-from ._curves import read_arms, read_curves
+from ._arguments import Floats, Integers, indices, integer
 from ._eliminator import Eliminator
 from ._goals import named_columns
+from ._grid import Grid, number_runs, plain
 from ._jobs import Job, Jobs
+from ._logs.log import Hints
+from ._logs.sweep import read_sweep
 from ._pool import Pool
 from ._result import Result
 from ._table_files import Source
 
 __all__ = ["CurveTable", "fashion_mnist"]
 
-# The default rungs step down from the last fidelity by about this factor.
-_FACTOR = 1.6
-# The share of runs that must reach the default top rung. A stray long run would fail all others.
-_LEAST_REACH = 0.1
+ENDED = "its log ends before this fidelity"
 
 
 class CurveTable:
-    """A table of curves, with the columns arm, fidelity and score, and maybe seed and cost.
+    """The curves of a sweep.
 
     Args:
-        curves: A Parquet or CSV file, or a frame.
-        arms: A table with a row per arm: the column arm, and the one that `capacity` names.
-        capacity: That column, looked for in `curves` if there is no `arms`. Without it, all
-            capacities are equal.
+        curves: Whatever `read_curves` reads.
+        arms: A second table with a row per arm, for `capacity` and other columns.
+        capacity: The column or setting that holds capacity. Without it, all capacities are equal.
         fidelities: The rungs, among the table's own. By default they step down from the last by
             a factor of about 1.6.
-        direction: "maximize" or "minimize".
+        direction: "maximize" or "minimize". By default, what the metric's name or the log says.
+        reading: Further arguments of `read_curves`.
 
     An arm's seeds are numbered 0, 1, … in the order of the table's. A run that was cut short
     scores NaN beyond its end, which fails its arm.
@@ -54,45 +53,35 @@ class CurveTable:
 
     def __init__(
         self,
-        curves: Source,
+        curves: Any,
         arms: Source | None = None,
         *,
         capacity: str | None = None,
         fidelities: ArrayLike | None = None,
-        direction: Literal["maximize", "minimize"] = "maximize",
+        direction: str | None = None,
+        **reading: Any,
     ) -> None:
-        if direction not in ("maximize", "minimize"):
+        if direction not in (None, "maximize", "minimize"):
             raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
-        self.direction = direction
-        frame = read_curves(curves)
-        names = frame["arm"].unique().sort()
-        self.names: list[Any] = names.to_list()
-        self._arms = curves if arms is None else arms
-        self.capacity: Floats = np.zeros(len(names)) if capacity is None else self.column(capacity)
-        frame = frame.with_columns(
-            row=pl.col("arm").rank("dense") - 1, seed=pl.col("seed").rank("dense").over("arm") - 1
-        )
-        self.seeds: Integers = np.zeros(len(names), np.int64)
-        np.maximum.at(self.seeds, frame["row"].to_numpy(), frame["seed"].to_numpy() + 1)
-        # Runs lie one after another, so that one arm with many seeds does not pad all the others.
-        self._first_run = np.cumsum(self.seeds) - self.seeds
-        runs = self._first_run[frame["row"].to_numpy()] + frame["seed"].to_numpy()
-        self._points = frame.select("fidelity", "score", "cost", run=runs)
-        self._lay_out(_rungs(self._points, fidelities))
+        self._sweep, self._arms = read_sweep(curves, Hints(**reading)), arms
+        self.direction = direction or self._sweep.direction()
+        self._grid = grid = Grid(number_runs(self._sweep.points))
+        listed = grid.points.group_by("arm").agg(pl.min("run"), pl.max("seed") + 1).sort("run")
+        self.names: list[Any] = listed["arm"].to_list()
+        self.seeds: Integers = listed["seed"].to_numpy().astype(np.int64)
+        self._first_run = listed["run"].to_numpy().astype(np.int64)
+        self.capacity: Floats = np.zeros(len(self)) if capacity is None else self.column(capacity)
+        self._lay_out(grid.default_rungs() if fidelities is None else grid.named_rungs(fidelities))
 
     def _lay_out(self, fidelities: list[float]) -> None:
-        self.fidelities = fidelities
-        frame = self._points.filter(pl.col("fidelity").is_in([float(f) for f in fidelities]))
-        cells = frame["run"].to_numpy(), np.searchsorted(fidelities, frame["fidelity"].to_numpy())
-        shape = (2, self._points["run"].to_numpy().max() + 1, len(fidelities))
-        self._scores, self._costs = np.full(shape, np.nan)
-        self._scores[cells] = frame["score"].to_numpy()
-        self._costs[cells] = frame["cost"].to_numpy()
+        self.fidelities, rows = fidelities, self._grid.rows_at(fidelities)
+        self._scores, self._costs = (self._grid.cells(name, rows) for name in ("score", "cost"))
+        self._ended = rows < 0
 
     def dense(self) -> CurveTable:
-        """The same table, with a rung at every fidelity up to the top that the runs share."""
-        shared, table = _shared(self._points, 0.0), copy.copy(self)
-        table._lay_out(_plain(shared[shared <= self.fidelities[-1]]))
+        """The same table, with a rung at every fidelity up to the top that would do as one."""
+        table = copy.copy(self)
+        table._lay_out(plain(np.union1d(self._grid.stops(self.fidelities[-1]), self.fidelities)))
         return table
 
     def __len__(self) -> int:
@@ -100,7 +89,7 @@ class CurveTable:
 
     def column(self, name: str) -> Floats:
         """A column of numbers from the table of arms."""
-        return read_arms(self._arms, name, pl.Series(self.names))
+        return self._sweep.column(name, pl.Series(self.names), self._arms)
 
     def take(self, arms: ArrayLike) -> CurveTable:
         """The table of only these arms, in this order."""
@@ -174,11 +163,12 @@ class CurveTable:
     def eliminator(self, *, epsilon: float, **changes: Any) -> Eliminator:
         """A search of this table that asks for no more seeds than every arm has."""
         arguments: dict[str, Any] = {"direction": self.direction, "max_seeds": self.seeds.min()}
-        arguments |= changes
+        arguments |= {"fidelities": self.fidelities} | changes
         pool = Pool.of(
             self.capacity, None, {name: self.column(name) for name in named_columns(changes)}
         )
-        return Eliminator(pool, fidelities=self.fidelities, epsilon=epsilon, **arguments)
+        pool.labels = self.names
+        return Eliminator(pool, epsilon=epsilon, **arguments)
 
     def replay(
         self, *, epsilon: float, batch: int = 8, logged_costs: bool = False, **changes: Any
@@ -190,6 +180,9 @@ class CurveTable:
         search = self.eliminator(epsilon=epsilon, **changes)
         while not search.done:
             jobs = search.ask(integer("batch", batch, 1))
+            if (ended := self._ended[self._runs(jobs.arm, jobs.seed), jobs.rung]).any():
+                search.fail(jobs[ended], ENDED, retry=False)
+                jobs = jobs[~ended]
             search.tell(jobs, self.train(jobs), cost=self.cost(jobs) if logged_costs else None)
         return search.result()
 
@@ -202,37 +195,3 @@ def fashion_mnist() -> CurveTable:
     folder = Path(__file__).with_name("data")
     curves, arms = (folder / f"fashion_mnist_{part}.parquet" for part in ("curves", "arms"))
     return CurveTable(curves, arms, capacity="params")
-
-
-def _shared(points: pl.DataFrame, reach: float) -> Floats:
-    """The fidelities at which every run that got that far has a row, and that this share reach."""
-    ends = np.sort(points.group_by("run").agg(pl.max("fidelity"))["fidelity"].to_numpy())
-    logged, rows = np.unique(points["fidelity"].to_numpy(), return_counts=True)
-    reached = len(ends) - np.searchsorted(ends, logged)
-    shared = logged[(rows == reached) & (reached >= reach * len(ends))]
-    if not len(shared):
-        raise ValueError("the runs share no fidelity: each must be logged at the same ones")
-    return np.asarray(shared)
-
-
-def _rungs(points: pl.DataFrame, wanted: ArrayLike | None) -> list[float]:
-    shared = _shared(points, _LEAST_REACH if wanted is None else 0.0)
-    if wanted is None:
-        steps = round(np.log(shared[-1] / shared[0]) / np.log(_FACTOR))
-        aims = np.append(shared[-1] / _FACTOR ** np.arange(steps), shared[0])
-        rungs = np.unique(shared[np.abs(np.log(shared[:, None] / aims)).argmin(axis=0)])
-    else:
-        aims = floats("fidelities", wanted)
-        rungs = shared[np.abs(shared[:, None] - aims).argmin(axis=0)]
-        # Files often hold fidelities in single precision.
-        absent = aims[~np.isclose(rungs, aims, rtol=1e-6, atol=0)]
-        if len(absent):
-            raise ValueError(f"fidelities holds {absent[0]:g}, at which not every run has a row")
-        if not len(rungs) or np.any(np.diff(rungs) <= 0):
-            raise ValueError(f"fidelities must be sorted and must not repeat, got {aims.tolist()}")
-    return _plain(rungs)
-
-
-def _plain(rungs: Floats) -> list[float]:
-    whole = np.all(rungs == np.round(rungs)) and rungs[-1] < 2**53
-    return list((rungs.astype(np.int64) if whole else rungs).tolist())

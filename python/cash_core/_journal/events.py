@@ -65,6 +65,10 @@ def add_row(batch: Batch) -> Row:
     return encode("add", {}, batch.columns | table_columns(batch.table))
 
 
+def observe_row(points: Columns) -> Row:
+    return encode("observe", {}, points)
+
+
 def limits_row(settings: Settings) -> Row:
     return encode("limits", limits(settings), {})
 
@@ -108,6 +112,9 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             engine.tell(ids, columns["score"], columns.get("cost"), measured)
             if named:
                 notes.metrics.append((ids, named))
+        elif kind == "observe":
+            engine.observe(**columns)
+            notes.observed = True
         elif kind == "add":
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))

@@ -15,6 +15,13 @@ def live(bench: Bench) -> None:
     _live.live(bench)
 
 
+def sklearn(bench: Bench) -> None:
+    """`CashSearchCV` beside scikit-learn's own searches. It needs scikit-learn."""
+    from . import _grids
+
+    _grids.sklearn(bench)
+
+
 STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__: study
     for study in (
@@ -30,6 +37,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _wider.front,
         _wider.pairs,
         _proposing.proposals,
+        sklearn,
         live,
     )
 }

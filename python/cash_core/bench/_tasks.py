@@ -149,7 +149,7 @@ def load_table(source: Table) -> tuple[CurveTable, list[int], dict[str, Floats]]
             curves = curves.filter(pl.col("fidelity") % 3 == 0)
         minimize = source.direction == "minimize" if source.direction else source.name in _MINIMISED
         direction = "minimize" if minimize else "maximize"
-        table = CurveTable(curves, arms, capacity=source.capacity, direction=direction)  # type: ignore[arg-type]
+        table = CurveTable(curves, arms, capacity=source.capacity, direction=direction)
         signals = {
             signal: CurveTable(curves, arms, capacity=column).capacity
             for signal, columns in _SIGNALS.items()

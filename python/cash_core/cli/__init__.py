@@ -7,13 +7,13 @@ import sys
 from collections.abc import Sequence
 
 from .._engine import __version__
-from . import bench, demo, export, replay, run, status
+from . import advise, bench, demo, export, replay, report, run, status
 
 __all__ = ["main"]
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (demo, replay, run, status, export, bench)
+    for module in (demo, replay, advise, run, status, report, export, bench)
 }
 
 
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2
     except ModuleNotFoundError as error:
-        extra = "torch" if error.name == "torch" else "bench"
+        extra = error.name if error.name in ("torch", "sklearn") else "bench"
         print(f"cash-core {arguments.name}: {error}. Install the extra `{extra}`", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

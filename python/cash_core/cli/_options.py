@@ -6,12 +6,17 @@ import argparse
 import json
 import math
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from .._envelopes import Calibrated, Envelope, PowerLaw
 from .._fitted import FittedEnvelope
 from .._goals import Measured
+from .._report.page import page
 from .._result import Result
+
+_DIRECTION = "default: for a log, what its metric's name says; otherwise maximize"
 
 
 def _number(text: str) -> float:
@@ -47,7 +52,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--epsilon", type=float, required=True, help="how far behind the best the answer may be")
     add("--delta", type=float, default=0.05, help="chance of a wrong certificate (default: 0.05)")
-    add("--direction", choices=["maximize", "minimize"], default="maximize")
+    add("--direction", choices=["maximize", "minimize"], help=_DIRECTION)
     add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")
     add("--budget", type=float, help="cap on the cost")
     add("--top-k", type=int, metavar="K", help="find the K best")
@@ -98,7 +103,7 @@ def _envelope(arguments: argparse.Namespace) -> Envelope | None:
 
 
 def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("epsilon", "delta", "direction", "sigma", "budget", "seed", "policy", "shared_seeds")
+    names = ("epsilon", "delta", "sigma", "budget", "seed", "policy", "shared_seeds")
     noisy = getattr(arguments, "noisy", [])
     return {
         name: getattr(arguments, name) for name in (*names, "top_k", "pareto", "smallest", "prior")
@@ -108,6 +113,18 @@ def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
         "constraints": {name: _exactly(1, "--limit", most)[0] for name, most in arguments.limit},
         "metrics": {name: Measured(*_exactly(2, "--noisy", pair)) for name, pair in noisy},
     }
+
+
+def check_report(path: Path | None) -> None:
+    """The suffix keeps a slip of the hand from overwriting a log or a journal."""
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"the report's name must end in .html, got {path}")
+
+
+def write_report(path: Path | None, result: Result, findings: Sequence[str] = ()) -> None:
+    if path is not None:
+        path.write_text(page(result, findings), encoding="utf-8", errors="replace")
+        print(f"Wrote the report {path}.", file=sys.stderr)
 
 
 def save_envelope(arguments: argparse.Namespace, result: Result) -> None:

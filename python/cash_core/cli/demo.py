@@ -11,7 +11,6 @@ import time
 from .. import synthetic
 from .._halving import halve_pool
 from ..tables import fashion_mnist
-from .replay import report
 
 _BATCH = 4096
 _TABLE_EPSILON = 0.005
@@ -63,7 +62,13 @@ def _synthetic(arms: int, seed: int) -> None:
 def _real(seed: int) -> None:
     table = fashion_mnist()
     print(f"== {len(table)} real CNNs on Fashion-MNIST, with a learned envelope ==")
-    print(report(table, table.replay(epsilon=_TABLE_EPSILON, seed=seed)))
+    result = table.replay(epsilon=_TABLE_EPSILON, seed=seed)
+    print(result)
+    print(
+        f"cash-core:          arm {result._name(result.top[0])}, "
+        f"{_judge(table.regret(result.best), _TABLE_EPSILON)}, "
+        f"for {result.cost / table.full_cost():.1%} of training all."
+    )
     pick, cost = halve_pool(table.scores, [1.0] * len(table), table.fidelities, eta=3)
     print(
         f"successive halving: arm {table.names[pick]}, "

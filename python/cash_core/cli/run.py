@@ -20,7 +20,8 @@ from .._goals import named_columns
 from .._pool import Pool
 from .._rungs import Rungs
 from .._script import ScriptOracle
-from .._table_files import TableFile, read_table
+from .._table_cells import TableFile
+from .._table_files import read_table
 from ..checkpoints import CheckpointStore
 from . import _options
 
@@ -85,6 +86,7 @@ def main(arguments: argparse.Namespace) -> None:
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
     settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
+    settings["direction"] = arguments.direction or "maximize"
     files = [
         read_table(path, [arguments.capacity or ""]) for path in (arguments.pool, *arguments.add)
     ]

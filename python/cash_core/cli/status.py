@@ -11,6 +11,9 @@ from . import _options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("journal", metavar="JOURNAL")
+    parser.add_argument(
+        "--explain", action="append", default=[], type=int, metavar="ARM", help="say why"
+    )
     _options.add_json(parser)
 
 
@@ -26,3 +29,5 @@ def main(arguments: argparse.Namespace) -> None:
     print(result)
     if result.config is not None:
         print(f"Its row: {result.config}")
+    for arm in arguments.explain:
+        print(f"\n{result.explain(arm)}")

@@ -83,6 +83,8 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     dict.set_item("violations", violations)?;
     dict.set_item("sigma", summary.sigma)?;
     dict.set_item("unequal_noise", summary.unequal_noise)?;
+    let trace = search.trace().iter().map(|m| (m.cost, m.score, m.gap));
+    dict.set_item("trace", trace.collect::<Vec<_>>())?;
     dict.set_item("jobs", search.counted().len())?;
     Ok(dict)
 }

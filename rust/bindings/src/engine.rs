@@ -130,6 +130,26 @@ impl Engine {
             .map_err(value_error)
     }
 
+    fn observe(
+        &mut self,
+        py: Python<'_>,
+        arm: Indices<'_>,
+        seed: Indices<'_>,
+        rung: Indices<'_>,
+        score: Floats<'_>,
+    ) -> PyResult<()> {
+        let (arm, seed, rung) = (
+            narrow("arm", &arm)?,
+            narrow("seed", &seed)?,
+            narrow("rung", &rung)?,
+        );
+        let points: Vec<_> = (arm.into_iter().zip(seed).zip(rung).zip(score.to_vec()?))
+            .map(|(((arm, seed), rung), score)| (arm, seed, rung, score))
+            .collect();
+        self.change(py, points.len(), |search| search.observe(&points))
+            .map_err(value_error)
+    }
+
     fn jobs_out<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
         let ids: Vec<u32> = self.search.jobs_out().collect();
         columns::jobs(py, &self.search, ids.iter().copied(), self.whole_fidelities)

@@ -51,8 +51,8 @@ impl Audit {
         self.drawn.insert(arm, (rung, upper));
     }
 
-    pub fn count_drawn(&self) -> usize {
-        self.drawn.len()
+    pub fn drawn(&self) -> impl ExactSizeIterator<Item = u32> + '_ {
+        self.drawn.keys().copied()
     }
 
     /// Holds a given envelope to a finished arm with this `lower` bound.

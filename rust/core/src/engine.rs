@@ -9,6 +9,7 @@ use crate::log::Job;
 use crate::policy::{self, Policy, Purpose, Step};
 use crate::setup::{Question, Setup};
 use crate::state::State;
+use crate::trace::Trace;
 
 /// Why a search has stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +51,7 @@ pub struct Engine {
     /// The step whose jobs are going out.
     pub(crate) step: Option<Step>,
     pub(crate) certificate: Option<Certificate>,
+    pub(crate) trace: Trace,
     stop: Option<StopReason>,
     /// The jobs counted and their cost, at the last refresh.
     refreshed: (usize, f64),
@@ -66,6 +68,7 @@ impl Engine {
             attempts: Attempts::default(),
             step: None,
             certificate: None,
+            trace: Trace::default(),
             stop: None,
             refreshed: (0, 0.0),
         };
@@ -255,10 +258,13 @@ impl Engine {
                     .filter(|_| !(self.fitted() && self.policy.owes_audit(&self.state)))
             });
         self.stop = self.verdict().or_else(|| self.dead_end());
+        if self.stop.is_none() {
+            self.trace.note(&self.state);
+        }
     }
 
     /// Has the policy take back the arms that lose their place.
-    fn elect(&mut self) {
+    pub(crate) fn elect(&mut self) {
         let (leader, state) = (self.state.leader, &mut self.state);
         let members = match state.standings.plain() {
             true => Vec::new(),

@@ -62,6 +62,7 @@ mod spend;
 mod state;
 mod summary;
 mod timings;
+mod trace;
 
 pub use audit::Violation;
 pub use engine::{Engine, StopReason};
@@ -75,3 +76,4 @@ pub use setup::{
     Source, UnitCost,
 };
 pub use summary::{ArmRow, Status, Summary};
+pub use trace::Moment;

@@ -98,7 +98,7 @@ impl Engine {
 
     /// Returns whether the job counts, and had not before.
     #[inline]
-    fn take(&mut self, id: u32, score: f64, cost: Option<f64>) -> bool {
+    pub(crate) fn take(&mut self, id: u32, score: f64, cost: Option<f64>) -> bool {
         let state = &mut self.state;
         let job = &mut state.log.jobs[id as usize];
         if !matches!(job.fate, Fate::Out | Fate::Lost) {

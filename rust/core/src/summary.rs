@@ -8,6 +8,7 @@ use crate::envelope::{Basis, Fitted};
 use crate::ledger::Ledger;
 use crate::policy::furthest;
 use crate::setup::EnvelopeSetup;
+use crate::trace::Moment;
 
 /// The verdict so far. Scores are in the user's own sign.
 #[derive(Debug, Clone)]
@@ -37,7 +38,7 @@ pub struct Summary {
     /// The arms that are above some limit.
     pub excluded: usize,
     /// The parked arms drawn for the audit.
-    pub audited: usize,
+    pub audited: Vec<u32>,
     /// The arms that ended above their earlier bound.
     pub violations: Vec<Violation>,
     /// σ for each rung, or its upper bound.
@@ -172,7 +173,7 @@ impl Engine {
             racing,
             failed: state.arms.failed,
             excluded: state.arms.excluded,
-            audited: state.audit.count_drawn(),
+            audited: state.audit.drawn().collect(),
             violations: state.audit.violations.values().map(signed).collect(),
             sigma: (0..=state.ladder.top()).map(|k| noise.at(k)).collect(),
             unequal_noise: noise.unequal(),
@@ -224,6 +225,11 @@ impl Engine {
     /// The envelope as it was last fitted. `None` if it is given, or has no fit yet.
     pub fn envelope(&self) -> Option<Fitted> {
         self.state.bounds.envelope.fitted(&self.state.evidence())
+    }
+
+    /// Moments of the search so far, spaced by the growth of its spend.
+    pub fn trace(&self) -> &[Moment] {
+        &self.trace.moments
     }
 
     /// The ids of the jobs that count, in the order that their outcomes came.

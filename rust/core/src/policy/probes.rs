@@ -132,7 +132,7 @@ impl Probes {
         let price = state.price(&state.job(arm, 0, top));
         let covered = self.audit_spend + price <= AUDIT_SHARE * state.spend.committed
             || !state.setup.earlier.is_empty()
-                && state.audit.count_drawn() < LEAST_AUDIT_OF_EARLIER;
+                && state.audit.drawn().len() < LEAST_AUDIT_OF_EARLIER;
         (covered && state.affords(price)).then_some((arm, price))
     }
 

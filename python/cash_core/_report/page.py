@@ -1,0 +1,114 @@
+"""The report's page, and the shorter card that a notebook shows. Users' text is always escaped."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from .._result import Result
+
+_MOST_ROWS, _CARD_ROWS = 5000, 8
+_MOST_BYTES = 2_000_000
+_LONGEST_CELL = 200
+_HEADINGS = {"optimistic": "at best", "guard": "held against"}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)[:_LONGEST_CELL]
+
+
+def _table(result: Result, most: int) -> tuple[list[str], list[list[Any]]]:
+    """The answer first, then the arms that got furthest, each with its row of the pool."""
+    sign = -1 if result._settings.minimize else 1
+    order = [
+        pl.col("status") == "best",
+        pl.col("status") == "chosen",
+        "fidelity",
+        sign * pl.col("score").fill_null(-sign * math.inf),
+    ]
+    arms = result.arms.top_k(most, by=order).sort(order, descending=True)
+    arms = arms.select(column for column in arms if column.null_count() < len(arms))
+    configs = result._origin.configs
+    extra = [configs[arm] if len(configs) else {} for arm in arms["arm"]]
+    settings = [
+        name
+        for name in dict.fromkeys(n for row in extra for n in row)
+        if name not in arms.columns or name == "arm"
+    ]
+    rows = []
+    for row, config in zip(arms.iter_rows(named=True), extra, strict=True):
+        if result._labels:
+            row |= {
+                name: result._name(row[name])
+                for name in ("arm", "guard")
+                if row.get(name) is not None
+            }
+        rows.append([_cell(value) for value in (*row.values(), *map(config.get, settings))])
+    return [_HEADINGS.get(name, name) for name in arms.columns] + [
+        _cell(str(n)) for n in settings
+    ], rows
+
+
+def _verdict(result: Result) -> tuple[str, str]:
+    lines = str(result).rpartition("\nAssumptions:\n")[0].split("\n")
+    return _each("p", lines), f"<ul>{_each('li', result.assumptions)}</ul>"
+
+
+def _each(tag: str, texts: Sequence[Any]) -> str:
+    return "".join(f"<{tag}>{escape('' if text is None else str(text))}</{tag}>" for text in texts)
+
+
+def card(result: Result) -> str:
+    verdict, assumptions = _verdict(result)
+    columns, rows = _table(result, _CARD_ROWS)
+    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{verdict}'
+        f"<details><summary>Assumptions</summary>{assumptions}</details>"
+        f"<table><thead><tr>{_each('th', columns)}</tr></thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def page(result: Result, findings: Sequence[str] = ()) -> str:
+    """`findings` are further sentences, for the top of the page."""
+    from .plots import plots
+
+    columns, rows = _table(result, _MOST_ROWS)
+    # No "<" is left that could end the script element.
+    while (
+        len(data := json.dumps([columns, rows], separators=(",", ":")).replace("<", "\\u003c"))
+        > _MOST_BYTES
+        and rows
+    ):
+        rows = rows[: len(rows) // 2]
+    figures = (
+        f'<figure><h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,'
+        f'{base64.b64encode(svg).decode()}"><figcaption>{escape(caption)}</figcaption></figure>'
+        for title, caption, svg in plots(result)
+    )
+    verdict, assumptions = _verdict(result)
+    size, here = len(result._settings.capacity), Path(__file__).parent
+    return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
+        state="certified" if result.certified else "open",
+        headline="Certified" if result.certified else "Not certified",
+        verdict=verdict,
+        findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
+        assumptions=assumptions,
+        figures="".join(figures),
+        listed=f"All {size:,} arms"
+        if len(rows) == size
+        else f"The {len(rows):,} arms that got furthest, of {size:,}",
+        data=data,
+        script=(here / "table.js").read_text(encoding="utf-8"),
+    )

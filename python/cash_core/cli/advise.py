@@ -1,0 +1,93 @@
+"""Say which runs of a sweep that is under way to continue and how far, and which to stop.
+
+LOG is read as by `cash-core replay`. Run it again whenever the log has grown.
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from .._result import Result
+from ..tables import CurveTable
+from . import _curves, _options
+
+# The most runs that are named in a line.
+_NAMED = 50
+# A learned envelope is first fitted on this many finished runs.
+_FIRST_FIT = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _curves.add_arguments(parser)
+    parser.add_argument(
+        "--final",
+        type=float,
+        required=True,
+        metavar="STEP",
+        help="the length of a full run, counted from 1",
+    )
+
+
+def _advise(
+    table: CurveTable, final: float, settings: dict[str, Any]
+) -> tuple[Result, dict[str, Any]]:
+    search = table.eliminator(fidelities=table._grid.default_rungs(final), **settings)
+    search.observe(table._sweep.points)
+    result = search.result()
+    arms, last = result.arms, result._settings.fidelities[-1]
+    finished = arms["fidelity"] == last
+    unfitted = result.basis == "learned" and result.envelope is None
+    jobs = search.ask(max(1, _FIRST_FIT - int(finished.sum())) if unfitted else len(table))
+    going = {job.arm: last if unfitted else job.fidelity for job in jobs}
+    advice: dict[str, Any] = {
+        "continue": [{"run": table.names[a], "to": to} for a, to in going.items()]
+    }
+    advice |= {"wait": [], "stop": [], "finished": [], "failed": []}
+    for arm, (status, done) in enumerate(zip(arms["status"], finished, strict=True)):
+        if arm not in going:
+            stops = status in ("parked", "excluded")
+            kind = (
+                "failed"
+                if status == "failed"
+                else "finished"
+                if done
+                else "stop"
+                if stops
+                else "wait"
+            )
+            advice[kind].append(table.names[arm])
+    return result, advice
+
+
+def _listed(label: str, runs: list[Any]) -> str:
+    return f"{label} ({len(runs):,}): {', '.join(map(str, runs[:_NAMED]))}" + (
+        ", ... (--json lists all)" if len(runs) > _NAMED else ""
+    )
+
+
+def main(arguments: argparse.Namespace) -> None:
+    if not 0 < arguments.final < float("inf"):
+        raise ValueError(f"--final must be positive and finite, got {arguments.final}")
+    table = _curves.read(arguments)
+    result, advice = _advise(table, arguments.final, _options.search_arguments(arguments))
+    groups = {
+        f"Continue to {to:g}": [job["run"] for job in advice["continue"] if job["to"] == to]
+        for to in sorted({job["to"] for job in advice["continue"]}, reverse=True)
+    }
+    groups["May pause until those report"] = advice["wait"]
+    groups["Stop, but keep their checkpoints"] = advice["stop"]
+    groups |= {"Finished": advice["finished"], "Failed": advice["failed"]}
+    lines = [_listed(label, runs) for label, runs in groups.items() if runs]
+    if arguments.json:
+        best = None if result.best is None else table.names[result.best]
+        named = {
+            "top": [table.names[a] for a in result.top],
+            "front": result.front and [table.names[a] for a in result.front],
+        }
+        _options.print_json(_options.verdict(result) | {"best": best} | named | advice)
+    else:
+        explained = map(result.explain, _curves.explained(arguments, table))
+        print(_curves.reading(table), "\n".join(lines), result, *explained, sep="\n\n")
+    _options.save_envelope(arguments, result)
+    _options.write_report(arguments.report, result, [_curves.reading(table), *lines])

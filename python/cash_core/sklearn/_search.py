@@ -1,0 +1,308 @@
+"""The search over a grid of parameters."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.utils import check_random_state, indexable
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._arguments import integer
+from .._eliminator import Eliminator
+from .._ladder import ladder
+from ._folds import SAMPLES, Fitted, Folds, length, nested_order
+
+_BATCH = 4
+# The most candidates whose fitted models are kept for a warm start.
+_MOST_KEPT = 128
+# By default the first rung is this many factors below the last.
+_STEPS_DOWN = 3
+
+
+class _Evaluation(NamedTuple):
+    arm: int
+    rung: int
+    amount: int
+    folds: list[Fitted]
+
+
+class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
+    """Finds a candidate whose mean cross-validation score is within `epsilon` of the grid's best.
+
+    The certificate is about the scores that `GridSearchCV` would get on these folds. It says
+    nothing of new data: folds overlap, so they are not independent seeds, and are not used as such.
+
+    Args:
+        estimator, param_grid, cv, scoring, refit, error_score, return_train_score, n_jobs, verbose:
+            As for `HalvingGridSearchCV`.
+        resource: "n_samples", or a parameter such as "n_estimators" or "max_iter".
+        min_resources: The first rung. By default the last over `factor`³, but no fewer samples than
+            two for each class and fold. "smallest" and "exhaust" mean the default.
+        max_resources: The last rung. By default all samples.
+        factor: The ratio between rungs.
+        epsilon: How far behind the best the answer may be, in the unit of `scoring`.
+        delta: The chance allowed for a wrong certificate.
+        capacity: A parameter's name, or a function of the parameters, that is larger for candidates
+            that start slowly.
+        random_state: Fixes the subsamples and the order of work.
+
+    Attributes:
+        result_: The search's `Result`. Its arms are the candidates of `ParameterGrid(param_grid)`.
+        cv_results_: A row for each candidate and rung, with `iter` and `n_resources`.
+        best_estimator_, best_params_, best_score_, best_index_: As for `HalvingGridSearchCV`.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> search = CashSearchCV(SVC(), {"C": [0.001, 10]}, random_state=0)
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_, search.result_.certified
+    ({'C': 10}, True)
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        factor: float = 3,
+        resource: str = SAMPLES,
+        max_resources: int | str = "auto",
+        min_resources: int | str = "auto",
+        epsilon: float = 0.005,
+        delta: float = 0.05,
+        capacity: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: Any = True,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            error_score=error_score,
+            return_train_score=return_train_score,
+        )
+        self.param_grid, self.factor, self.resource = param_grid, factor, resource
+        self.max_resources, self.min_resources = max_resources, min_resources
+        self.epsilon, self.delta, self.capacity = epsilon, delta, capacity
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        return tags
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> CashSearchCV:
+        """`groups` goes to the splitter, and other `params` to the estimator's `fit`."""
+        X, y, groups = indexable(X, y, params.pop("groups", None))
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one metric, got {self.scoring!r}")
+        rng, candidates = (
+            check_random_state(self.random_state),
+            list(ParameterGrid(self.param_grid)),
+        )
+        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        splits, classes = list(cv.split(X, y, groups)), self._classes(y)
+        self.scorer_, self.multimetric_ = check_scoring(self.estimator, self.scoring), False
+        self.n_splits_ = len(splits)
+        rungs = self._rungs(length(X) or 0, classes, candidates)
+        self.n_resources_, self.min_resources_, self.max_resources_ = rungs, rungs[0], rungs[-1]
+        nested = [(train, nested_order(train, classes, rng), test) for train, test in splits]
+        folds = Folds(
+            self.estimator,
+            X,
+            y,
+            params,
+            self.scorer_,
+            nested,
+            self.resource,
+            self.return_train_score,
+        )
+        done = self._search(folds, candidates, int(rng.randint(2**31)))
+        self.cv_results_ = self._results(done, candidates)
+        self.n_candidates_ = [sum(one.rung == rung for one in done) for rung in range(len(rungs))]
+        self.n_iterations_ = len(rungs)
+        self.best_index_ = max(at for at, one in enumerate(done) if one.arm == self.result_.best)
+        if callable(self.refit):
+            self.best_index_ = self.refit(self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = self.cv_results_["mean_test_score"][self.best_index_]
+        if self.refit:
+            self._refit(X, y, params)
+        return self
+
+    def _classes(self, y: Any) -> Any:
+        if (
+            y is None
+            or not is_classifier(self.estimator)
+            or type_of_target(y) not in ("binary", "multiclass")
+        ):
+            return None
+        return np.unique(np.ravel(np.asarray(y)), return_inverse=True)[1]
+
+    def _rungs(self, samples: int, classes: Any, candidates: list[Any]) -> list[int]:
+        by_samples = self.resource == SAMPLES
+        if not by_samples and self.resource not in self.estimator.get_params():
+            raise ValueError(
+                f"resource must be {SAMPLES!r} or a parameter's name, got {self.resource!r}"
+            )
+        if any(self.resource in candidate for candidate in candidates):
+            raise ValueError(f"the resource {self.resource!r} cannot be in param_grid too")
+        if self.max_resources == "auto" and not by_samples:
+            raise ValueError(f"the resource {self.resource!r} needs max_resources")
+        stated = samples if self.max_resources == "auto" else self.max_resources
+        most = integer("max_resources", stated, 1, samples if by_samples else None)
+        least = self.min_resources
+        if least in ("auto", "smallest", "exhaust"):
+            floor = 2 * self.n_splits_ * (1 if classes is None else int(classes.max()) + 1)
+            least = min(
+                most, max(floor if by_samples else 1, math.ceil(most / self.factor**_STEPS_DOWN))
+            )
+        return list(map(int, ladder(integer("min_resources", least, 1, most), most, self.factor)))
+
+    def _capacities(self, candidates: list[Any]) -> list[float]:
+        if isinstance(self.capacity, str):
+            known = self.estimator.get_params()
+            if self.capacity not in known:
+                raise ValueError(
+                    f"capacity must be a parameter of the estimator, got {self.capacity!r}"
+                )
+            values = [(known | candidate)[self.capacity] for candidate in candidates]
+            # None stands for "no limit" in max_depth and its like.
+            return [np.finfo(float).max if value is None else value for value in values]
+        return [self.capacity(candidate) if self.capacity else 0.0 for candidate in candidates]
+
+    def _search(self, folds: Folds, candidates: list[Any], seed: int) -> list[_Evaluation]:
+        rungs = self.n_resources_
+        done: list[_Evaluation] = []
+        search = Eliminator(
+            self._capacities(candidates),
+            fidelities=rungs,
+            epsilon=self.epsilon,
+            delta=self.delta,
+            resume=self.resource != SAMPLES,
+            seed=seed,
+        )
+        warm: dict[int, list[Any]] = {}
+        with Parallel(n_jobs=self.n_jobs, verbose=self.verbose) as parallel:
+
+            def evaluate(work: list[tuple[int, int]]) -> list[_Evaluation]:
+                fits = iter(
+                    parallel(
+                        delayed(folds.fit)(fold, candidates[arm], rungs[rung], model)
+                        for arm, rung in work
+                        for fold, model in enumerate(warm.pop(arm, [None] * self.n_splits_))
+                    )
+                )
+                return [
+                    _Evaluation(arm, rung, rungs[rung], [next(fits) for _ in folds.splits])
+                    for arm, rung in work
+                ]
+
+            while not search.done:
+                jobs = search.ask(max(_BATCH, len(candidates) - len(done)))
+                for job, one in zip(
+                    jobs,
+                    evaluate(list(zip(jobs.arm.tolist(), jobs.rung.tolist(), strict=True))),
+                    strict=True,
+                ):
+                    # A sample can be too small for a sound candidate, which then gets a larger one.
+                    while (
+                        self.resource == SAMPLES
+                        and not np.isfinite(_mean(one))
+                        and one.rung + 1 < len(rungs)
+                    ):
+                        (one,) = evaluate([(one.arm, one.rung + 1)])
+                    self._raise_or_warn(one, candidates[one.arm])
+                    search.tell(job, _mean(one))
+                    if (
+                        one.folds[0].model is not None
+                        and len(warm) < _MOST_KEPT
+                        and one.amount < rungs[-1]
+                    ):
+                        warm[one.arm] = [fit.model for fit in one.folds]
+                    else:
+                        search.forget([one.arm])
+                    done.append(one._replace(folds=[fit._replace(model=None) for fit in one.folds]))
+        self.result_ = search.result()
+        if self.result_.best is None:
+            error = next((fit.error for one in done for fit in one.folds if fit.error), None)
+            raise ValueError(
+                f"Every candidate failed or scored NaN. The first error: {error!r}"
+            ) from error
+        return done
+
+    def _raise_or_warn(self, one: _Evaluation, candidate: Any) -> None:
+        for error in [fit.error for fit in one.folds if fit.error][:1]:
+            if self.error_score == "raise":
+                raise error
+            warnings.warn(
+                f"The candidate {candidate} failed: {error!r}", FitFailedWarning, stacklevel=4
+            )
+
+    def _results(self, done: list[_Evaluation], candidates: list[Any]) -> dict[str, Any]:
+        by_samples = self.resource == SAMPLES
+        params = [
+            candidates[one.arm] | ({} if by_samples else {self.resource: one.amount})
+            for one in done
+        ]
+        results: dict[str, Any] = {
+            "iter": np.array([one.rung for one in done]),
+            "n_resources": np.array([one.amount for one in done]),
+            "params": params,
+        }
+        for name in dict.fromkeys(name for candidate in params for name in candidate):
+            cells = np.fromiter((candidate.get(name) for candidate in params), object)
+            results[f"param_{name}"] = np.ma.array(cells, mask=[name not in c for c in params])
+        failed = np.array([[fit.error is not None for fit in one.folds] for one in done])
+        for name in (
+            "fit_time",
+            "score_time",
+            "test_score",
+            *["train_score"] * self.return_train_score,
+        ):
+            table = np.array([[getattr(fit, name) for fit in one.folds] for one in done])
+            if name.endswith("score"):
+                table[failed] = np.nan if self.error_score == "raise" else self.error_score
+                results |= {f"split{fold}_{name}": column for fold, column in enumerate(table.T)}
+            results |= {f"mean_{name}": table.mean(axis=1), f"std_{name}": table.std(axis=1)}
+        # A score with more of the resource outranks any with less.
+        means = np.array(list(map(_mean, done)))
+        merit = np.where(
+            np.isfinite(means),
+            results["iter"] * len(done) + rankdata(np.nan_to_num(means), "min"),
+            0,
+        )
+        return results | {"rank_test_score": rankdata(-merit, "min").astype(np.int32)}
+
+    def _refit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        self.best_estimator_ = clone(self.estimator).set_params(
+            **clone(self.best_params_, safe=False)
+        )
+        started = time.perf_counter()
+        self.best_estimator_.fit(*((X,) if y is None else (X, y)), **params)
+        self.refit_time_ = time.perf_counter() - started
+        if hasattr(self.best_estimator_, "feature_names_in_"):
+            self.feature_names_in_ = self.best_estimator_.feature_names_in_
+
+
+def _mean(one: _Evaluation) -> float:
+    return float(np.mean([fit.test_score for fit in one.folds]))
