@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 
-.PHONY: demo test lint bench wheel-check install tools
+.PHONY: demo test lint bench figures wheel-check install tools
 
 demo: install
 	"$(BIN)/cash-core" demo
@@ -23,6 +23,12 @@ lint: tools
 bench: tools
 	$(PIP) --group bench
 	"$(BIN)/python" -m pytest benches/speed.py
+
+# Every figure of docs/benchmarks.md. TABLES lists the folders of the real tables.
+figures: bench
+	"$(BIN)/cash-core" bench all --tables $(TABLES)
+	for script in memory reading workers live; do "$(BIN)/python" benches/$$script.py || exit; done
+	cp $(addprefix bench-results/,$(addsuffix .png,peers compare delta hard law)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg
 	PYTHON="$(BIN)/python" .ci/wheel-check

@@ -9,6 +9,7 @@ import time
 from datetime import datetime
 
 import numpy as np
+import polars as pl
 import pytest
 from cash_core import synthetic
 
@@ -80,6 +81,21 @@ def test_given(measure, arms, rounds):
 def test_learned(measure):
     problem = synthetic.make("mixed", 10**6)
     measure("learned", lambda: search(problem, 4096, envelope=None), 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "question"),
+    [
+        ("top 10", {"top_k": 10}),
+        ("front", {"pareto": "a"}),
+        ("front of three", {"pareto": ["a", "b"]}),
+    ],
+)
+def test_wider(measure, name, question):
+    problem, rng = synthetic.make("mixed", 10**6), np.random.default_rng(0)
+    columns = {"a": problem.capacity + rng.normal(0, 0.2, 10**6), "b": rng.random(10**6)}
+    pool = pl.DataFrame(columns | {"size": problem.capacity})
+    measure(name, lambda: search(problem, 4096, pool=pool, capacity="size", **question), 5)
 
 
 def test_journal(measure, tmp_path):

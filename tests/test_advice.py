@@ -136,9 +136,9 @@ def test_explanations(sign):
     assert "Reason: the score was nan" in result.explain(5)
     for part in (
         f"{sign * 0.05} at 1",
-        f"end at {sign * 0.1} at best",
+        f"envelope, is {sign * 0.1}:",
         "lost to arm 38",
-        "behind by 0.859",
+        "0.859 behind",
     ):
         assert part in result.explain(0)
     with pytest.raises(ValueError, match="arm must be at most 39"):

@@ -196,3 +196,21 @@ def test_the_examples_run(tmp_path, script, made):
     path = Path(__file__).parents[1] / "examples" / script
     subprocess.run([sys.executable, path, *small, "--output", tmp_path], check=True)
     assert (tmp_path / made).stat().st_size > 0
+
+
+def test_vector_rungs_reach_the_data_and_resume_along_epochs(tmp_path):
+    seen = []
+
+    def data(row):
+        seen.append((row["epochs"], row["side"]))
+        return [(torch.ones(2, 1, row["side"], row["side"]), torch.arange(2))]
+
+    pool = cnn.Space().sample(2).with_columns(params=1)
+    vectors = [{"epochs": 1, "side": 4}, {"epochs": 1, "side": 8}, {"epochs": 3, "side": 8}]
+    rungs = cc.Rungs(vectors, resume_along=["epochs"])
+    oracle = TorchOracle(cnn.build, data, data, checkpoints=tmp_path)
+    result = cc.Eliminator(pool, capacity="params", fidelities=rungs, epsilon=0.01).run(oracle)
+    assert set(seen) == {(1, 4), (1, 8), (3, 8)}
+    assert set(result.log["start", "fidelity"].rows()) == {(0, 4), (0, 8), (8, 24)}
+    state = torch.load(oracle.checkpoints.best(result), weights_only=True)
+    assert state["position"][0] == 3

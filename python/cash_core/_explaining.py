@@ -41,8 +41,9 @@ def _against(result: Result, row: dict[str, Any]) -> str:
     if not math.isfinite(row["optimistic"]) or guard is None:
         return "Nothing rules it out yet: it has no bound, or no finished arm to be held against."
     finished = row["fidelity"] == settings.fidelities[-1] and settings.target is None
-    basis = "Allowing for noise" if finished else f"By the {result.basis} envelope"
-    own = f"{basis}, it would end at {row['optimistic']:.6g} at best."
+    basis = "allowing for noise" if finished else f"by the {result.basis} envelope"
+    own = f"Its bound, {basis}, is {row['optimistic']:.6g}: were it the best arm, "
+    own += "it would end no better."
     own = f"It ended at {row['score']:.6g}." if finished and not settings.noisy else own
     assured = result.arms["assured"][guard]
     rival = f"arm {result._name(guard)}, which is assured of {assured:.6g}"
@@ -52,8 +53,8 @@ def _against(result: Result, row: dict[str, Any]) -> str:
     if lead > settings.epsilon:
         # A paired test cleared it, or its last results came after the certificate.
         return f"{own} Its seeds were enough to show it within {settings.epsilon:g} of {rival}."
-    margin = f"behind by {-lead:.3g} or more" if lead < 0 else f"ahead by at most {lead:.3g}"
-    return f"{own} It lost to {rival}: it is {margin}, and epsilon is {settings.epsilon:g}."
+    margin = f"{abs(lead):.3g} {'behind' if lead < 0 else 'ahead'}"
+    return f"{own} It lost to {rival}: that is {margin}, and epsilon is {settings.epsilon:g}."
 
 
 def _above_limits(result: Result, row: dict[str, Any]) -> str:

@@ -69,9 +69,12 @@ class TableFile:
         if labels.dtype.is_numeric():
             return labels
         labels = labels.cast(pl.String)
-        spellings = labels.filter(labels.ne_missing(labels.shift())).unique(maintain_order=True)
-        twins = spellings.filter(~spellings.str.replace_all(r"\s+", " ").is_first_distinct())
-        if len(twins) and self.lines is not None:
+        spellings = labels.filter(labels.ne_missing(labels.shift())).unique()
+        if self.lines is not None and spellings.str.contains(r"^\s|\s$|^$").any():
+            return self.having(labels.str.strip_chars().replace("", None).to_frame()).labels(column)
+        if self.lines is not None and spellings.str.replace_all(r"\s+", " ").is_duplicated().any():
+            spellings = labels.unique(maintain_order=True)
+            twins = spellings.filter(~spellings.str.replace_all(r"\s+", " ").is_first_distinct())
             wanted = "spelt one way, and another row has this name with other spaces"
             self.require(column, ~labels.is_in(twins.to_list()), wanted)
         whole = spellings.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(spellings).all()
@@ -84,10 +87,20 @@ class TableFile:
             return cells.cast(pl.Float64)
         if cells.dtype != pl.String:
             raise ValueError(f"{self.name}: {column} must hold numbers, got {cells.dtype}")
+        if self._has_thousands_points(cells):
+            cells = cells.str.replace_all(".", "", literal=True)
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() == cells.null_count():
             return values
-        text = cells.str.replace("\N{MINUS SIGN}", "-", literal=True).str.strip_prefix("'")
+        text = (
+            cells.str.strip_chars()
+            .str.replace("\N{MINUS SIGN}", "-", literal=True)
+            .str.strip_prefix("'")
+        )
+        text = text.zip_with(
+            ~text.str.contains(r"^[+-]?\d{1,3}(\s\d{3})+$").fill_null(False),
+            text.str.replace_all(r"\s", ""),
+        )
         if text.str.contains(",", literal=True).any():
             text = self._without_commas(column, text)
         values = text.str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False)
@@ -99,6 +112,17 @@ class TableFile:
         values = self.numbers(column)
         self.require(column, values.is_finite(), "a finite number")
         return values
+
+    def _has_thousands_points(self, cells: pl.Series) -> bool:
+        """Whether cells such as 1.200 are thousands, as they are where others have decimal commas."""
+        if (
+            self.separator == ","
+            or not cells.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)$").all()
+        ):
+            return False
+        texts = (other for other in self.frame if other.dtype == pl.String)
+        commas = any(other.str.contains(r"^-?\d+,\d+%?$").any() for other in texts)
+        return commas or cells.str.contains(r"\..*\.").any()
 
     def _without_commas(self, column: str, text: pl.Series) -> pl.Series:
         """Reads commas as decimal marks or as thousands marks, whichever alone fits the column."""

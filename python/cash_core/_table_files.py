@@ -166,15 +166,7 @@ def _read_tidy(
     except (ValueError, *_UNREADABLE):
         return None
     frame.columns = names
-    texts = (
-        cells
-        for cells in frame
-        if cells.dtype == pl.String and key_of(cells.name) in map(key_of, labels)
-    )
-    if any(
-        cells.null_count() or cells.str.contains(r"^\s|\s$|^$").any()
-        for cells in (c.filter(c.ne_missing(c.shift())) for c in texts)
-    ):
+    if any(cells.null_count() for cells in frame if key_of(cells.name) in map(key_of, labels)):
         return None
     return _without_totals(
         TableFile(

@@ -101,6 +101,7 @@ class Problem:
     def eliminator(self, **changes: Any) -> Eliminator:
         """A search of this pool with its true envelope and σ, unless `changes` say otherwise."""
         arguments: dict[str, Any] = {
+            "pool": self.capacity,
             "fidelities": self.fidelities,
             "epsilon": self.epsilon,
             "sigma": self.sigma,
@@ -108,7 +109,7 @@ class Problem:
             "unit_cost": self.unit_cost,
             "seed": self.seed,
         }
-        return Eliminator(self.capacity, **arguments | changes)
+        return Eliminator(**arguments | changes)
 
     @property
     def full_cost(self) -> float:

@@ -70,7 +70,7 @@ class Log(NamedTuple):
     parts: Sequence[Part]
     # The column of steps, if the layout fixes it.
     step: str | None = None
-    # Whether the first step is called 0. None: if there is a score at 0.
+    # Whether the first step is called 0. None: if there is a step 0.
     from_zero: bool | None = None
     # What is known of each run beside its curve.
     settings: Sequence[Part] = ()

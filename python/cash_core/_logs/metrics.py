@@ -36,7 +36,6 @@ _HIGH = {
     "reward",
     "iou",
     "miou",
-    "r2",
 }
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _BOOKKEEPING = re.compile(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import polars as pl
 
 from .._table_cells import TableFile
@@ -67,30 +68,33 @@ def _points(part: Part, metric: str, step: str, hints: Hints) -> pl.DataFrame:
     seeded = part.run is None and table.find("seed") is not None
     priced = table.first_of(["cost", "time_total_s"])
     frame = pl.DataFrame({"arm": arms_of(part, hints), "fidelity": fidelity, "score": score})
-    frame = frame.with_row_index("row").with_columns(
+    return frame.with_row_index("row").with_columns(
         seed=table.labels("seed") if seeded else pl.lit(0),
         cost=table.numbers(priced) if priced and priced != metric else pl.lit(None, pl.Float64),
     )
-    return frame.drop_nulls("score") if score.null_count() else frame
 
 
 def _all_distinct(points: pl.DataFrame) -> bool:
-    """Most logs go run by run or step by step, which is quick to check."""
+    """A log that goes run by run is quick to check. In others, equal hashes count as repeats."""
     arm, seed, step = (points[name] for name in (*_RUN, "fidelity"))
     starts = arm.ne_missing(arm.shift()) | seed.ne_missing(seed.shift())
     if ((step > step.shift()) | starts).all() and starts.sum() < len(points) / 2:
         return not points.filter(starts).select(_RUN).is_duplicated().any()
-    keys = arm.hash(1) ^ seed.hash(2) * 3 ^ step.hash(3) * 5
-    return keys.n_unique() == len(points)
+    keys = np.sort((arm.hash(1) ^ seed.hash(2) * 3 ^ step.hash(3) * 5).to_numpy())
+    return bool(np.all(keys[1:] != keys[:-1]))
+
+
+def _continued(points: pl.DataFrame) -> pl.DataFrame:
+    """Where a run's count starts again, it goes on from the last step, scored or not."""
+    step, scored = pl.col("fidelity"), pl.col("score").is_not_null()
+    again = (step < step.shift()) | (step == step.shift()) & scored & scored.shift()
+    lost = pl.when(again).then(step.shift()).otherwise(0)
+    return points.drop_nulls("fidelity").with_columns(step + lost.cum_sum().over(_RUN))
 
 
 def _settle_repeats(points: pl.DataFrame, log: Log, step: str, repeats: str | None) -> pl.DataFrame:
     point = [*_RUN, "fidelity"]
-    if repeats == "continue":
-        before = pl.col("fidelity").shift()
-        lost = pl.when(pl.col("fidelity") <= before).then(before).otherwise(0)
-        return points.with_columns(pl.col("fidelity") + lost.cum_sum().over(_RUN))
-    if repeats is not None:
+    if repeats in ("first", "last"):
         return points.unique(
             point, keep="last" if repeats == "last" else "first", maintain_order=True
         )
@@ -121,9 +125,11 @@ def points_of(log: Log, metric: str, hints: Hints) -> tuple[pl.DataFrame, str, b
     elif zeros:
         # An untrained network is no rung.
         points = points.filter(pl.col("fidelity") > 0)
+    points = _continued(points) if hints.repeats == "continue" else points
+    points = points.drop_nulls("score") if points["score"].null_count() else points
     if points.is_empty():
         raise ValueError(f"{log.parts[0].table.name} has no row with a score and a step above 0")
-    if hints.repeats == "continue" or not _all_distinct(points):
+    if not _all_distinct(points):
         points = _settle_repeats(points, log, step, hints.repeats)
     if (huge := points["score"].abs() > _INFINITE).any():
         points = points.with_columns(

@@ -12,7 +12,7 @@ from .._table_cells import TableFile, key_of
 from .log import Hints, Log, Part
 from .metrics import choose_metric, direction_of
 
-_NUMBERED = re.compile(r"(.*?)[\s_@-]*(\d+(?:\.\d+)?)")
+_NUMBERED = re.compile(r"(.*?)[\s_@-]*(\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)")
 _WANDB = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?", re.IGNORECASE | re.DOTALL)
 _WHOLE_STEPS = ("", "epoch", "ep", "e", "step", "iter", "iteration")
 
@@ -48,13 +48,14 @@ def _mlflow(table: TableFile, hints: Hints) -> Log:
 
 
 def _wandb(table: TableFile, hints: Hints) -> Log:
-    step = table.frame.columns[0]
+    others = [name for name in table.frame.columns if not _WANDB.fullmatch(name)]
+    step = table.first_of(hints.steps) or next(iter(others), "Step")
     runs: dict[str, dict[str, str]] = defaultdict(dict)
-    for match in filter(None, map(_WANDB.fullmatch, table.frame.columns[1:])):
+    for match in filter(None, map(_WANDB.fullmatch, table.frame.columns)):
         if not match[3] and key_of(match[2]) not in ("_step", key_of(step)):
             runs[match[1]][match[0]] = match[2]
     parts = [
-        Part(table.having(table.frame[[step, *named]].rename(named)), run)
+        Part(table.having(table.frame[[table.column(step).name, *named]].rename(named)), run)
         for run, named in runs.items()
     ]
     return Log("a W&B chart export", parts, step)
@@ -148,7 +149,10 @@ def layout_of(table: TableFile, hints: Hints) -> str | None:
         return "optuna"
     if run and "value" in keys and keys & {"key", "metric"}:
         return "mlflow"
-    if len(keys) > 1 and all(map(_WANDB.fullmatch, table.frame.columns[1:])):
+    if (
+        not run
+        and sum(bool(_WANDB.fullmatch(name)) for name in table.frame.columns) >= len(keys) / 2
+    ):
         return "wandb"
     if step is None:
         return "wide" if any(len(steps) > 1 for steps in _numbered(table).values()) else "long"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _CARD_ROWS = 5000, 8
 _MOST_BYTES = 2_000_000
 _LONGEST_CELL = 200
-_HEADINGS = {"optimistic": "at best", "guard": "held against"}
+_HEADINGS = {"optimistic": "bound", "guard": "held against"}
 
 
 def _cell(value: Any) -> Any:

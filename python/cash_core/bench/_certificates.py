@@ -15,7 +15,13 @@ from ._trials import Bench, Rows, failures
 
 _DELTAS = (0.2, 0.1, 0.05, 0.01)
 _BASES = {"true": "Given", "calibrated": "Calibrated", "learned": "Learned"}
-_MODES = ("Given, known σ", "Given, estimated σ", "Learned", "σ too small")
+_CONTROL = "σ too small"
+_MODES: dict[str, dict[str, Any]] = {
+    "Given": {},
+    "Given, estimated σ": {"sigma": "estimate"},
+    "Learned": {"envelope": None},
+    _CONTROL: {},
+}
 
 
 def delta(bench: Bench) -> None:
@@ -25,8 +31,8 @@ def delta(bench: Bench) -> None:
     for envelope, basis in _BASES.items():
         methods = {f"cash:envelope={envelope},delta={delta}": delta for delta in _DELTAS}
         named = {"basis": pl.lit(basis), "delta": pl.col("method").replace_strict(methods)}
-        parts.append(bench.trials(families, list(methods), 200).with_columns(**named))
-        real = bench.trials(bench.tables, list(methods), 100)
+        parts.append(bench.trials(families, list(methods), 100).with_columns(**named))
+        real = bench.trials(bench.tables, list(methods), 50)
         parts.append(real.with_columns(**named, source=pl.lit("real tables")))
     trials = pl.concat(parts, how="vertical_relaxed")
     rates = trials.group_by("basis", "source", "delta", maintain_order=True).agg(
@@ -39,17 +45,12 @@ def delta(bench: Bench) -> None:
     )
 
 
-def _disordered(family: str, arms: int, seed: int) -> Rows:
+def _disordered(family: str, arms: int, modes: list[str], seed: int) -> Rows:
     """Up to four batches are out. They return in random order, high scores before low ones."""
     problem, rng, rows = synthetic.make(family, arms, seed), np.random.default_rng(seed), []
-    changes: list[dict[str, Any]] = [
-        {},
-        {"sigma": "estimate"},
-        {"envelope": None},
-        {"sigma": problem.sigma / 5},
-    ]
-    for mode, change in zip(_MODES, changes, strict=True):
-        search = problem.eliminator(**change)
+    for mode in modes:
+        changes = _MODES[mode] | ({"sigma": problem.sigma / 5} if mode == _CONTROL else {})
+        search = problem.eliminator(**changes)
         out: list[Any] = []
         while not search.done:
             if len(out) < 4 and len(jobs := search.ask(64)):
@@ -63,7 +64,7 @@ def _disordered(family: str, arms: int, seed: int) -> Rows:
         rows.append(
             {
                 "family": family,
-                "mode": mode,
+                "mode": f"{mode}, {arms:,} arms",
                 "wrong": result.certified and problem.regret(result) > problem.epsilon,
                 "certified": result.certified,
                 "cost": result.cost / problem.full_cost,
@@ -74,8 +75,10 @@ def _disordered(family: str, arms: int, seed: int) -> Rows:
 
 def truth(bench: Bench) -> None:
     """Wrong certificates on every synthetic family, with results delayed and reordered."""
-    calls = itertools.product(synthetic.FAMILIES, [bench.size(100, 10)], range(bench.count(1000)))
-    trials = bench.map(_disordered, calls)
+    small = [bench.size(100, 10)], [list(_MODES)], range(bench.count(1000))
+    large = [bench.size(2000, 20)], [["Learned"]], range(bench.count(100))
+    calls = (itertools.product(synthetic.FAMILIES, *pools) for pools in (small, large))
+    trials = bench.map(_disordered, itertools.chain(*calls))
     means = trials.group_by("family", "mode", maintain_order=True).mean()
     cells = pl.Series(
         "cell", [f"{wrong:.1%}, {cost:.2f}" for wrong, cost in means["wrong", "cost"].rows()]

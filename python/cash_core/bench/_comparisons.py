@@ -105,8 +105,8 @@ def mixed(bench: Bench) -> None:
 def ablations(bench: Bench) -> None:
     """One part changed at a time, on `mixed` and on the tables."""
     shared = "cash:envelope=true,shared_seeds=true"
-    made = bench.trials([Family("mixed", bench.size(10_000, 100))], [*_ABLATIONS, shared], 20)
-    real = bench.trials(bench.tables, _ABLATIONS, 50)
+    made = bench.trials([Family("mixed", bench.size(10_000, 100))], [*_ABLATIONS, shared], 10)
+    real = bench.trials(bench.tables, _ABLATIONS, 20)
     with_signals = real.filter(pl.col("method").str.contains("^cash$|capacity|one_envelope"))
     trials = pl.concat([made, real], how="vertical_relaxed")
     bench.save(

@@ -73,7 +73,7 @@ def _front(source: Source, seed: int) -> Rows:
 
 def front(bench: Bench) -> None:
     """The front of score against FLOPs, or else capacity, on the tables."""
-    trials = bench.map(_front, itertools.product(bench.tables, range(bench.count(200))))
+    trials = bench.map(_front, itertools.product(bench.tables, range(bench.count(100))))
     summary = pl.DataFrame(
         {
             "Table": f"`{source}`",
@@ -108,7 +108,7 @@ def _paired(arms: int, sigma: float, common: float, seed: int) -> Rows:
 def pairs(bench: Bench) -> None:
     """What paired tests save: the cost with them over the cost without, on the same scores."""
     cases = itertools.product(
-        [bench.size(300, 20)], (0.01, 0.03, 0.1), (0.0, 0.9, 0.99), range(bench.count(30))
+        [bench.size(300, 20)], (0.01, 0.03, 0.1), (0.0, 0.9, 0.99), range(bench.count(10))
     )
     trials = bench.map(_paired, cases)
     means = trials.group_by(trials.columns[:2], maintain_order=True).agg(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -19,6 +20,9 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 after any result, certified or not; 1 if a run broke; 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A run's name may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="cash-core",
         description="Finds the best candidate at the least training cost, and says how sure it is.",

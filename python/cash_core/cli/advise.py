@@ -14,7 +14,7 @@ from . import _curves, _options
 
 # The most runs that are named in a line.
 _NAMED = 50
-# A learned envelope is first fitted on this many finished runs.
+# A learned envelope is first fitted on at least this many finished runs.
 _FIRST_FIT = 5
 
 
@@ -79,6 +79,8 @@ def main(arguments: argparse.Namespace) -> None:
     groups["Stop, but keep their checkpoints"] = advice["stop"]
     groups |= {"Finished": advice["finished"], "Failed": advice["failed"]}
     lines = [_listed(label, runs) for label, runs in groups.items() if runs]
+    _options.save_envelope(arguments, result)
+    _options.write_report(arguments.report, result, [_curves.reading(table), *lines])
     if arguments.json:
         best = None if result.best is None else table.names[result.best]
         named = {
@@ -89,5 +91,3 @@ def main(arguments: argparse.Namespace) -> None:
     else:
         explained = map(result.explain, _curves.explained(arguments, table))
         print(_curves.reading(table), "\n".join(lines), result, *explained, sep="\n\n")
-    _options.save_envelope(arguments, result)
-    _options.write_report(arguments.report, result, [_curves.reading(table), *lines])

@@ -24,10 +24,10 @@ def main(arguments: argparse.Namespace) -> None:
     result = table.replay(logged_costs=logged, **_options.search_arguments(arguments))
     fields = outcome(table, result, logged)
     found = findings(fields, result)
+    _options.save_envelope(arguments, result)
+    _options.write_report(arguments.report, result, [_curves.reading(table), *found])
     if arguments.json:
         _options.print_json(_options.verdict(result) | fields)
     else:
         explained = map(result.explain, _curves.explained(arguments, table))
         print(_curves.reading(table), result, "\n".join(found), *explained, sep="\n\n")
-    _options.save_envelope(arguments, result)
-    _options.write_report(arguments.report, result, [_curves.reading(table), *found])

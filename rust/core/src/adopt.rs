@@ -75,6 +75,7 @@ impl Engine {
             }
         }
         self.elect();
+        self.policy.take_limits(&self.state);
         self.refresh();
         self.review();
         Ok(())

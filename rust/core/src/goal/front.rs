@@ -63,12 +63,6 @@ impl Goal for Front {
         Some(members[at])
     }
 
-    fn handicap(&self, members: &[Leader], arm: u32, terms: Terms) -> f64 {
-        let mut others = members.iter().filter(|member| member.arm != arm);
-        let guard = others.find(|member| terms.gauges.no_worse(member.arm, arm));
-        (guard.or(members.last())).map_or(0.0, |guard| members[0].lower - guard.lower)
-    }
-
     /// A member is needless if a later one could guard it, and all that it guards.
     fn answer(&self, members: &[Leader], mut needs: Vec<f64>, terms: Terms) -> Vec<u32> {
         let mut kept = Vec::new();

@@ -37,12 +37,6 @@ pub(crate) trait Goal: Debug + DynClone + Send + Sync {
     /// The guard of an arm that is no member. `members` are those last chosen.
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader>;
 
-    /// How far below the leader's the L lies that this arm competes with, or would if it were no
-    /// member. A learned envelope allows for that much spread.
-    fn handicap(&self, _members: &[Leader], _arm: u32, _terms: Terms) -> f64 {
-        0.0
-    }
-
     /// How many arms' U's a right answer may rest on.
     fn covered(&self, arms: usize) -> usize {
         arms

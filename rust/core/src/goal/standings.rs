@@ -128,8 +128,19 @@ impl Standings {
         }
     }
 
-    pub fn handicap(&self, arm: u32, terms: Terms) -> f64 {
-        (self.goal.as_ref()).map_or(0.0, |goal| goal.handicap(&self.members, arm, terms))
+    /// How far the lowest guard lies below the highest.
+    pub fn spread(&self) -> f64 {
+        let sloped = self.goal.as_ref().is_some_and(|goal| !goal.uniform());
+        let lowers = self
+            .members
+            .iter()
+            .map(|member| member.lower)
+            .filter(|_| sloped);
+        lowers
+            .clone()
+            .reduce(f64::max)
+            .zip(lowers.reduce(f64::min))
+            .map_or(0.0, |(high, low)| high - low)
     }
 
     /// Whether every arm with a lower U is parked if this one is.

@@ -17,7 +17,7 @@ use super::{Basis, Curve, Envelope, Evidence, Fitted, Forecast, Reach};
 use crate::capacity::Capacity;
 use crate::ladder::Ladder;
 use crate::prefetch::prefetch;
-use crate::setup::{Fitting, Setup};
+use crate::setup::{Fitting, Question, Setup};
 use climbs::{Climb, Climbs, points, trail_after};
 use regression::{Fit, Point, Sample};
 
@@ -27,6 +27,8 @@ const RISK_SAMPLE: usize = 4096;
 const NEWS: f64 = 1.2;
 /// A bound that an arm has beaten is widened this far past that arm.
 const WIDENING: f64 = 1.1;
+/// A fit that must hold all along a front starts from this many times the finishers.
+const FOR_A_FRONT: usize = 3;
 /// Probes take one arm from each of several slices of capacity. Below 1, this makes the slices of
 /// large arms thinner, as those rise most.
 const PROBE_SKEW: f64 = 0.7;
@@ -61,8 +63,15 @@ impl Learned {
     pub fn new(setup: &Setup, fitting: Fitting, risk: f64) -> Self {
         let top = setup.fidelities.len() - 1;
         let finished = |curve: &&Curve| curve.stops.iter().any(|stop| stop.rung as usize == top);
+        let finishers = match setup.question {
+            Question::Front => fitting.finishers * FOR_A_FRONT,
+            _ => fitting.finishers,
+        };
         Self {
-            fitting,
+            fitting: Fitting {
+                finishers,
+                ..fitting
+            },
             capacity: Capacity::new(setup),
             mixed_at: 0,
             earlier: setup.earlier.clone(),
@@ -129,10 +138,7 @@ impl Learned {
     fn fit_rungs(&mut self, evidence: &Evidence) {
         let ladder = evidence.ladder;
         let path: Vec<u8> = ladder.path(0).collect();
-        let last = evidence.standings.members.last();
-        let drop = last.map_or(0.0, |last| {
-            evidence.standings.handicap(last.arm, evidence.terms)
-        });
+        let drop = evidence.standings.spread();
         let mut targets_above = HashMap::new();
         for pair in path.windows(2).rev() {
             let (rung, next) = (pair[0], pair[1]);
@@ -151,10 +157,6 @@ impl Learned {
                     point: climb.from,
                     target: predicted + self.fitting.carry * (later - predicted),
                     error,
-                    handicap: match (climb.arm as usize) < evidence.arms.len() {
-                        true => evidence.standings.handicap(climb.arm, evidence.terms),
-                        false => 0.0,
-                    },
                 }
             };
             let samples: Vec<Sample> = climbs.iter().map(sample).collect();
@@ -264,6 +266,20 @@ impl Envelope for Learned {
             self.set_margins(evidence);
             for &arm in evidence.violations.keys() {
                 self.cover(&Curve::of(arm, &self.capacity, evidence));
+            }
+            // Along a front any arm may matter, so no bound is below a rise that has been seen.
+            if evidence.standings.spread() > 0.0 {
+                let climbs = self
+                    .rungs
+                    .last()
+                    .map(|rung| rung.climbs.clone())
+                    .unwrap_or_default();
+                for climb in climbs
+                    .iter()
+                    .filter(|c| (c.arm as usize) < evidence.arms.len())
+                {
+                    self.cover(&Curve::of(climb.arm, &self.capacity, evidence));
+                }
             }
             for curve in self.earlier.clone().iter().filter(|curve| curve.beat_bound) {
                 self.cover(curve);

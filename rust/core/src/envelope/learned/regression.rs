@@ -44,8 +44,6 @@ pub(super) struct Sample {
     pub point: Point,
     pub target: f64,
     pub error: f64,
-    /// How much lower its bar lies than the leader's, as it does along a front.
-    pub handicap: f64,
 }
 
 /// Keeps wild scores from bending the fit, or from parking their own arm.
@@ -61,8 +59,10 @@ impl Fences {
     fn new(samples: &[Sample], drop: f64) -> Self {
         let scores = Quartiles::of(samples, |s| s.point.score);
         let rises = Quartiles::of(samples, |s| s.point.score - s.point.trail);
+        let fence = scores.low - INNER_FENCE * scores.range();
+        let lowest = samples.iter().map(|s| s.point.score).fold(fence, f64::min);
         Self {
-            least_score: scores.low - INNER_FENCE * scores.range() - drop,
+            least_score: lowest.max(fence - drop),
             least_rise: rises.low - OUTER_FENCE * rises.range(),
             usual_rise: rises.median,
             most_rise: rises.high + OUTER_FENCE * rises.range(),
@@ -133,7 +133,7 @@ pub(super) struct Fit {
 impl Fit {
     /// `above` is the fit that made the targets. `doubt` is the part of the targets' variance that
     /// is presumed to be unexplained, which keeps a few look-alike samples from seeming certain.
-    /// `drop` is the largest handicap of any arm: scores that much lower are not wild.
+    /// `drop` is how far apart the arms' bars lie: scores that much lower need not be wild.
     pub fn new(samples: &[Sample], above: Option<&Fit>, doubt: f64, drop: f64) -> Self {
         let n = samples.len() as f64;
         let fences = Fences::new(samples, drop);
@@ -163,16 +163,15 @@ impl Fit {
         let fitted: f64 = (0..FEATURES).map(|i| 1.0 - RIDGE[i] * inverse[i][i]).sum();
         let residual = |(x, y): (&Vector, &f64)| (y - dot(&slope, x)).powi(2);
         let squares: Vec<f64> = xs.iter().zip(&ys).map(residual).collect();
-        // Arms that are held to different bars do not compete, so their spread is no cause for doubt.
-        let usual = mean(samples.iter().map(|s| s.handicap));
-        let spread_of = |weight: f64| {
-            let leads = ys
-                .iter()
-                .zip(samples)
-                .map(|(y, s)| y + weight * (s.handicap - usual));
-            leads.map(|lead| lead * lead).sum::<f64>()
+        // Along a front arms compete with those of their size, so the spread by size is no doubt.
+        let along: f64 = xs.iter().zip(&ys).map(|(x, y)| x[2] * y).sum();
+        let sizes: f64 = xs.iter().map(|x| x[2] * x[2]).sum();
+        let by_size = if drop > 0.0 {
+            along * along / (sizes + 1.0)
+        } else {
+            0.0
         };
-        let prior = doubt * spread_of(0.0).min(spread_of(1.0)) / (n - 1.0);
+        let prior = doubt * (ys.iter().map(|y| y * y).sum::<f64>() - by_size) / (n - 1.0);
         let freedom = (n - 1.0 - fitted).max(1.0) + PRIOR_SAMPLES;
         let variance = (squares.iter().sum::<f64>() + PRIOR_SAMPLES * prior) / freedom;
 
@@ -278,7 +277,6 @@ mod tests {
             point: Point { score, trail, rank },
             target: score + 0.3 * rank + (0.02 + 0.1 * rank) * (rng.f64() - 0.5),
             error: 0.0,
-            handicap: 0.0,
         }
     }
 
