@@ -28,6 +28,8 @@ bench: tools
 figures: bench
 	"$(BIN)/cash-core" bench all --tables $(TABLES)
 	for script in memory reading workers live; do "$(BIN)/python" benches/$$script.py || exit; done
+	for flag in '' --leave-one-out; do \
+	  "$(BIN)/python" benches/learned.py $(dir $(firstword $(TABLES))) $$flag || exit; done
 	cp $(addprefix bench-results/,$(addsuffix .png,peers compare delta hard law)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg

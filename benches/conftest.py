@@ -30,6 +30,10 @@ RATIOS = {
     "10^6 arms, in NumPy rounds": lambda: seconds(MILLION) / seconds("round"),
     "Learned over given, per job": lambda: per_job("learned") / per_job(MILLION),
     "10^6 over 10^5 arms, per job": lambda: per_job(MILLION) / per_job("given 100000"),
+    **{
+        f"{name} over the one best, per job": lambda name=name: per_job(name) / per_job(MILLION)
+        for name in ("top 10", "front", "front of three")
+    },
     "journal on, over off": lambda: seconds("journal") / seconds(MILLION),
     "reopening, over journal off": lambda: seconds("reopen") / seconds(MILLION),
     "one at a time, given, over the faster peer": lambda: faster_peer() / per_job("single given"),

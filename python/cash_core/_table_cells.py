@@ -114,7 +114,7 @@ class TableFile:
         return values
 
     def _has_thousands_points(self, cells: pl.Series) -> bool:
-        """Whether cells such as 1.200 are thousands, as they are where others have decimal commas."""
+        """Whether cells such as 1.200 are thousands, as where others have decimal commas."""
         if (
             self.separator == ","
             or not cells.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)$").all()

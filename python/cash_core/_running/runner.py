@@ -52,7 +52,7 @@ class Runner:
         self._running: dict[int, _Running] = {}
         self._began = self._next_look = self.workers.now()
         self._faults = Faults(self.search, self.retries)
-        self._stragglers = Stragglers(self.least_backup_seconds)
+        self._stragglers = Stragglers()
 
     def run(self) -> None:
         try:

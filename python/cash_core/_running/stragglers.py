@@ -13,8 +13,7 @@ _MOST_BACKUPS = 2
 
 
 class Stragglers:
-    def __init__(self, least_seconds: float) -> None:
-        self._least_seconds = least_seconds
+    def __init__(self) -> None:
         # Seconds per unit of price: the latest of any job, and each arm's fastest.
         self._recent: deque[float] = deque(maxlen=101)
         self._by_arm: dict[int, float] = {}
@@ -30,7 +29,7 @@ class Stragglers:
         if not self._recent or self._backed_up[job.arm, job.seed, job.rung] >= _MOST_BACKUPS:
             return float("inf")
         pace = self._by_arm.get(job.arm) or statistics.median(self._recent) * unit_cost
-        return max(self._least_seconds, _PATIENCE * pace * (job.fidelity - job.start))
+        return _PATIENCE * pace * (job.fidelity - job.start)
 
     def back_up(self, job: Job) -> None:
         self._backed_up[job.arm, job.seed, job.rung] += 1

@@ -79,7 +79,7 @@ impl State {
     }
 
     /// Whether that test has shown the arm to be within ε of the leader.
-    #[inline]
+    #[inline(always)]
     pub fn cleared(&self, arm: u32) -> bool {
         let tested = self.pairs.as_ref().zip(self.leader);
         tested
@@ -87,7 +87,7 @@ impl State {
     }
 
     /// How far an arm may be above its guard.
-    #[inline]
+    #[inline(always)]
     pub fn excess(&self, arm: u32) -> f64 {
         let record = &self.arms[arm];
         match self.guard(arm) {

@@ -101,7 +101,7 @@ impl State {
 
     /// Reads what a step of `arm` is planned from. Unlike a hint, a read is never dropped by a busy
     /// processor, and those made in a group wait together.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&self, arm: u32) {
         std::hint::black_box((self.arms[arm], self.spend.unit_cost(arm)));
         for column in self.gauges.positions() {

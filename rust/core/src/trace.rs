@@ -25,7 +25,7 @@ impl Trace {
     pub fn note(&mut self, state: &State) {
         let swept = state.arms.started == state.arms.len();
         let growth = if swept && state.arms.len() > 100_000 {
-            1.25
+            1.4
         } else {
             1.03
         };

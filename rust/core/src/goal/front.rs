@@ -2,11 +2,15 @@
 
 use super::{Goal, Leader, Terms};
 
+const BLOCK: usize = 16;
+
 /// The members along one metric. Every arm of the pool is looked up in it.
 #[derive(Debug, Clone)]
 struct Axis {
     /// Their positions, rising.
     positions: Vec<f64>,
+    /// The last of each whole block of those.
+    ends: Vec<f64>,
     /// For each 64 members, and each n, a bit for those among the lowest n.
     lowest: Vec<Vec<u64>>,
 }
@@ -23,10 +27,23 @@ impl Axis {
             }
             bits
         };
+        let positions: Vec<f64> = order.iter().copied().map(position).collect();
         Self {
             lowest: (0..members.len().div_ceil(64)).map(lowest).collect(),
-            positions: order.into_iter().map(position).collect(),
+            ends: positions
+                .chunks_exact(BLOCK)
+                .map(|block| block[BLOCK - 1])
+                .collect(),
+            positions,
         }
+    }
+
+    /// How many members are no higher than `own`. Counting is quicker here than bisecting.
+    #[inline]
+    fn count(&self, own: f64) -> usize {
+        let within = |values: &[f64]| values.iter().filter(|&&other| other <= own).count();
+        let start = BLOCK * within(&self.ends);
+        start + within(&self.positions[start..self.positions.len().min(start + BLOCK)])
     }
 }
 
@@ -55,8 +72,7 @@ impl Goal for Front {
         let at = (0..members.len().div_ceil(64)).find_map(|word| {
             let sides = self.axes.iter().zip(terms.gauges.positions());
             let bits = sides.fold(u64::MAX, |bits, (axis, column)| {
-                let own = column[arm as usize];
-                bits & axis.lowest[word][axis.positions.partition_point(|&other| other <= own)]
+                bits & axis.lowest[word][axis.count(column[arm as usize])]
             });
             (bits != 0).then(|| 64 * word + bits.trailing_zeros() as usize)
         })?;

@@ -1,7 +1,7 @@
 //! A goal's members, kept up to date as keys come in. The key is L for a certificate, and a guess
 //! for the schedule.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::{Goal, Leader, Terms};
 use crate::queue::Queue;
@@ -154,7 +154,7 @@ impl Standings {
         let Some(goal) = &self.goal else {
             return self.members.iter().map(|leader| leader.arm).collect();
         };
-        let places: HashMap<u32, usize> = self.members.iter().map(|m| m.arm).zip(0..).collect();
+        let places: BTreeMap<u32, usize> = self.members.iter().map(|m| m.arm).zip(0..).collect();
         let mut needs = vec![f64::NEG_INFINITY; places.len()];
         let weakest = self
             .members

@@ -79,10 +79,10 @@ impl BestFirst {
 
     #[inline(always)]
     fn enqueue(&mut self, state: &State, arm: u32) {
+        let upper = state.arms[arm].upper;
         if !state.standings.plain() && state.parks(arm) {
             return;
         }
-        let upper = state.arms[arm].upper;
         self.rivals.push(upper, arm);
         let slack = |rung| state.bounds.envelope.least_slack(rung);
         let mean = self.champion.mean_for(state, arm);
@@ -95,7 +95,7 @@ impl BestFirst {
     }
 
     /// A parked arm is let go, unless it shows that all below it are parked too.
-    #[inline]
+    #[inline(always)]
     fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
         loop {
             let (upper, arm) = self.rivals.peek(|upper, arm| {
@@ -109,7 +109,7 @@ impl BestFirst {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_rival(&mut self, state: &State) {
         self.rivals.pop();
         self.rivals.upcoming().for_each(|soon| state.touch(soon));
@@ -230,9 +230,11 @@ impl BestFirst {
         }
         loop {
             let (upper, arm) = self.top_rival(state)?;
-            state.pair(arm);
-            if state.cleared(arm) {
-                continue;
+            if state.pairs.is_some() {
+                state.pair(arm);
+                if state.cleared(arm) {
+                    continue;
+                }
             }
             if state.standings.speaks_for_the_rest(arm) && state.parks(arm) {
                 return None;

@@ -34,7 +34,7 @@ impl Stopgap {
     }
 
     /// Takes in an arm's new score.
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, state: &State, arm: u32) {
         let record = &state.arms[arm];
         if record.upper == f64::INFINITY
