@@ -221,4 +221,7 @@ def test_runs_that_log_at_their_own_steps_share_rungs_without_looking_ahead():
 @pytest.mark.parametrize("mark", [".", "\N{NO-BREAK SPACE}"])
 def test_thousands_marks_beside_decimal_commas(saved, mark):
     rows = f"run;epoch;acc;params\na;1;0,5;282{mark}804\nb;1;0,25;950\n"
-    assert cc.read_curves(saved(rows), capacity="params")["capacity"].to_list() == [282804, 950]
+    assert cc.read_curves(saved(rows), metric="acc", capacity="params")["capacity"].to_list() == [
+        282804,
+        950,
+    ]

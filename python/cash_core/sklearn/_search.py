@@ -220,11 +220,8 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
 
             while not search.done:
                 jobs = search.ask(max(_BATCH, len(candidates) - len(done)))
-                for job, one in zip(
-                    jobs,
-                    evaluate(list(zip(jobs.arm.tolist(), jobs.rung.tolist(), strict=True))),
-                    strict=True,
-                ):
+                work = list(zip(jobs.arm.tolist(), jobs.rung.tolist(), strict=True))
+                for job, one in zip(jobs, evaluate(work), strict=True):
                     # A sample can be too small for a sound candidate, which then gets a larger one.
                     while (
                         self.resource == SAMPLES
