@@ -13,12 +13,14 @@ use super::sweep::Sweep;
 use super::{Policy, Purpose, Step, step};
 use crate::engine::StopReason;
 use crate::queue::Queue;
+use crate::setup::Question;
 use crate::state::State;
 
 /// The share of the spend for arms that look better than the leader.
 const PROMISE_SHARE: f64 = 0.15;
-/// The same, under a budget too small to certify with: then a good answer is all that can be had.
-const PROMISE_SHARE_WHEN_PRESSED: f64 = 0.5;
+/// The same, under a budget too small to certify with, where a good answer is all that can be had;
+/// and for a front, whose many members must be finished before they can park anything.
+const HIGH_PROMISE_SHARE: f64 = 0.5;
 /// Past this part of the budget, such arms always come first.
 const CLOSING: f64 = 0.7;
 /// The share of the spend beyond the sweep that buys seeds for the champion.
@@ -332,8 +334,8 @@ impl Policy for BestFirst {
             let unit_costs: f64 = arms.map(|arm| state.spend.unit_cost(arm)).sum();
             budget < 2.0 * unit_costs * state.ladder.fidelity(0)
         });
-        self.promise_share = match pressed {
-            true => PROMISE_SHARE_WHEN_PRESSED,
+        self.promise_share = match pressed || matches!(state.setup.question, Question::Front) {
+            true => HIGH_PROMISE_SHARE,
             false => PROMISE_SHARE,
         };
         self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup.seed));

@@ -28,7 +28,7 @@ const NEWS: f64 = 1.2;
 /// A bound that an arm has beaten is widened this far past that arm.
 const WIDENING: f64 = 1.1;
 /// A fit that must hold all along a front starts from this many times the finishers.
-const FOR_A_FRONT: usize = 3;
+const FOR_A_FRONT: usize = 2;
 /// Probes take one arm from each of several slices of capacity. Below 1, this makes the slices of
 /// large arms thinner, as those rise most.
 const PROBE_SKEW: f64 = 0.7;
@@ -266,20 +266,6 @@ impl Envelope for Learned {
             self.set_margins(evidence);
             for &arm in evidence.violations.keys() {
                 self.cover(&Curve::of(arm, &self.capacity, evidence));
-            }
-            // Along a front any arm may matter, so no bound is below a rise that has been seen.
-            if evidence.standings.spread() > 0.0 {
-                let climbs = self
-                    .rungs
-                    .last()
-                    .map(|rung| rung.climbs.clone())
-                    .unwrap_or_default();
-                for climb in climbs
-                    .iter()
-                    .filter(|c| (c.arm as usize) < evidence.arms.len())
-                {
-                    self.cover(&Curve::of(climb.arm, &self.capacity, evidence));
-                }
             }
             for curve in self.earlier.clone().iter().filter(|curve| curve.beat_bound) {
                 self.cover(curve);

@@ -1,8 +1,9 @@
 //! One rung's prediction of the final score, with its standard error.
 //!
 //! A ridge regression on the score, its rise over the trail, and the capacity's rank. The residual
-//! variance is an isotonic function of capacity. Every term scales and shifts with the scores, so
-//! their unit and offset change nothing.
+//! variance is an isotonic function of capacity. Along a front, where arms that lag matter too, it
+//! also grows as the score falls. Every term scales and shifts with the scores, so their unit and
+//! offset change nothing.
 
 use crate::isotonic::isotonic;
 
@@ -19,6 +20,12 @@ const PRIOR_SAMPLES: f64 = 4.0;
 /// The slices of capacity for the variance, each drawn toward the mean by this many samples' worth.
 const BINS: usize = 8;
 const BIN_PRIOR_SAMPLES: f64 = 20.0;
+/// The prior on how fast the error grows as the score falls, and its samples' worth. It is high
+/// because the arms that climb are those that did well, so few samples lie where arms are parked.
+const PRIOR_LEAN: f64 = 0.7;
+const LEAN_PRIOR_SAMPLES: f64 = 20.0;
+/// A high score leaves at least this part of the error.
+const LEAST_STRETCH: f64 = 0.6;
 /// Real residuals have heavier tails than a Gaussian, however many of them there are.
 const MOST_FREEDOM: f64 = 60.0;
 /// Tukey's fences, in interquartile ranges.
@@ -124,6 +131,8 @@ pub(super) struct Fit {
     covariance: Matrix,
     /// By slice of capacity: the variance of the residual, the level and the rungs above.
     variance: [f64; BINS],
+    /// The part by which the error grows for each standard deviation that the score is lower.
+    lean: f64,
     /// No standard error is below this.
     pub least_error: f64,
     /// The degrees of freedom of the standard error.
@@ -185,6 +194,10 @@ impl Fit {
         };
         let theirs = above.map_or(0.0, |fit| (1.0 - part).powi(2) / fit.freedom);
         let by_bin = shape(samples, &squares).map(|s| variance * (s + 1.0 / n) + inherited);
+        let (lean, least_stretch) = match drop > 0.0 {
+            true => (lean(&xs, &squares), LEAST_STRETCH),
+            false => (0.0, 1.0),
+        };
         Self {
             fences,
             centre,
@@ -193,7 +206,8 @@ impl Fit {
             slope,
             covariance: inverse.map(|row| row.map(|cell| cell * variance)),
             variance: by_bin,
-            least_error: by_bin[0].sqrt(),
+            lean,
+            least_error: least_stretch * by_bin[0].sqrt(),
             freedom: (1.0 / (part * part / freedom + theirs)).min(MOST_FREEDOM),
         }
     }
@@ -203,7 +217,8 @@ impl Fit {
     pub fn predict(&self, point: Point) -> (f64, f64) {
         let x = standardise(&self.fences.features(point), &self.centre, &self.scale);
         let of_slopes = dot(&x, &self.covariance.map(|row| dot(&row, &x)));
-        let variance = self.variance[bin(point.rank)] + of_slopes;
+        let stretch = (1.0 - self.lean * x[0]).max(LEAST_STRETCH);
+        let variance = self.variance[bin(point.rank)] * stretch * stretch + of_slopes;
         (self.level + dot(&self.slope, &x), variance.sqrt())
     }
 }
@@ -248,6 +263,15 @@ fn ridge(xs: &[Vector], ys: &[f64], prior: Vector) -> (Vector, Matrix) {
     let inverse: Matrix =
         std::array::from_fn(|i| std::array::from_fn(|j| cofactor(i, j) / determinant));
     (inverse.map(|row| dot(&row, &moment)), inverse)
+}
+
+/// The slope of the residuals' sizes, over their mean size, as the standardised score falls.
+fn lean(xs: &[Vector], squares: &[f64]) -> f64 {
+    let sizes = squares.iter().map(|square| square.sqrt());
+    let usual = mean(sizes.clone()).max(f64::MIN_POSITIVE);
+    let seen: f64 = xs.iter().zip(sizes).map(|(x, s)| -x[0] * s / usual).sum();
+    let samples = xs.len() as f64 + LEAN_PRIOR_SAMPLES;
+    ((seen + LEAN_PRIOR_SAMPLES * PRIOR_LEAN) / samples).clamp(0.0, 1.0)
 }
 
 /// Each slice's residual variance over the mean one, made non-decreasing in capacity.
@@ -298,6 +322,27 @@ mod tests {
         assert!((at(0.1).0 - 0.53).abs() < 0.005 && (at(0.9).0 - 0.77).abs() < 0.005);
         assert!(at(0.9).1 > 1.5 * at(0.1).1);
         assert!((0.025..0.035).contains(&at(0.9).1));
+    }
+
+    #[test]
+    fn along_a_front_the_error_follows_the_scatter_of_low_scores() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let mut sample = |_| {
+            let mut sample = draw(&mut rng);
+            sample.target += 0.4 * (1.0 - sample.point.score) * (rng.f64() - 0.5);
+            sample
+        };
+        let samples: Vec<Sample> = (0..500).map(&mut sample).collect();
+        let low_over_high = |drop| {
+            let fit = Fit::new(&samples, None, 0.0, drop);
+            let [low, high] = [0.1, 0.9].map(|score| {
+                let (trail, rank) = (score - 0.105, 0.5);
+                fit.predict(Point { score, trail, rank }).1
+            });
+            low / high
+        };
+        assert!((low_over_high(0.0) - 1.0).abs() < 0.05);
+        assert!((2.0..4.0).contains(&low_over_high(0.5)));
     }
 
     #[test]
