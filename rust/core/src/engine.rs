@@ -409,6 +409,7 @@ impl Engine {
     pub(crate) fn refresh(&mut self) {
         self.state.refresh();
         self.policy.rebuild(&self.state);
+        self.trace.reopen();
         self.refreshed = (self.state.log.counted.len(), self.state.spend.counted());
     }
 }

@@ -16,6 +16,8 @@ pub struct Moment {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Trace {
     pub moments: Vec<Moment>,
+    /// Under a wider goal, the arms that were not parked at the last moment.
+    open: Option<Vec<u32>>,
 }
 
 impl Trace {
@@ -24,19 +26,41 @@ impl Trace {
     #[inline]
     pub fn note(&mut self, state: &State) {
         let swept = state.arms.started == state.arms.len();
-        let growth = if swept && state.arms.len() > 100_000 {
-            1.4
-        } else {
-            1.03
+        let growth = match swept && state.arms.len() > 100_000 {
+            false => 1.03,
+            true if state.standings.plain() => 1.4,
+            true => 2.0,
         };
         let cost = state.spend.counted();
         if cost > self.moments.last().map_or(0.0, |last| growth * last.cost) {
             let mean = |arm| state.arms.sign * state.arms[arm].score;
-            self.moments.push(Moment {
-                cost,
-                score: state.leader.map_or(f64::NAN, |leader| mean(leader.arm)),
-                gap: if swept { state.gap() } else { f64::INFINITY },
-            });
+            let score = state.leader.map_or(f64::NAN, |leader| mean(leader.arm));
+            let gap = if swept {
+                self.gap(state)
+            } else {
+                f64::INFINITY
+            };
+            self.moments.push(Moment { cost, score, gap });
         }
+    }
+
+    /// Says that parked arms may have come back.
+    pub fn reopen(&mut self) {
+        self.open = None;
+    }
+
+    /// Where each arm has its own guard a scan is dear, so parked arms are left out of the next.
+    fn gap(&mut self, state: &State) -> f64 {
+        if state.standings.plain() || state.leader.is_none() {
+            return state.gap();
+        }
+        let all = || (0..state.arms.len() as u32).collect();
+        let mut gap: f64 = 0.0;
+        self.open.get_or_insert_with(all).retain(|&arm| {
+            let excess = state.excess(arm);
+            gap = gap.max(if state.leads(arm) { 0.0 } else { excess });
+            excess > state.setup.epsilon || state.standings.holds(arm)
+        });
+        gap
     }
 }

@@ -1,54 +1,14 @@
 //! The ε-Pareto set: each arm has a member that is no worse on any metric, and at most ε behind it.
 
+use std::sync::Arc;
+
+use super::axis::{Axis, Bits, GROUP};
 use super::{Goal, Leader, Terms};
-
-const BLOCK: usize = 16;
-
-/// The members along one metric. Every arm of the pool is looked up in it.
-#[derive(Debug, Clone)]
-struct Axis {
-    /// Their positions, rising.
-    positions: Vec<f64>,
-    /// The last of each whole block of those.
-    ends: Vec<f64>,
-    /// For each 64 members, and each n, a bit for those among the lowest n.
-    lowest: Vec<Vec<u64>>,
-}
-
-impl Axis {
-    fn new(members: &[Leader], column: &[f64]) -> Self {
-        let position = |at: usize| column[members[at].arm as usize];
-        let mut order: Vec<usize> = (0..members.len()).collect();
-        order.sort_unstable_by(|&a, &b| position(a).total_cmp(&position(b)));
-        let lowest = |word: usize| {
-            let mut bits = vec![0];
-            for (n, &at) in order.iter().enumerate() {
-                bits.push(bits[n] | u64::from(at / 64 == word) << (at % 64));
-            }
-            bits
-        };
-        let positions: Vec<f64> = order.iter().copied().map(position).collect();
-        Self {
-            lowest: (0..members.len().div_ceil(64)).map(lowest).collect(),
-            ends: positions
-                .chunks_exact(BLOCK)
-                .map(|block| block[BLOCK - 1])
-                .collect(),
-            positions,
-        }
-    }
-
-    /// How many members are no higher than `own`. Counting is quicker here than bisecting.
-    #[inline]
-    fn count(&self, own: f64) -> usize {
-        let within = |values: &[f64]| values.iter().filter(|&&other| other <= own).count();
-        let start = BLOCK * within(&self.ends);
-        start + within(&self.positions[start..self.positions.len().min(start + BLOCK)])
-    }
-}
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Front {
+    /// The members that the axes were made for. A member's position never moves.
+    arms: Vec<u32>,
     axes: Vec<Axis>,
 }
 
@@ -63,18 +23,27 @@ impl Goal for Front {
                 members.push(next);
             }
         }
-        let columns = terms.gauges.positions().iter();
-        self.axes = columns.map(|column| Axis::new(&members, column)).collect();
+        if !members.iter().map(|member| &member.arm).eq(&self.arms) {
+            self.arms = members.iter().map(|member| member.arm).collect();
+            let axis = |column: &Arc<[f64]>| {
+                let positions = self.arms.iter().map(|&arm| column[arm as usize]);
+                Axis::new(&positions.collect::<Vec<_>>())
+            };
+            self.axes = terms.gauges.positions().iter().map(axis).collect();
+        }
         members
     }
 
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader> {
-        let at = (0..members.len().div_ceil(64)).find_map(|word| {
-            let sides = self.axes.iter().zip(terms.gauges.positions());
-            let bits = sides.fold(u64::MAX, |bits, (axis, column)| {
-                bits & axis.lowest[word][axis.count(column[arm as usize])]
-            });
-            (bits != 0).then(|| 64 * word + bits.trailing_zeros() as usize)
+        let at = (0..members.len().div_ceil(GROUP)).find_map(|group| {
+            let mut bits: Bits = [u64::MAX; _];
+            for (axis, column) in self.axes.iter().zip(terms.gauges.positions()) {
+                let lower = axis.no_higher(group, column[arm as usize]);
+                bits = std::array::from_fn(|word| bits[word] & lower[word]);
+            }
+            let first = |later, word: &u64| word.trailing_zeros() + later * u32::from(*word == 0);
+            let at = bits.iter().rfold(0, first) as usize;
+            (at < GROUP).then_some(GROUP * group + at)
         })?;
         Some(members[at])
     }

@@ -1,6 +1,7 @@
 //! What is asked of a search. A goal picks its members from the arms that have an L, and names the
 //! guard of every other arm: the L that it must not be able to beat by more than ε.
 
+mod axis;
 mod front;
 mod smallest;
 mod standings;

@@ -155,14 +155,16 @@ impl Standings {
             return self.members.iter().map(|leader| leader.arm).collect();
         };
         let places: BTreeMap<u32, usize> = self.members.iter().map(|m| m.arm).zip(0..).collect();
-        let mut needs = vec![f64::NEG_INFINITY; places.len()];
-        let weakest = self
-            .members
-            .iter()
-            .map(|m| m.lower)
-            .fold(f64::INFINITY, f64::min);
-        for (arm, upper) in uppers.filter(|&(_, upper)| upper > weakest + terms.epsilon / 2.0) {
-            let guard = || Some(self.guard(arm, terms)?.arm);
+        let mut needs: Vec<f64> = self.members.iter().map(|member| member.lower).collect();
+        let weakest = needs.iter().copied().fold(f64::INFINITY, f64::min);
+        for (arm, upper) in uppers.filter(|&(_, upper)| upper > weakest) {
+            let guard = || {
+                Some(
+                    self.guard(arm, terms)
+                        .filter(|guard| upper > guard.lower)?
+                        .arm,
+                )
+            };
             if let Some(member) = self.holds(arm).then_some(arm).or_else(guard) {
                 needs[places[&member]] = needs[places[&member]].max(upper);
             }

@@ -19,6 +19,8 @@ const SPARE: f64 = 0.7;
 const WAITING_RIVALS: f64 = 10.0;
 /// With more jobs out than this, workers have enough to do without a search through them.
 const MOST_OUT: usize = 2048;
+/// The same under a wider goal, whose many last contenders would have it made far more often.
+const MOST_OUT_WHEN_WIDER: usize = 256;
 
 #[derive(Debug, Clone)]
 pub(super) struct Champion {
@@ -153,9 +155,13 @@ impl Champion {
     /// its gap. Otherwise the last rounds of a parallel search leave most workers waiting.
     /// `waiting` is the U of the top rival that is not being served.
     pub fn speculate(&self, state: &State, waiting: Option<f64>) -> Option<Step> {
+        let most = match self.finished.plain() {
+            true => MOST_OUT,
+            false => MOST_OUT_WHEN_WIDER,
+        };
         let champion = self
             .sturdy(state)
-            .filter(|_| state.log.count_out() <= MOST_OUT)?;
+            .filter(|_| state.log.count_out() <= most)?;
         let (bounds, bar) = (&state.bounds, self.bar_to_come(state));
         let awaited = |tally: &Tally| 1.0 / f64::from(tally.n) - 1.0 / f64::from(tally.issued);
         let own = awaited(&state.finish(champion)?);
