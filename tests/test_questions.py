@@ -208,6 +208,11 @@ def test_the_front_of_naap440(real_tables):
     assert trials["wrong"].mean() <= 0.05
 
 
+def test_a_learned_front_allows_for_small_arms_that_lag():
+    trials = pl.DataFrame([_front(Table(None), seed)[0] for seed in range(100)])
+    assert trials["wrong"].mean() <= 0.05
+
+
 def test_the_command_line_asks_them_too(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, widths in (("pool.csv", "1 2 3"), ("more.csv", "4 9")):

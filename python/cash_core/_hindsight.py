@@ -88,13 +88,8 @@ def _found(pick: Any, regret: float, winner: Any, epsilon: float) -> str:
 def _about_capacity(found: dict[str, Any] | None) -> str:
     if found is None:
         return f"Not known: that needs --capacity, and {_FEWEST} finished runs of several sizes."
-    answer = (
-        "Not clearly"
-        if not found["clear"]
-        else "Yes"
-        if found["correlation"] > 0
-        else "No, it over-rates them"
-    )
+    leaning = "Yes" if found["correlation"] > 0 else "No, it over-rates them"
+    answer = leaning if found["clear"] else "Not clearly"
     return (
         f"{answer}. The largest quarter are ahead of {found['largest_first']:.0%} of the finished "
         f"runs at the first rung, and of {found['largest_last']:.0%} at the last. Among runs that "

@@ -168,11 +168,8 @@ def _read_tidy(
     frame.columns = names
     if any(cells.null_count() for cells in frame if key_of(cells.name) in map(key_of, labels)):
         return None
-    return _without_totals(
-        TableFile(
-            name, frame, pl.int_range(2, len(frame) + 2, dtype=pl.UInt32, eager=True), separator
-        )
-    )
+    lines = pl.int_range(2, len(frame) + 2, dtype=pl.UInt32, eager=True)
+    return _without_totals(TableFile(name, frame, lines, separator))
 
 
 def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
@@ -186,9 +183,8 @@ def _read_csv(name: str, text: str, expected: Sequence[str]) -> TableFile:
     if f'{separator} "' in body:
         # Polars takes a quote after a space for text.
         rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
-        csv.writer(tidied := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
-            rows
-        )
+        tidied = io.StringIO()
+        csv.writer(tidied, delimiter=separator, lineterminator="\n").writerows(rows)
         body = tidied.getvalue()
     frame = pl.read_csv(
         f"{separator.join(slots)}\n{body}".encode(),

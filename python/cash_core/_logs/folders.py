@@ -81,15 +81,11 @@ def _transformers(files: Sequence[Path], hints: Hints) -> Log | None:
         run = file.parent.parent if file.parent.name.startswith("checkpoint-") else file.parent
         if run not in runs or len(history) > len(runs[run].table.frame):
             runs[run] = Part(from_records(f"{file}'s log_history", history))
-    parts = (
-        [
-            part._replace(run=name)
-            for part, name in zip(runs.values(), _names(list(runs)), strict=True)
-        ]
-        if runs
-        else []
-    )
-    return Log("Transformers logs", parts, from_zero=False) if runs else None
+    if not runs:
+        return None
+    named = zip(runs.values(), _names(list(runs)), strict=True)
+    parts = [part._replace(run=name) for part, name in named]
+    return Log("Transformers logs", parts, from_zero=False)
 
 
 def _files(files: Sequence[Path], hints: Hints) -> Log | None:

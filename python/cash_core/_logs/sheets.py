@@ -123,11 +123,8 @@ def _wide(table: TableFile, hints: Hints) -> Log:
     stem = choose_metric(list(stems), hints, table.name) if len(stems) != 1 else next(iter(stems))
     metric = hints.metric or "value" if stem in _WHOLE_STEPS else stem
     first = table.frame.columns[0]
-    run = (
-        first
-        if not (hints.run or table.first_of(hints.runs) or first in stems[stem])
-        else _run_column(table, hints)
-    )
+    names_in_first = not (hints.run or table.first_of(hints.runs) or first in stems[stem])
+    run = first if names_in_first else _run_column(table, hints)
     curves, rest = _stacked(table, run, stems[stem], metric, hints)
     return Log("a table with a row per run", [curves], "step", settings=[rest])
 

@@ -55,9 +55,13 @@ def _table(result: Result, most: int) -> tuple[list[str], list[list[Any]]]:
                 if row.get(name) is not None
             }
         rows.append([_cell(value) for value in (*row.values(), *map(config.get, settings))])
-    return [_HEADINGS.get(name, name) for name in arms.columns] + [
-        _cell(str(n)) for n in settings
-    ], rows
+    headings = [_HEADINGS.get(name, name) for name in arms.columns]
+    return [*headings, *(_cell(str(name)) for name in settings)], rows
+
+
+def _as_json(columns: list[str], rows: list[list[Any]]) -> str:
+    """No "<" is left that could end the script element."""
+    return json.dumps([columns, rows], separators=(",", ":")).replace("<", "\\u003c")
 
 
 def _verdict(result: Result) -> tuple[str, str]:
@@ -85,12 +89,7 @@ def page(result: Result, findings: Sequence[str] = ()) -> str:
     from .plots import plots
 
     columns, rows = _table(result, _MOST_ROWS)
-    # No "<" is left that could end the script element.
-    while (
-        len(data := json.dumps([columns, rows], separators=(",", ":")).replace("<", "\\u003c"))
-        > _MOST_BYTES
-        and rows
-    ):
+    while len(data := _as_json(columns, rows)) > _MOST_BYTES and rows:
         rows = rows[: len(rows) // 2]
     figures = (
         f'<figure><h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,'
@@ -99,6 +98,7 @@ def page(result: Result, findings: Sequence[str] = ()) -> str:
     )
     verdict, assumptions = _verdict(result)
     size, here = len(result._settings.capacity), Path(__file__).parent
+    some = f"The {len(rows):,} arms that got furthest, of {size:,}"
     return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
         state="certified" if result.certified else "open",
         headline="Certified" if result.certified else "Not certified",
@@ -106,9 +106,7 @@ def page(result: Result, findings: Sequence[str] = ()) -> str:
         findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
         assumptions=assumptions,
         figures="".join(figures),
-        listed=f"All {size:,} arms"
-        if len(rows) == size
-        else f"The {len(rows):,} arms that got furthest, of {size:,}",
+        listed=f"All {size:,} arms" if len(rows) == size else some,
         data=data,
         script=(here / "table.js").read_text(encoding="utf-8"),
     )

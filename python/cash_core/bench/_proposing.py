@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,6 @@ from ._spaces import Chain, Choices, Listed, Truth
 from ._tasks import Table
 from ._trials import Bench, Rows
 
-# The columns of the table naap440 that make up its space.
-_NAAP = ("depth", "stages", "first_width", "width", "skip_connections")
 _TANGLES = (0.7, 2.0)
 _VARIANTS: dict[str, dict[str, Any]] = {
     "Gradient proposer": {},
@@ -88,12 +87,13 @@ def _eliminating(truth: Truth, source: proposer.Proposer, trainings: int, batch:
     return truth.value(result.config or {})
 
 
-def _methods(where: float | Table, trainings: int, seed: int) -> Rows:
+def _methods(where: float | Path, trainings: int, seed: int) -> Rows:
     import torch
 
     torch.set_num_threads(1)
-    truth: Truth = Listed(where, _NAAP) if isinstance(where, Table) else Chain(where, seed)
-    batch, random = min(48, trainings), proposer.RandomProposer(truth.space, seed)
+    truth: Truth = Listed(where, seed) if isinstance(where, Path) else Chain(where, seed)
+    batch = 16 if isinstance(where, Path) else min(48, trainings)
+    random = proposer.RandomProposer(truth.space, seed)
     # The slow comparisons are left out on the more tangled space.
     thorough = where != _TANGLES[-1]
     counted = {
@@ -116,7 +116,7 @@ def _methods(where: float | Table, trainings: int, seed: int) -> Rows:
             truth, _Tpe(truth.space, seed), trainings, 1
         )
     found["Largest first, in full", trainings] = max(truth.largest(trainings))
-    space = where.name if isinstance(where, Table) else f"chain, tangle {where:g}"
+    space = where.name if isinstance(where, Path) else f"chain, tangle {where:g}"
     return [
         {
             "space": space,
@@ -133,7 +133,8 @@ def _methods(where: float | Table, trainings: int, seed: int) -> Rows:
 def proposals(bench: Bench) -> None:
     """Regret for a budget of full trainings, on synthetic spaces, and on naap440 if it is given."""
     spaces: list[tuple[Any, int]] = [(tangle, bench.size(250, 12)) for tangle in _TANGLES]
-    spaces += [(table, 16) for table in bench.tables if table.name == "naap440"]
+    listed = [t.folder for t in bench.tables if isinstance(t, Table) and t.name == "naap440"]
+    spaces += itertools.product(listed, (16, 40))
     calls = itertools.product(spaces, range(bench.count(30)))
     trials = bench.map(_methods, ((*space, seed) for space, seed in calls))
     regrets, growth = [], []
@@ -153,16 +154,14 @@ def proposals(bench: Bench) -> None:
             counts = np.array([pair for pairs in rows["counts"].to_list() for pair in pairs])
             if len(counts) > len(rows) and "weights" not in method:
                 slope = np.polyfit(np.log(counts[:, 0]), np.log(counts[:, 1]), 1)[0]
-                growth.append((space, method, f"{slope:.2f}"))
-                panel.loglog(
-                    *counts.T, ".", alpha=0.3, label=f"{space}: {method}, slope {slope:.2f}"
-                )
+                growth.append((space, method, budget, f"{slope:.2f}"))
+                label = f"{space}, {budget} trainings: {method}, slope {slope:.2f}"
+                panel.loglog(*counts.T, ".", alpha=0.3, label=label)
         panel.set(xlabel="Samples drawn", ylabel="Samples evaluated")
         panel.legend(frameon=False, fontsize=7)
+    heads = ["Space", "Method", "Full trainings"]
     bench.save(
         trials,
-        pl.DataFrame(regrets, ["Space", "Method", "Full trainings", "Regret"], orient="row"),
-        pl.DataFrame(
-            growth, ["Space", "Method", "Exponent of evaluations in samples"], orient="row"
-        ),
+        pl.DataFrame(regrets, [*heads, "Regret"], orient="row"),
+        pl.DataFrame(growth, [*heads, "Exponent of evaluations in samples"], orient="row"),
     )

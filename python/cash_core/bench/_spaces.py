@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -86,14 +88,19 @@ def _size(row: Choices) -> float:
 
 
 class Listed:
-    """A table's arms, as a space of its columns of whole numbers that describe an architecture."""
+    """A table's arms, as a space. Its column `description` has each arm's layers as JSON, and each
+    number of each layer is a choice, which is 0 where an arm lacks that layer."""
 
-    def __init__(self, source: Table, columns: Sequence[str]) -> None:
-        self._table, self._rungs, _ = load_table(source)
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.rng = np.random.default_rng([seed, 7])
+        self._table, self._rungs, _ = load_table(Table(folder))
         self._sign = -1 if self._table.direction == "minimize" else 1
         self._values = self._sign * self._table.values()
-        cells = pl.DataFrame({name: self._table.column(name).astype(int) for name in columns})
-        self.space = Space({name: Integer(min(cells[name]), max(cells[name])) for name in columns})
+        described = pl.read_parquet(folder / "arms.parquet", columns=["arm", "description"])
+        texts = dict(described.iter_rows())
+        rows = [_layer_choices(texts[name]) for name in self._table.names]
+        cells = pl.DataFrame(rows, infer_schema_length=None).fill_null(0)
+        self.space = Space({c.name: sorted(set(c)) for c in cells if c.n_unique() > 1})
         self.rows = (
             cells.with_row_index("arm").with_columns(capacity=self._table.capacity).to_dicts()
         )
@@ -114,6 +121,11 @@ class Listed:
         return list(self._values[np.argsort(-self._table.capacity)[:count]])
 
 
+def _layer_choices(description: str) -> dict[str, int]:
+    layers = enumerate(json.loads(description))
+    return {f"{name}{at}": int(value) for at, layer in layers for name, value in layer.items()}
+
+
 @dataclass
 class _Snapped:
     """Moves each proposal to the nearest row that has not been tried."""
@@ -123,9 +135,9 @@ class _Snapped:
 
     def propose(self, count: int, tried: Sequence[Tried]) -> list[Choices]:
         space, rows = self.listed.space, self.listed.rows
-        points, snapped = np.array([space._point(row) for row in rows]), []
+        points, snapped = np.array([space._point(row) for row in rows], float), []
         # A hair of noise, so that ties are not broken by the table's order.
-        points += np.random.default_rng(len(tried)).normal(0, 1e-6, points.shape)
+        points += self.listed.rng.normal(0, 1e-6, points.shape)
         points[[arm.row["arm"] for arm in tried]] = np.inf
         for choices in self.proposer.propose(min(count, len(rows) - len(tried)), tried):
             nearest = int(np.abs(points - space._point(choices)).sum(axis=1).argmin())

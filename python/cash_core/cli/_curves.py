@@ -29,13 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(arguments: argparse.Namespace) -> CurveTable:
-    if arguments.arms and not (
-        arguments.capacity
-        or arguments.pareto
-        or arguments.smallest
-        or arguments.limit
-        or arguments.prior
-    ):
+    naming_columns = ("capacity", "pareto", "smallest", "limit", "prior")
+    if arguments.arms and not any(getattr(arguments, flag) for flag in naming_columns):
         raise ValueError("--arms needs --capacity, the column to read from it")
     _options.check_report(arguments.report)
     table = CurveTable(

@@ -46,24 +46,22 @@ def _advise(
     advice |= {"wait": [], "stop": [], "finished": [], "failed": []}
     for arm, (status, done) in enumerate(zip(arms["status"], finished, strict=True)):
         if arm not in going:
-            stops = status in ("parked", "excluded")
-            kind = (
-                "failed"
-                if status == "failed"
-                else "finished"
-                if done
-                else "stop"
-                if stops
-                else "wait"
-            )
-            advice[kind].append(table.names[arm])
+            advice[_kind(status, done)].append(table.names[arm])
     return result, advice
 
 
+def _kind(status: str, finished: bool) -> str:
+    """The advice for a run that has no job."""
+    if status == "failed":
+        return "failed"
+    if finished:
+        return "finished"
+    return "stop" if status in ("parked", "excluded") else "wait"
+
+
 def _listed(label: str, runs: list[Any]) -> str:
-    return f"{label} ({len(runs):,}): {', '.join(map(str, runs[:_NAMED]))}" + (
-        ", ... (--json lists all)" if len(runs) > _NAMED else ""
-    )
+    more = ", ... (--json lists all)" if len(runs) > _NAMED else ""
+    return f"{label} ({len(runs):,}): {', '.join(map(str, runs[:_NAMED]))}{more}"
 
 
 def main(arguments: argparse.Namespace) -> None:

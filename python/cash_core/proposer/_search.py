@@ -18,6 +18,8 @@ from ._space import Space
 
 # A batch is sized to need at most this part of the budget left, so that the last one is certified.
 _PART = 0.5
+# Batches that constraints exclude cost nothing, so the budget alone would never end a run of them.
+_MOST_FREE = 100
 
 
 def _tried(result: Result) -> list[Tried]:
@@ -64,9 +66,8 @@ def search(
             per_arm = max(per_arm, spent / len(result._origin.configs))
             wanted = min(batch, int(_PART * (budget - spent) / per_arm)) if per_arm else batch
             proposed = proposer.propose(wanted, _tried(result)) if wanted > 0 else []
-            if not (count := len(proposed)) or (
-                not spent and len(result._origin.configs) > 100 * batch
-            ):
+            count = len(proposed)
+            if not count or (not spent and len(result._origin.configs) > _MOST_FREE * batch):
                 break
             eliminator.add([space.row(choices) for choices in proposed])
     return result

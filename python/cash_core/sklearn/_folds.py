@@ -91,19 +91,13 @@ class Folds:
     def fit(self, fold: int, params: Mapping[str, Any], amount: int, warm: Any) -> Fitted:
         train, nested, test = self.splits[fold]
         samples = length(self.X) or 0
-        model = (
-            clone(self.estimator).set_params(**clone(dict(params), safe=False))
-            if warm is None
-            else warm
-        )
-        if self.resource == SAMPLES:
-            train = (
-                train
-                if amount >= samples
-                else np.sort(nested[: max(1, len(train) * amount // samples)])
-            )
-        else:
+        model = warm
+        if model is None:
+            model = clone(self.estimator).set_params(**clone(dict(params), safe=False))
+        if self.resource != SAMPLES:
             model.set_params(**{self.resource: amount})
+        elif amount < samples:
+            train = np.sort(nested[: max(1, len(train) * amount // samples)])
         if keep := warm_start_is_sound(model, self.resource, len(train)):
             model.set_params(warm_start=True)
         cells, targets = self._part(model, train, train)

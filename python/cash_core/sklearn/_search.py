@@ -1,40 +1,29 @@
-"""The search over a grid of parameters."""
+"""The estimator: a search over a grid of parameters, as scikit-learn expects one."""
 
 from __future__ import annotations
 
 import math
 import time
-import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import Parallel
 
 from .._arguments import integer
 from .._eliminator import Eliminator
 from .._ladder import ladder
-from ._folds import SAMPLES, Fitted, Folds, length, nested_order
+from ._folds import SAMPLES, Folds, length, nested_order
+from ._race import Evaluation, Race
+from ._results import cv_results
 
-_BATCH = 4
-# The most candidates whose fitted models are kept for a warm start.
-_MOST_KEPT = 128
 # By default the first rung is this many factors below the last.
 _STEPS_DOWN = 3
-
-
-class _Evaluation(NamedTuple):
-    arm: int
-    rung: int
-    amount: int
-    folds: list[Fitted]
 
 
 class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
@@ -116,10 +105,8 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         X, y, groups = indexable(X, y, params.pop("groups", None))
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one metric, got {self.scoring!r}")
-        rng, candidates = (
-            check_random_state(self.random_state),
-            list(ParameterGrid(self.param_grid)),
-        )
+        rng = check_random_state(self.random_state)
+        candidates = list(ParameterGrid(self.param_grid))
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits, classes = list(cv.split(X, y, groups)), self._classes(y)
         self.scorer_, self.multimetric_ = check_scoring(self.estimator, self.scoring), False
@@ -138,7 +125,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             self.return_train_score,
         )
         done = self._search(folds, candidates, int(rng.randint(2**31)))
-        self.cv_results_ = self._results(done, candidates)
+        self.cv_results_ = cv_results(done, candidates, folds, self.error_score)
         self.n_candidates_ = [sum(one.rung == rung for one in done) for rung in range(len(rungs))]
         self.n_iterations_ = len(rungs)
         self.best_index_ = max(at for at, one in enumerate(done) if one.arm == self.result_.best)
@@ -191,9 +178,8 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             return [np.finfo(float).max if value is None else value for value in values]
         return [self.capacity(candidate) if self.capacity else 0.0 for candidate in candidates]
 
-    def _search(self, folds: Folds, candidates: list[Any], seed: int) -> list[_Evaluation]:
+    def _search(self, folds: Folds, candidates: list[Any], seed: int) -> list[Evaluation]:
         rungs = self.n_resources_
-        done: list[_Evaluation] = []
         search = Eliminator(
             self._capacities(candidates),
             fidelities=rungs,
@@ -202,94 +188,15 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             resume=self.resource != SAMPLES,
             seed=seed,
         )
-        warm: dict[int, list[Any]] = {}
         with Parallel(n_jobs=self.n_jobs, verbose=self.verbose) as parallel:
-
-            def evaluate(work: list[tuple[int, int]]) -> list[_Evaluation]:
-                fits = iter(
-                    parallel(
-                        delayed(folds.fit)(fold, candidates[arm], rungs[rung], model)
-                        for arm, rung in work
-                        for fold, model in enumerate(warm.pop(arm, [None] * self.n_splits_))
-                    )
-                )
-                return [
-                    _Evaluation(arm, rung, rungs[rung], [next(fits) for _ in folds.splits])
-                    for arm, rung in work
-                ]
-
-            while not search.done:
-                jobs = search.ask(max(_BATCH, len(candidates) - len(done)))
-                work = list(zip(jobs.arm.tolist(), jobs.rung.tolist(), strict=True))
-                for job, one in zip(jobs, evaluate(work), strict=True):
-                    # A sample can be too small for a sound candidate, which then gets a larger one.
-                    while (
-                        self.resource == SAMPLES
-                        and not np.isfinite(_mean(one))
-                        and one.rung + 1 < len(rungs)
-                    ):
-                        (one,) = evaluate([(one.arm, one.rung + 1)])
-                    self._raise_or_warn(one, candidates[one.arm])
-                    search.tell(job, _mean(one))
-                    if (
-                        one.folds[0].model is not None
-                        and len(warm) < _MOST_KEPT
-                        and one.amount < rungs[-1]
-                    ):
-                        warm[one.arm] = [fit.model for fit in one.folds]
-                    else:
-                        search.forget([one.arm])
-                    done.append(one._replace(folds=[fit._replace(model=None) for fit in one.folds]))
+            done = Race(folds, candidates, rungs, parallel, self.error_score == "raise").run(search)
         self.result_ = search.result()
         if self.result_.best is None:
-            error = next((fit.error for one in done for fit in one.folds if fit.error), None)
+            error = next((one.error for one in done if one.error), None)
             raise ValueError(
                 f"Every candidate failed or scored NaN. The first error: {error!r}"
             ) from error
         return done
-
-    def _raise_or_warn(self, one: _Evaluation, candidate: Any) -> None:
-        for error in [fit.error for fit in one.folds if fit.error][:1]:
-            if self.error_score == "raise":
-                raise error
-            warnings.warn(
-                f"The candidate {candidate} failed: {error!r}", FitFailedWarning, stacklevel=4
-            )
-
-    def _results(self, done: list[_Evaluation], candidates: list[Any]) -> dict[str, Any]:
-        by_samples = self.resource == SAMPLES
-        params = [
-            candidates[one.arm] | ({} if by_samples else {self.resource: one.amount})
-            for one in done
-        ]
-        results: dict[str, Any] = {
-            "iter": np.array([one.rung for one in done]),
-            "n_resources": np.array([one.amount for one in done]),
-            "params": params,
-        }
-        for name in dict.fromkeys(name for candidate in params for name in candidate):
-            cells = np.fromiter((candidate.get(name) for candidate in params), object)
-            results[f"param_{name}"] = np.ma.array(cells, mask=[name not in c for c in params])
-        failed = np.array([[fit.error is not None for fit in one.folds] for one in done])
-        for name in (
-            "fit_time",
-            "score_time",
-            "test_score",
-            *["train_score"] * self.return_train_score,
-        ):
-            table = np.array([[getattr(fit, name) for fit in one.folds] for one in done])
-            if name.endswith("score"):
-                table[failed] = np.nan if self.error_score == "raise" else self.error_score
-                results |= {f"split{fold}_{name}": column for fold, column in enumerate(table.T)}
-            results |= {f"mean_{name}": table.mean(axis=1), f"std_{name}": table.std(axis=1)}
-        # A score with more of the resource outranks any with less.
-        means = np.array(list(map(_mean, done)))
-        merit = np.where(
-            np.isfinite(means),
-            results["iter"] * len(done) + rankdata(np.nan_to_num(means), "min"),
-            0,
-        )
-        return results | {"rank_test_score": rankdata(-merit, "min").astype(np.int32)}
 
     def _refit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         self.best_estimator_ = clone(self.estimator).set_params(
@@ -300,7 +207,3 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.refit_time_ = time.perf_counter() - started
         if hasattr(self.best_estimator_, "feature_names_in_"):
             self.feature_names_in_ = self.best_estimator_.feature_names_in_
-
-
-def _mean(one: _Evaluation) -> float:
-    return float(np.mean([fit.test_score for fit in one.folds]))

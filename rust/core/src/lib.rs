@@ -60,12 +60,13 @@ mod setup;
 mod shortlist;
 mod spend;
 mod state;
+mod stopping;
 mod summary;
 mod timings;
 mod trace;
 
 pub use audit::Violation;
-pub use engine::{Engine, StopReason};
+pub use engine::Engine;
 pub use envelope::{Basis, Calibration, Curve, Fitted, Reach, Stop};
 pub use error::{Error, Result};
 pub use ledger::Ledger;
@@ -75,5 +76,6 @@ pub use setup::{
     EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
     Source, UnitCost,
 };
+pub use stopping::StopReason;
 pub use summary::{ArmRow, Status, Summary};
 pub use trace::Moment;

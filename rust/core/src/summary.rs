@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use crate::audit::Violation;
-use crate::engine::{Engine, StopReason};
+use crate::engine::Engine;
 use crate::envelope::{Basis, Fitted};
 use crate::ledger::Ledger;
 use crate::policy::furthest;
 use crate::setup::EnvelopeSetup;
+use crate::stopping::StopReason;
 use crate::trace::Moment;
 
 /// The verdict so far. Scores are in the user's own sign.

@@ -159,11 +159,8 @@ impl Standings {
         let weakest = needs.iter().copied().fold(f64::INFINITY, f64::min);
         for (arm, upper) in uppers.filter(|&(_, upper)| upper > weakest) {
             let guard = || {
-                Some(
-                    self.guard(arm, terms)
-                        .filter(|guard| upper > guard.lower)?
-                        .arm,
-                )
+                let guard = self.guard(arm, terms)?;
+                (upper > guard.lower).then_some(guard.arm)
             };
             if let Some(member) = self.holds(arm).then_some(arm).or_else(guard) {
                 needs[places[&member]] = needs[places[&member]].max(upper);

@@ -11,10 +11,10 @@ use super::purse::Purse;
 use super::stopgap::Stopgap;
 use super::sweep::Sweep;
 use super::{Policy, Purpose, Step, step};
-use crate::engine::StopReason;
 use crate::queue::Queue;
 use crate::setup::Question;
 use crate::state::State;
+use crate::stopping::StopReason;
 
 /// The share of the spend for arms that look better than the leader.
 const PROMISE_SHARE: f64 = 0.15;

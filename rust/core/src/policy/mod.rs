@@ -15,8 +15,8 @@ use std::ops::Range;
 
 use dyn_clone::DynClone;
 
-use crate::engine::StopReason;
 use crate::state::State;
+use crate::stopping::StopReason;
 
 pub(crate) trait Policy: Debug + DynClone + Send + Sync {
     /// The next step, whose first job fits the budget. `None` when any would be waste.

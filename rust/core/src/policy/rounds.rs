@@ -3,9 +3,9 @@
 
 use super::probes::Probes;
 use super::{Policy, Purpose, Step};
-use crate::engine::StopReason;
 use crate::schedule::Rounds;
 use crate::state::State;
+use crate::stopping::StopReason;
 
 #[derive(Debug, Clone)]
 pub(crate) struct InRounds {
