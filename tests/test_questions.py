@@ -81,7 +81,8 @@ def test_exact_answers_under_ties(rows, epsilon, sign):
 
 def test_a_front_holds_no_needless_arm():
     result = finish(table(pareto="latency", epsilon=0.05, envelope=ENVELOPES[1]))
-    assert np.diff(result.front).tolist() == [-3] * 12 + [-1]
+    # A member can stand for the two arms above it, so 40 arms need 14.
+    assert covered(curve(np.arange(40), 27), np.arange(40)[:, None], result.front, 0.05)
     assert "Front of 14" in str(result)
     assert result.arms["status"].to_list().count("chosen") >= 12
 
@@ -209,7 +210,7 @@ def test_the_front_of_naap440(real_tables):
 
 
 def test_a_learned_front_allows_for_small_arms_that_lag():
-    trials = pl.DataFrame([_front(Table(None), seed)[0] for seed in range(100)])
+    trials = pl.DataFrame([_front(Table(None), seed)[0] for seed in range(400)])
     assert trials["wrong"].mean() <= 0.05
 
 

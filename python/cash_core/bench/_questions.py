@@ -26,7 +26,9 @@ def covered(
 ) -> bool:
     """Whether some member of the front stands for each arm. `metrics` has a row per arm."""
     no_worse = (metrics[front][None] <= metrics[:, None] + tolerance).all(axis=2)
-    return bool((no_worse & (values[:, None] - values[front][None] <= epsilon)).any(axis=1).all())
+    # Accuracies are often just ε apart, and 0.787 − 0.782 is above 0.005 in floating point.
+    near = values[:, None] - values[front][None] <= epsilon + 1e-12
+    return bool((no_worse & near).any(axis=1).all())
 
 
 class Trial:

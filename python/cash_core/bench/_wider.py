@@ -73,7 +73,7 @@ def _front(source: Source, seed: int) -> Rows:
 
 def front(bench: Bench) -> None:
     """The front of score against FLOPs, or else capacity, on the tables."""
-    trials = bench.map(_front, itertools.product(bench.tables, range(bench.count(100))))
+    trials = bench.map(_front, itertools.product(bench.tables, range(bench.count(400))))
     summary = pl.DataFrame(
         {
             "Table": f"`{source}`",

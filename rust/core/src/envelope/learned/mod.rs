@@ -28,7 +28,7 @@ const NEWS: f64 = 1.2;
 /// A bound that an arm has beaten is widened this far past that arm.
 const WIDENING: f64 = 1.1;
 /// A fit that must hold all along a front starts from this many times the finishers.
-const FOR_A_FRONT: usize = 2;
+const FOR_A_FRONT: usize = 3;
 /// Probes take one arm from each of several slices of capacity. Below 1, this makes the slices of
 /// large arms thinner, as those rise most.
 const PROBE_SKEW: f64 = 0.7;
