@@ -13,7 +13,7 @@ const NO_RUNG: u8 = u8::MAX;
 pub fn jobs<'py>(
     py: Python<'py>,
     search: &Engine,
-    ids: impl ExactSizeIterator<Item = u32> + Clone,
+    ids: impl ExactSizeIterator<Item = u32>,
     whole: bool,
 ) -> PyResult<Bound<'py, PyArray2<i64>>> {
     let count = ids.len();
@@ -27,15 +27,24 @@ pub fn jobs<'py>(
         };
     }
     let encode = |rung: u8| encoded[rung as usize];
-    let jobs = || ids.clone().map(|id| &search.jobs()[id as usize]);
-    let mut cells = Vec::with_capacity(7 * count);
-    cells.extend(ids.clone().map(i64::from));
-    cells.extend(jobs().map(|job| i64::from(job.arm)));
-    cells.extend(jobs().map(|job| i64::from(job.seed)));
-    cells.extend(jobs().map(|job| i64::from(search.random_seed(job))));
-    cells.extend(jobs().map(|job| i64::from(job.rung)));
-    cells.extend(jobs().map(|job| job.start().map_or(0, encode)));
-    cells.extend(jobs().map(|job| encode(job.rung)));
+    let mut cells = vec![0; 7 * count];
+    let mut rows = cells.chunks_exact_mut(count.max(1));
+    let mut rows: [_; 7] = std::array::from_fn(|_| rows.next().unwrap_or_default());
+    for (at, id) in ids.enumerate() {
+        let job = &search.jobs()[id as usize];
+        let column = [
+            id.into(),
+            job.arm.into(),
+            job.seed.into(),
+            search.random_seed(job).into(),
+            job.rung.into(),
+            job.start().map_or(0, encode),
+            encode(job.rung),
+        ];
+        for (row, cell) in rows.iter_mut().zip(column) {
+            row[at] = cell;
+        }
+    }
     let block = PyArray1::from_vec(py, cells);
     block.readwrite().make_nonwriteable();
     block.reshape([7, count])

@@ -13,6 +13,7 @@ const SLICES: usize = 32;
 const SAMPLE: usize = 512;
 /// Recent pushes join the slice once there are about this many: only the slice can be looked ahead in.
 const MERGE_AT: usize = 128;
+const BUCKET_BITS: u32 = 14;
 const GROUP: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +42,33 @@ fn encode(value: f64) -> u64 {
 #[inline]
 fn decode(key: u64) -> f64 {
     f64::from_bits(key ^ (((!key as i64 >> 63) as u64) | 1 << 63))
+}
+
+/// Dealing a long list into buckets by key first leaves little to compare.
+fn sort(entries: &mut [Entry]) {
+    if entries.len() <= SMALL {
+        return entries.sort_unstable_by_key(Entry::order);
+    }
+    let widen = |(low, high): (u64, u64), entry: &Entry| (low.min(entry.key), high.max(entry.key));
+    let (low, high) = entries.iter().fold((u64::MAX, 0), widen);
+    let shift = (u64::BITS - (high - low).leading_zeros()).saturating_sub(BUCKET_BITS);
+    let bucket = |entry: &Entry| ((entry.key - low) >> shift) as usize;
+    let mut next = vec![0; 1 << BUCKET_BITS];
+    entries.iter().for_each(|entry| next[bucket(entry)] += 1);
+    let mut start = 0;
+    for place in &mut next {
+        start += std::mem::replace(place, start);
+    }
+    let undealt = entries.to_vec();
+    for entry in undealt {
+        entries[next[bucket(&entry)]] = entry;
+        next[bucket(&entry)] += 1;
+    }
+    let mut start = 0;
+    for end in next {
+        entries[start..end].sort_unstable_by_key(Entry::order);
+        start = end;
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -85,7 +113,7 @@ impl Queue {
     }
 
     /// The highest entry that is still `current`. Those above it are dropped.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self, current: impl Fn(f64, u32) -> bool) -> Option<(f64, u32)> {
         loop {
             if self.sorted.is_empty() && self.recent.is_empty() {
@@ -152,7 +180,7 @@ impl Queue {
                 self.sorted.push(self.below.swap_remove(at));
             }
         }
-        self.sorted.sort_unstable_by_key(Entry::order);
+        sort(&mut self.sorted);
         self.cut = self.sorted.first().map_or(u64::MAX, |entry| entry.key);
     }
 }
@@ -176,6 +204,22 @@ mod tests {
                 assert_eq!(queue.peek(|_, _| true), expected);
                 queue.pop();
             }
+        }
+    }
+
+    #[test]
+    fn a_long_list_is_sorted_as_by_comparisons_alone() {
+        let mut rng = fastrand::Rng::with_seed(8);
+        for highest in [0, 100, 1 << 40, u64::MAX] {
+            let entry = |arm| Entry {
+                key: rng.u64(..=highest),
+                arm: Reverse(arm),
+            };
+            let mut entries: Vec<Entry> = (0..3 * SMALL as u32).map(entry).collect();
+            let mut expected = entries.clone();
+            expected.sort_unstable();
+            sort(&mut entries);
+            assert_eq!(entries, expected);
         }
     }
 

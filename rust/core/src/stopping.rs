@@ -59,7 +59,11 @@ impl Engine {
             });
         self.stop = self.verdict().or_else(|| self.dead_end());
         if self.stop.is_none() {
-            self.trace.note(&self.state);
+            self.trace.note(&self.state, || {
+                let mut arms = self.policy.contenders(&self.state)?;
+                arms.extend(self.step.map(|step| step.arm));
+                Some(arms)
+            });
         }
     }
 

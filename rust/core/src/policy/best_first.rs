@@ -43,6 +43,8 @@ pub(crate) struct BestFirst {
     rivals: Queue,
     /// By expected value: the arms that look better than the leader.
     hopefuls: Queue,
+    /// The envelope's, by rung. Most arms need no forecast to be ruled out as hopefuls.
+    least_slack: Vec<f64>,
     champion: Champion,
     /// The hopeful that was served last, and its expected value then.
     favourite: Option<(f64, u32)>,
@@ -57,6 +59,13 @@ pub(crate) struct BestFirst {
     turn: usize,
 }
 
+fn least_slack(state: &State) -> Vec<f64> {
+    let rungs = 0..=state.ladder.top();
+    rungs
+        .map(|k| state.bounds.envelope.least_slack(k))
+        .collect()
+}
+
 impl BestFirst {
     pub fn new(state: &State) -> Self {
         let mut rng = fastrand::Rng::with_seed(state.setup.seed);
@@ -66,6 +75,7 @@ impl BestFirst {
             stopgap: Stopgap::new(state),
             rivals: Queue::with_capacity(state.arms.len() * 5 / 4),
             hopefuls: Queue::with_capacity(0),
+            least_slack: least_slack(state),
             champion: Champion::new(state),
             favourite: None,
             bench: Vec::new(),
@@ -86,7 +96,7 @@ impl BestFirst {
             return;
         }
         self.rivals.push(upper, arm);
-        let slack = |rung| state.bounds.envelope.least_slack(rung);
+        let slack = |rung| self.least_slack[rung as usize];
         let mean = self.champion.mean_for(state, arm);
         if upper > mean && upper - state.arms[arm].rung().map_or(0.0, slack) > mean {
             let expected = state.expected(arm);
@@ -114,7 +124,9 @@ impl BestFirst {
     #[inline(always)]
     fn pop_rival(&mut self, state: &State) {
         self.rivals.pop();
-        self.rivals.upcoming().for_each(|soon| state.touch(soon));
+        for soon in self.rivals.upcoming() {
+            state.touch(soon);
+        }
     }
 
     /// Steps that go before the sweep and the rivals, each within its share.
@@ -172,7 +184,9 @@ impl BestFirst {
                 expected <= self.champion.mean && !state.standings.speaks_for_the_rest(arm);
             if outclassed || state.parks(arm) {
                 self.hopefuls.pop();
-                self.hopefuls.upcoming().for_each(|soon| state.touch(soon));
+                for soon in self.hopefuls.upcoming() {
+                    state.touch(soon);
+                }
                 continue;
             }
             if expected <= self.champion.mean
@@ -389,6 +403,7 @@ impl Policy for BestFirst {
         self.deferred.0.clear();
         self.probes.rebuild();
         self.favourite = None;
+        self.least_slack = least_slack(state);
         self.champion.rebuild(state);
         if std::mem::take(&mut self.purse.short) && state.arms.started < state.arms.len() {
             self.sweep.restart();
@@ -414,6 +429,19 @@ impl Policy for BestFirst {
             && self
                 .top_rival(state)
                 .is_none_or(|(_, arm)| state.parks(arm))
+    }
+
+    fn contenders(&mut self, state: &State) -> Option<Vec<u32>> {
+        state.standings.plain().then(|| {
+            let top = self.top_rival(state).map(|(_, arm)| arm);
+            let out = state.log.out().map(|id| state.log.jobs[id as usize].arm);
+            let aside = self
+                .bench
+                .iter()
+                .chain(&self.deferred.0)
+                .chain(self.probes.climbing());
+            out.chain(aside.copied()).chain(top).collect()
+        })
     }
 
     fn owes_audit(&mut self, state: &State) -> bool {

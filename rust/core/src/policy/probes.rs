@@ -41,6 +41,10 @@ impl Probes {
         self.climbing.is_empty()
     }
 
+    pub fn climbing(&self) -> &BTreeSet<u32> {
+        &self.climbing
+    }
+
     /// Takes back an idle arm. Returns whether it is a probe that is still climbing.
     #[inline]
     pub fn take_back(&mut self, state: &State, arm: u32) -> bool {

@@ -217,9 +217,14 @@ impl Fit {
     pub fn predict(&self, point: Point) -> (f64, f64) {
         let x = standardise(&self.fences.features(point), &self.centre, &self.scale);
         let of_slopes = dot(&x, &self.covariance.map(|row| dot(&row, &x)));
-        let stretch = (1.0 - self.lean * x[0]).max(LEAST_STRETCH);
-        let variance = self.variance[bin(point.rank)] * stretch * stretch + of_slopes;
-        (self.level + dot(&self.slope, &x), variance.sqrt())
+        let mut variance = self.variance[bin(point.rank)];
+        if self.lean > 0.0 {
+            variance *= (1.0 - self.lean * x[0]).max(LEAST_STRETCH).powi(2);
+        }
+        (
+            self.level + dot(&self.slope, &x),
+            (variance + of_slopes).sqrt(),
+        )
     }
 }
 
