@@ -91,9 +91,10 @@ def _about_capacity(found: dict[str, Any] | None) -> str:
     leaning = "Yes" if found["correlation"] > 0 else "No, it over-rates them"
     answer = leaning if found["clear"] else "Not clearly"
     return (
-        f"{answer}. The largest quarter are ahead of {found['largest_first']:.0%} of the finished "
-        f"runs at the first rung, and of {found['largest_last']:.0%} at the last. Among runs that "
-        f"start alike, size and final place correlate by {found['correlation']:.2f}."
+        f"{answer}. Among runs that start alike, size and final place correlate by "
+        f"{found['correlation']:.2f}. The largest quarter are ahead of "
+        f"{found['largest_first']:.0%} of the finished runs at the first rung, and of "
+        f"{found['largest_last']:.0%} at the last."
     )
 
 

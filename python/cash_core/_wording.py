@@ -113,7 +113,7 @@ def _noise(settings: Settings) -> str:
 
 
 def _listed(arms: Sequence[int], count: int, name: Callable[[int], str]) -> str:
-    return ", ".join(map(name, arms[:_NAMED])) + (", ..." if count > _NAMED else "")
+    return ", ".join(map(name, arms[:_NAMED])) + (" and more" if count > _NAMED else "")
 
 
 def _claim(settings: Settings) -> str:

@@ -80,11 +80,8 @@ def _curves(figure: Figure, result: Result, arms: pl.DataFrame) -> str | None:
         .join(arms.select("arm", "rank"), "arm")
     )
     paths = [np.column_stack(line) for line in lines["fidelity", "score"].rows()]
-    panel, ranks, ends = (
-        figure.subplots(),
-        lines["rank"].to_numpy(),
-        np.array([path[-1] for path in paths]),
-    )
+    panel, ranks = figure.subplots(), lines["rank"].to_numpy()
+    ends = np.array([path[-1] for path in paths])
     panel.add_collection(LineCollection(paths, colors=_COLOURS(ranks), linewidths=0.7, alpha=0.5))
     dots = panel.scatter(
         ends[:, 0], ends[:, 1], c=ranks, s=14, cmap=_COLOURS, vmin=0, vmax=1, zorder=3
@@ -131,10 +128,9 @@ def _envelope(figure: Figure, result: Result, arms: pl.DataFrame) -> str | None:
     if not bounds or len(settings.fidelities) == 1:
         return None
     panel, sign = figure.subplots(), -1 if settings.minimize else 1
-    for rank, fidelities, bound in (
-        bounds if arms["capacity"].n_unique() > 1 else bounds[1:2] or bounds
-    ):
-        label = _QUARTERS[int(4 * rank)] if arms["capacity"].n_unique() > 1 else "Bound"
+    sized = arms["capacity"].n_unique() > 1
+    for rank, fidelities, bound in bounds if sized else bounds[1:2] or bounds:
+        label = _QUARTERS[int(4 * rank)] if sized else "Bound"
         panel.plot(fidelities, bound, color=_COLOURS(rank), label=label)
     finished = arms.filter(fidelity=settings.fidelities[-1]).select("arm", final="score")
     groups = (
@@ -165,11 +161,9 @@ def _envelope(figure: Figure, result: Result, arms: pl.DataFrame) -> str | None:
     panel.set(ylabel="Gain from this rung to the top")
     panel.legend(frameon=False, fontsize=8)
     said = f"Lines: what the {result.basis} envelope allows. Points: what finished arms gained."
-    return (
-        said
-        + " A learned bound also depends on the score: the lines are those of a middling arm."
-        * (result.basis == "learned")
-    )
+    if result.basis == "learned":
+        said += " A learned bound also depends on the score: the lines are those of a middling arm."
+    return said
 
 
 def _spend(figure: Figure, result: Result, arms: pl.DataFrame) -> str | None:
@@ -219,9 +213,8 @@ def _front(figure: Figure, result: Result, arms: pl.DataFrame) -> str | None:
             markersize=4,
             label="Front",
         )
-        panel.set(
-            xlabel="".join(filter(str.isprintable, name[:60])), ylabel="Score" * (name == names[0])
-        )
+        panel.set(xlabel="".join(filter(str.isprintable, name[:60])), ylabel="Score")
+        panel.label_outer()
     panel.legend(frameon=False, fontsize=8)
     return "Arms that stopped early are shown at their last score."
 
