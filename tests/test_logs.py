@@ -225,3 +225,21 @@ def test_thousands_marks_beside_decimal_commas(saved, mark):
         282804,
         950,
     ]
+
+
+@pytest.mark.parametrize(
+    ("separator", "score", "size"),
+    [(",", "0.51", 1200), (";", "0.51", 1200), (",", '"0,51"', 1.2), (";", "51", 1.2)],
+)
+def test_the_rest_of_a_file_says_what_a_comma_means(tmp_path, separator, score, size):
+    rows = [["run", "epoch", "acc", "size"], ["a", "1", score, '"1,200"']]
+    (tmp_path / "log.csv").write_text("\n".join(map(separator.join, rows)))
+    assert (
+        cc.read_curves(tmp_path / "log.csv", metric="acc", capacity="size")["capacity"][0] == size
+    )
+
+
+def test_a_comma_that_nothing_explains_is_refused(tmp_path):
+    (tmp_path / "log.csv").write_text('run,epoch,acc\na,"1,200",51.125\n')
+    with pytest.raises(ValueError, match="line 2: epoch must be a number with one clear decimal"):
+        cc.read_curves(tmp_path / "log.csv")

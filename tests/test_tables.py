@@ -83,7 +83,7 @@ def test_a_file_as_people_save_it_reads_the_same(replay, saved):
         (CSV + "7,8,0,5\n", "line 14: there are more cells"),
         (CSV + "7,-1,0.5\n", "line 14: fidelity must be"),
         (CSV + ",1,0.5\n", "line 14: arm must be filled in"),
-        (CSV + '7,"1,000",0.5\n', "one clear decimal mark"),
+        ('arm,fidelity,score\n7,"1,000",0.5\n7,1,"0,25"\n', "one clear decimal mark"),
         (CSV + "Total,28,9.5\n", "line 14: this is a row of totals"),
         (CSV + '"wide,\u00a0deep",8,0.5\n', "line 14: arm must be spelt one way"),
         (CSV + "new,1,0.5\n", "no row for arm 'new'"),

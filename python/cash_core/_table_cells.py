@@ -120,20 +120,29 @@ class TableFile:
             or not cells.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)$").all()
         ):
             return False
-        texts = (other for other in self.frame if other.dtype == pl.String)
-        commas = any(other.str.contains(r"^-?\d+,\d+%?$").any() for other in texts)
-        return commas or cells.str.contains(r"\..*\.").any()
+        return self._any_cell(r"^-?\d+,\d+%?$") or cells.str.contains(r"\..*\.").any()
+
+    def _any_cell(self, pattern: str) -> bool:
+        texts = (cells for cells in self.frame if cells.dtype == pl.String)
+        return any(cells.str.contains(pattern).any() for cells in texts)
+
+    def _has_decimal(self, mark: str) -> bool:
+        """Whether some cell has this mark where it cannot be one of thousands."""
+        return self._any_cell(rf"^-?(0[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}}))%?$")
 
     def _without_commas(self, column: str, text: pl.Series) -> pl.Series:
-        """Reads commas as decimal marks or as thousands marks, whichever alone fits the column."""
+        """Reads commas as decimal marks or as thousands marks, whichever alone fits the column,
+        or else the rest of the file."""
         plain = ~text.str.contains("[.,]").fill_null(False)
         decimal = plain | text.str.contains(r"^[+-]?\d*,\d+([eE][+-]?\d+)?\s*%?$")
         grouped = ~text.str.contains(",").fill_null(False) | text.str.contains(
             r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
         )
-        if decimal.all() and (not grouped.all() or self.separator == ";"):
-            return text.str.replace(",", ".", literal=True)
-        if decimal.all() or not grouped.all():
+        as_decimal, as_thousands = decimal.all(), grouped.all()
+        if as_decimal and as_thousands:
+            as_thousands = self._has_decimal(".")
+            as_decimal = self._has_decimal(",") or (self.separator == ";" and not as_thousands)
+        if as_decimal == as_thousands:
             wanted = "a number with one clear decimal mark (save it with a point and no commas)"
             self.require(column, ~text.str.contains(",").fill_null(False), wanted)
-        return text.str.replace_all(",", "", literal=True)
+        return text.str.replace_all(",", "." if as_decimal else "", literal=True)
