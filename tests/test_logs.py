@@ -243,3 +243,11 @@ def test_a_comma_that_nothing_explains_is_refused(tmp_path):
     (tmp_path / "log.csv").write_text('run,epoch,acc\na,"1,200",51.125\n')
     with pytest.raises(ValueError, match="line 2: epoch must be a number with one clear decimal"):
         cc.read_curves(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("runs", [2, 60_000])
+def test_points_beside_decimal_commas_mark_thousands_in_a_wide_file_of_any_size(tmp_path, runs):
+    rows = (f"net{run};1.200;0,25;0,5" for run in range(runs))
+    (tmp_path / "log.csv").write_text("\n".join(["run;params;acc_1;acc_2", *rows]))
+    curves = cc.read_curves(tmp_path / "log.csv", capacity="params")
+    assert set(curves["score", "capacity"].rows()) == {(0.25, 1200), (0.5, 1200)}

@@ -24,6 +24,8 @@ class TableFile:
     # The line that each row of a CSV file starts on.
     lines: pl.Series | None = None
     separator: str = ","
+    # All of the file, if `frame` is a part. Other columns show what a mark in a number means.
+    whole: pl.DataFrame | None = None
 
     def place(self, row: int) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -32,7 +34,8 @@ class TableFile:
     def having(self, frame: pl.DataFrame, rows: pl.Series | None = None) -> TableFile:
         """Other cells from the same file. `rows` says which row each of theirs comes from."""
         lines = self.lines if rows is None or self.lines is None else self.lines.gather(rows)
-        return replace(self, frame=frame, lines=lines)
+        whole = self.frame if self.whole is None else self.whole
+        return replace(self, frame=frame, lines=lines, whole=whole)
 
     def first_of(self, columns: Iterable[str]) -> str | None:
         """The first of these that the table has, as the table spells it."""
@@ -123,7 +126,8 @@ class TableFile:
         return self._any_cell(r"^-?\d+,\d+%?$") or cells.str.contains(r"\..*\.").any()
 
     def _any_cell(self, pattern: str) -> bool:
-        texts = (cells for cells in self.frame if cells.dtype == pl.String)
+        whole = self.frame if self.whole is None else self.whole
+        texts = (cells for cells in whole if cells.dtype == pl.String)
         return any(cells.str.contains(pattern).any() for cells in texts)
 
     def _has_decimal(self, mark: str) -> bool:
