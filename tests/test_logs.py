@@ -251,3 +251,10 @@ def test_points_beside_decimal_commas_mark_thousands_in_a_wide_file_of_any_size(
     (tmp_path / "log.csv").write_text("\n".join(["run;params;acc_1;acc_2", *rows]))
     curves = cc.read_curves(tmp_path / "log.csv", capacity="params")
     assert set(curves["score", "capacity"].rows()) == {(0.25, 1200), (0.5, 1200)}
+
+
+def test_an_optuna_frame_may_have_its_header_in_capitals(tmp_path):
+    text = "NUMBER,STATE,INTERMEDIATE_VALUES_0,INTERMEDIATE_VALUES_1\n4,COMPLETE,0.5,0.75\n"
+    (tmp_path / "log.csv").write_text(text)
+    curves = cc.read_curves(tmp_path / "log.csv")
+    assert curves["arm", "fidelity", "score"].rows() == [(4, 1, 0.5), (4, 2, 0.75)]

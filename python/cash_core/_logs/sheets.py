@@ -77,7 +77,7 @@ def _stacked(
     table.require(
         run, names.is_first_distinct() | (table.find("seed") is not None), "different in each row"
     )
-    rest = table.frame.drop(*steps, run).with_columns(names)
+    rest = table.frame.drop(*steps, table.column(run).name).with_columns(names)
     own = rest.select(names.name, *filter(None, [table.first_of(["seed"])]))
     frame = pl.concat(
         own.with_columns(table.numbers(column).alias(metric), step=pl.lit(float(step)))

@@ -61,7 +61,7 @@ def _searches(name: str, side: int, seed: int) -> Rows:
 
 def sklearn(bench: Bench) -> None:
     trials = bench.map(
-        _searches, itertools.product(_CASES, [bench.size(6, 2)], range(bench.count(5)))
+        _searches, itertools.product(_CASES, [bench.size(6, 2)], range(bench.count(20)))
     )
     summary = trials.group_by("case", "search", maintain_order=True).agg(
         pl.mean("seconds").round(1),
