@@ -239,8 +239,9 @@ def test_the_rest_of_a_file_says_what_a_comma_means(tmp_path, separator, score, 
     )
 
 
-def test_a_comma_that_nothing_explains_is_refused(tmp_path):
-    (tmp_path / "log.csv").write_text('run,epoch,acc\na,"1,200",51.125\n')
+@pytest.mark.parametrize("text", ['run,epoch,acc\na,"1,200",51.125', "run;epoch;acc\na;1.200;51"])
+def test_a_mark_that_nothing_explains_is_refused(tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
     with pytest.raises(ValueError, match="line 2: epoch must be a number with one clear decimal"):
         cc.read_curves(tmp_path / "log.csv")
 

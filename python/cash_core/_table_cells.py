@@ -123,7 +123,16 @@ class TableFile:
             or not cells.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)$").all()
         ):
             return False
-        return self._any_cell(r"^-?\d+,\d+%?$") or cells.str.contains(r"\..*\.").any()
+        if self._any_cell(r"^-?\d+,\d+%?$") or cells.str.contains(r"\..*\.").any():
+            return True
+        if self.separator == ";" and not self._has_decimal("."):
+            wanted = (
+                "a number with one clear decimal mark (drop marks of thousands, or add a decimal)"
+            )
+            self.require(
+                cells.name, ~cells.str.contains(".", literal=True).fill_null(False), wanted
+            )
+        return False
 
     def _any_cell(self, pattern: str) -> bool:
         whole = self.frame if self.whole is None else self.whole

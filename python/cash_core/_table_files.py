@@ -156,10 +156,12 @@ def _read_tidy(
         if at or text.startswith("{") or not all(names) or len(set(names)) < len(names):
             return None
         sample = pl.read_csv(text.encode(), separator=separator, infer_schema=False, n_rows=100)
-        # Beside numbers with commas, a point may be no decimal mark, so all cells stay text.
-        commas = any(cells.str.contains(r"^-?[\d.]+(,[\d.]+)+%?$").any() for cells in sample)
+        # Beside semicolons, or numbers with commas, a point may mark thousands. So all stays text.
+        doubtful = separator == ";" or any(
+            cells.str.contains(r"^-?[\d.]+(,[\d.]+)+%?$").any() for cells in sample
+        )
         numeric = {
-            cells.name: not commas
+            cells.name: not doubtful
             and cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
             and key_of(cells.name) not in map(key_of, labels)
             for cells in sample
