@@ -23,7 +23,7 @@ class Tried(NamedTuple):
 
 class Proposer(Protocol):
     def propose(self, count: int, tried: Sequence[Tried]) -> Sequence[Choices]:
-        """Up to `count` new members of the space. None ends the search."""
+        """Up to `count` new members of the space. An empty list ends the search."""
 
 
 class RandomProposer:

@@ -310,6 +310,7 @@ impl State {
         }
     }
 
+    /// It builds the evidence field by field, as [`State::evidence`] would borrow the envelope too.
     pub fn with_evidence<T>(
         &mut self,
         change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T,
