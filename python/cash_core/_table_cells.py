@@ -27,6 +27,10 @@ class TableFile:
     # All of the file, if `frame` is a part. Other columns show what a mark in a number means.
     whole: pl.DataFrame | None = None
 
+    @property
+    def _all_cells(self) -> pl.DataFrame:
+        return self.frame if self.whole is None else self.whole
+
     def place(self, row: int) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.name}, {where}"
@@ -34,8 +38,7 @@ class TableFile:
     def having(self, frame: pl.DataFrame, rows: pl.Series | None = None) -> TableFile:
         """Other cells from the same file. `rows` says which row each of theirs comes from."""
         lines = self.lines if rows is None or self.lines is None else self.lines.gather(rows)
-        whole = self.frame if self.whole is None else self.whole
-        return replace(self, frame=frame, lines=lines, whole=whole)
+        return replace(self, frame=frame, lines=lines, whole=self._all_cells)
 
     def first_of(self, columns: Iterable[str]) -> str | None:
         """The first of these that the table has, as the table spells it."""
@@ -123,20 +126,20 @@ class TableFile:
             or not cells.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}(\.\d{3})+)$").all()
         ):
             return False
+        pointed = cells.str.contains(".", literal=True).fill_null(False)
+        if not pointed.any():
+            return False
         if self._any_cell(r"^-?\d+,\d+%?$") or cells.str.contains(r"\..*\.").any():
             return True
         if self.separator == ";" and not self._has_decimal("."):
             wanted = (
                 "a number with one clear decimal mark (drop marks of thousands, or add a decimal)"
             )
-            self.require(
-                cells.name, ~cells.str.contains(".", literal=True).fill_null(False), wanted
-            )
+            self.require(cells.name, ~pointed, wanted)
         return False
 
     def _any_cell(self, pattern: str) -> bool:
-        whole = self.frame if self.whole is None else self.whole
-        texts = (cells for cells in whole if cells.dtype == pl.String)
+        texts = (cells for cells in self._all_cells if cells.dtype == pl.String)
         return any(cells.str.contains(pattern).any() for cells in texts)
 
     def _has_decimal(self, mark: str) -> bool:
