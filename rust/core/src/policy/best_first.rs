@@ -121,6 +121,13 @@ impl BestFirst {
         }
     }
 
+    /// The arms with jobs out, and the rivals that are set aside.
+    #[inline]
+    fn outside_queue(&self, state: &State) -> impl Iterator<Item = u32> {
+        let out = state.log.out().map(|id| state.log.jobs[id as usize].arm);
+        out.chain(self.bench.iter().chain(&self.deferred.0).copied())
+    }
+
     #[inline(always)]
     fn pop_rival(&mut self, state: &State) {
         self.rivals.pop();
@@ -421,11 +428,7 @@ impl Policy for BestFirst {
         state.leader.is_some()
             && state.arms.started == state.arms.len()
             && self.probes.none()
-            && state
-                .log
-                .out()
-                .all(|id| parked(state.log.jobs[id as usize].arm))
-            && (self.bench.iter().chain(&self.deferred.0)).all(|&arm| parked(arm))
+            && self.outside_queue(state).all(parked)
             && self
                 .top_rival(state)
                 .is_none_or(|(_, arm)| state.parks(arm))
@@ -434,13 +437,8 @@ impl Policy for BestFirst {
     fn contenders(&mut self, state: &State) -> Option<Vec<u32>> {
         state.standings.plain().then(|| {
             let top = self.top_rival(state).map(|(_, arm)| arm);
-            let out = state.log.out().map(|id| state.log.jobs[id as usize].arm);
-            let aside = self
-                .bench
-                .iter()
-                .chain(&self.deferred.0)
-                .chain(self.probes.climbing());
-            out.chain(aside.copied()).chain(top).collect()
+            let probes = self.probes.climbing().iter().copied();
+            self.outside_queue(state).chain(probes).chain(top).collect()
         })
     }
 
