@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,12 +86,12 @@ def _eliminating(truth: Truth, source: proposer.Proposer, trainings: int, batch:
     return truth.value(result.config or {})
 
 
-def _methods(where: float | Path, trainings: int, seed: int) -> Rows:
+def _methods(where: float | Table, trainings: int, seed: int) -> Rows:
     import torch
 
     torch.set_num_threads(1)
-    truth: Truth = Listed(where, seed) if isinstance(where, Path) else Chain(where, seed)
-    batch = 16 if isinstance(where, Path) else min(48, trainings)
+    truth: Truth = Listed(where, seed) if isinstance(where, Table) else Chain(where, seed)
+    batch = 16 if isinstance(where, Table) else min(48, trainings)
     random = proposer.RandomProposer(truth.space, seed)
     # The slow comparisons are left out on the more tangled space.
     thorough = where != _TANGLES[-1]
@@ -116,7 +115,7 @@ def _methods(where: float | Path, trainings: int, seed: int) -> Rows:
             truth, _Tpe(truth.space, seed), trainings, 1
         )
     found["Largest first, in full", trainings] = max(truth.largest(trainings))
-    space = where.name if isinstance(where, Path) else f"chain, tangle {where:g}"
+    space = where.name if isinstance(where, Table) else f"chain, tangle {where:g}"
     return [
         {
             "space": space,
@@ -133,7 +132,7 @@ def _methods(where: float | Path, trainings: int, seed: int) -> Rows:
 def proposals(bench: Bench) -> None:
     """Regret for a budget of full trainings, on synthetic spaces, and on naap440 if it is given."""
     spaces: list[tuple[Any, int]] = [(tangle, bench.size(250, 12)) for tangle in _TANGLES]
-    listed = [t.folder for t in bench.tables if isinstance(t, Table) and t.name == "naap440"]
+    listed = [table for table in bench.tables if table.name == "naap440"]
     spaces += itertools.product(listed, (16, 40))
     calls = itertools.product(spaces, range(bench.count(30)))
     trials = bench.map(_methods, ((*space, seed) for space, seed in calls))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -91,12 +90,13 @@ class Listed:
     """A table's arms, as a space. Its column `description` has each arm's layers as JSON, and each
     number of each layer is a choice, which is 0 where an arm lacks that layer."""
 
-    def __init__(self, folder: Path, seed: int) -> None:
+    def __init__(self, source: Table, seed: int) -> None:
+        assert source.folder is not None
         self.rng = np.random.default_rng([seed, 7])
-        self._table, self._rungs, _ = load_table(Table(folder))
+        self._table, self._rungs, _ = load_table(source)
         self._sign = -1 if self._table.direction == "minimize" else 1
         self._values = self._sign * self._table.values()
-        described = pl.read_parquet(folder / "arms.parquet", columns=["arm", "description"])
+        described = pl.read_parquet(source.folder / "arms.parquet", columns=["arm", "description"])
         texts = dict(described.iter_rows())
         rows = [_layer_choices(texts[name]) for name in self._table.names]
         cells = pl.DataFrame(rows, infer_schema_length=None).fill_null(0)
