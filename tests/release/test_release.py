@@ -1,0 +1,110 @@
+"""The two promises: programs written against a release keep working, and its files keep opening."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import cash_core as cc
+import pytest
+import searches
+import surface
+from cash_core.checkpoints import CheckpointStore
+
+RELEASES = sorted(Path(__file__).with_name("samples").glob("*.zip"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def facts(stored):
+    return json.loads((stored / "facts.json").read_text())
+
+
+def test_every_name_takes_the_arguments_that_it_took(facts):
+    now = surface.names()
+    for name, old in facts["names"].items():
+        new = now[name]
+        placed = [each for each in old if "POSITIONAL" in each[1]]
+        assert [each[0] for each in placed] == [each[0] for each in new[: len(placed)]], name
+        defaults = {argument: default for argument, _, default in new}
+        for argument, _, default in old:
+            assert default in (None, defaults.pop(argument)), (name, argument)
+        assert None not in defaults.values(), f"{name} needs a new argument"
+
+
+def test_every_flag_is_still_there(facts):
+    now = surface.flags()
+    assert "--epsilon" in facts["flags"]["run"]
+    for command, flags in facts["flags"].items():
+        assert set(flags) <= set(now[command])
+
+
+def test_a_result_has_the_attributes_and_columns_that_it_had(facts):
+    result = searches.begin("learned").run(searches.train)
+    assert set(facts["result"]) <= set(dir(result))
+    for frame, columns in facts["columns"].items():
+        assert getattr(result, frame).columns[: len(columns)] == columns
+
+
+@pytest.mark.parametrize("kind", searches.SEARCHES)
+def test_an_unfinished_journal_opens_whole_and_goes_on_to_the_end(kind, stored, facts):
+    def told(result):
+        return [list(row) for row in result.log.select("id", "arm", "seed", "rung").rows()]
+
+    path, before = stored / f"{kind}.db", facts["logs"][kind]
+    assert told(cc.read_journal(path)) == before
+    with searches.begin(kind, journal=path) as el:
+        while not el.done:
+            searches.step(kind, el)
+    result = cc.read_journal(path)
+    assert result.certified
+    assert told(result)[: len(before)] == before
+    assert [result.best, sorted(result.front or result.top)] == facts["answers"][kind]
+
+
+@pytest.mark.parametrize("kind", ["learned", "mix", "calibrated"])
+def test_a_saved_envelope_starts_a_search(kind, stored):
+    envelope = cc.FittedEnvelope.load(stored / f"{kind}.json")
+    assert len(envelope.curves)
+    assert len(envelope.table)
+    result = searches.begin(kind, envelope=envelope).run(searches.train)
+    assert (result.best, result.certified) == (39, True)
+
+
+@pytest.mark.parametrize("kind", ["rows", "vectors"])
+def test_pickled_jobs_can_be_told_to_their_journal(kind, stored):
+    jobs, job, _ = pickle.loads((stored / f"{kind}.pickle").read_bytes())
+    assert jobs[0] == job
+    with searches.begin(kind, journal=stored / f"{kind}.db") as el:
+        el.tell(jobs, [searches.train(each) for each in jobs])
+        assert job.id in el.result().log["id"]
+
+
+def test_a_pickled_result_can_be_read(stored):
+    *_, result = pickle.loads((stored / "rows.pickle").read_bytes())
+    assert result.config == searches.ROWS[39]
+    assert "arm 39" in str(result)
+    assert "Arm 39 won" in result.explain(39)
+    result.report(stored / "report.html")
+
+
+def test_a_search_resumes_from_its_checkpoint_folder(stored):
+    store, resumed = CheckpointStore(stored / "checkpoints"), set()
+
+    def train(job):
+        if job.start:
+            resumed.add((job.arm, job.start))
+            assert store.start(job).read_text() == str(job.start)
+        store.save(job, lambda path: path.write_text(str(job.fidelity)))
+        return searches.train(job)
+
+    with searches.begin("learned", journal=stored / "kept.db") as el:
+        before = set(el.result().log.select("arm", "fidelity").rows())
+        result = el.run(train, checkpoints=store)
+    assert (result.best, len(result.lost)) == (39, 0)
+    assert resumed & before
