@@ -19,6 +19,7 @@ lint: tools
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 bench: tools
 	$(PIP) --group bench

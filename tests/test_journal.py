@@ -257,13 +257,12 @@ def test_a_journal_of_format_1_opens_whole_and_goes_on(path):
 @pytest.mark.parametrize("batches", [3, 12, 30])
 def test_a_journal_from_another_scheduler_goes_on(path, monkeypatch, changes, batches):
     """Another version would have issued other jobs. Another seed stands in for it."""
-    from dataclasses import replace
-
-    from cash_core import _engine, _search
+    from cash_core import _engine
+    from cash_core._search import search as _search
 
     problem = synthetic.make("random_failures", 80)
     with monkeypatch.context() as patch:
-        patch.setattr(_search, "Engine", lambda s: _engine.Engine(replace(s, seed=99)))
+        patch.setattr(_search, "Engine", lambda s: _engine.Engine(s | {"seed": 99}))
         with problem.eliminator(journal=path, **changes) as el:
             step(el, batches, problem.train)
             el.fail(el.ask(3)[:1], "lost")

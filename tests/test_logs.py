@@ -8,7 +8,7 @@ import numpy as np
 import optuna
 import polars as pl
 import pytest
-from cash_core import _table_files
+from cash_core._io import table_files as _table_files
 from cash_core.tables import CurveTable
 
 LOGS = Path(__file__).parent / "samples" / "logs"
@@ -77,7 +77,7 @@ def test_optuna_as_a_study_a_database_and_a_frame(tmp_path):
     with pytest.raises(ValueError, match=r"without curves.*intermediate_values"):
         cc.read_curves(study.trials_dataframe())
     optuna.create_study(storage=storage, study_name="two")
-    with pytest.raises(ValueError, match="choose one with --study"):
+    with pytest.raises(ValueError, match="choose one with study="):
         cc.read_curves(tmp_path / "study.db")
     check(tmp_path / "study.db", study="one")
 
@@ -124,7 +124,7 @@ def test_ray_tune_with_a_restart_and_a_line_half_written(saved, tmp_path):
             f"t{run}/result.json",
         )
         saved("training_iteration,trial_id\n1,x\n", f"t{run}/progress.csv")
-    with pytest.raises(ValueError, match=r"result.json, line 3: .*--repeats continue"):
+    with pytest.raises(ValueError, match=r"result.json, line 3: .*repeats='continue'"):
         cc.read_curves(tmp_path)
     assert check(tmp_path, repeats="continue", capacity="width") == ["t1", "t2", "t3"]
     assert cc.read_curves(tmp_path, repeats="last").filter(fidelity=1)["score"][0] == CURVES[1][2]
@@ -165,15 +165,15 @@ def test_plain_tables_as_people_save_them(saved, tmp_path, layout):
     [
         (
             LONG.with_columns(val_loss="val_acc"),
-            r"\['val_acc', 'val_loss'\]: choose one with --metric",
+            r"\['val_acc', 'val_loss'\]: choose one with metric=",
         ),
-        (LONG.rename({"Run": "who"}), "the log of one run.*--run"),
-        (LONG.rename({"Epoch": "when"}), "--metric|--step"),
-        (LONG.rename({"val_acc": "neg_loss"}), "--direction"),
+        (LONG.rename({"Run": "who"}), "the log of one run.*run="),
+        (LONG.rename({"Epoch": "when"}), "metric=|step="),
+        (LONG.rename({"val_acc": "neg_loss"}), "direction='maximize'"),
         (pl.concat([BY_RUN, BY_RUN]), "line 5: Run must be different in each row"),
     ],
 )
-def test_doubt_names_the_flag(saved, table, said):
+def test_doubt_names_the_argument(saved, table, said):
     with pytest.raises(ValueError, match=said):
         CurveTable(saved(table.write_csv()))
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cash_core._script import read_numbers
+from cash_core._running.script import read_numbers
 from cash_core.cli import main
 
 SCRIPT = """

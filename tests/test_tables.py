@@ -95,6 +95,12 @@ def test_a_bad_file_gets_its_cause_named(replay, saved, message):
     assert message in replay(saved)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_name_reads_the_same_in_every_encoding(encoding, tmp_path):
+    (tmp_path / "log.csv").write_bytes("arm,epoch,score\ngröße €5,1,0.5\n".encode(encoding))
+    assert CurveTable(tmp_path / "log.csv").names == ["größe €5"]
+
+
 def test_a_run_cut_short_fails_its_arm_by_name(tmp_path, capsys):
     CURVES.head(11).write_csv(tmp_path / "curves.csv")
     assert main(["replay", str(tmp_path / "curves.csv"), "--epsilon", "0.005"]) == 0

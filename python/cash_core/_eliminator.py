@@ -11,25 +11,25 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import Integers, flag, floats, indices, integer, number
-from ._batches import read_batch
 from ._engine import Engine
-from ._envelopes import Envelope
-from ._goals import Measured
-from ._jobs import AnyJobs, Job, Jobs, Origin, job_ids
+from ._io.observing import read_observed
 from ._journal import events
 from ._journal.file import Row
-from ._notes import read_metrics, readings
-from ._observing import read_observed
-from ._pool import Pool
-from ._result import Result
-from ._rounds import Rounds
-from ._rungs import Rungs
+from ._results.result import Result
 from ._running.progress import Progress
 from ._running.runner import Runner
 from ._running.start import start_workers
-from ._search import Search
-from ._settings import Settings, read_settings
+from ._search.search import Search
+from ._spec.arguments import Integers, flag, floats, indices, integer, number
+from ._spec.batches import read_batch
+from ._spec.envelopes import Envelope
+from ._spec.goals import Measured
+from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids
+from ._spec.notes import read_metrics, readings
+from ._spec.pool import Pool
+from ._spec.rounds import Rounds
+from ._spec.rungs import Rungs
+from ._spec.settings import Settings, read_settings
 from .checkpoints import CheckpointStore
 
 

@@ -3,19 +3,34 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._settings import Settings
-
-__all__ = ["MAX_ARMS", "MAX_ROUNDS", "MAX_RUNGS", "MAX_SEEDS", "Engine", "__version__"]
+__all__ = [
+    "FATES",
+    "MAX_ARMS",
+    "MAX_ROUNDS",
+    "MAX_RUNGS",
+    "MAX_SEEDS",
+    "NO_ARM",
+    "NO_RUNG",
+    "STATUSES",
+    "Engine",
+    "__version__",
+]
 
 __version__: str
 MAX_ARMS: int
 MAX_ROUNDS: int
 MAX_RUNGS: int
 MAX_SEEDS: int
+# What the numbers in the columns "fate" and "status" stand for.
+FATES: list[str]
+STATUSES: list[str]
+# What stands for none in a column of arms, or of rungs.
+NO_ARM: int
+NO_RUNG: int
 
 @final
 class Engine:
-    def __new__(cls, settings: Settings) -> Engine: ...
+    def __new__(cls, setup: dict[str, Any]) -> Engine: ...
     @property
     def done(self) -> bool: ...
     def ask(self, most: int) -> NDArray[np.int64]: ...
@@ -45,7 +60,7 @@ class Engine:
     def jobs_out(self) -> NDArray[np.int64]: ...
     def job(self, id: int) -> NDArray[np.int64]: ...
     def unit_cost(self, arm: int) -> float: ...
-    def grow(self, settings: Settings) -> None: ...
+    def grow(self, setup: dict[str, Any]) -> None: ...
     def best(self) -> int | None: ...
     def envelope(self) -> dict[str, Any] | None: ...
     def expected_remaining(self) -> float | None: ...

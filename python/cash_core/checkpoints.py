@@ -25,16 +25,14 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-from ._arguments import number
-from ._jobs import Job
-
-if TYPE_CHECKING:
-    from ._eliminator import Eliminator
-    from ._result import Result
+from ._results.result import Result
+from ._search.driven import Driven
+from ._spec.arguments import number
+from ._spec.jobs import Job
 
 __all__ = ["CheckpointStore", "MissingCheckpointError"]
 
@@ -104,7 +102,7 @@ class CheckpointStore:
             _remove(partial)
         return path
 
-    def tidy(self, search: Eliminator, told: Iterable[Job], writers: int = 1) -> None:
+    def tidy(self, search: Driven, told: Iterable[Job], writers: int = 1) -> None:
         """Call this after telling jobs; `run` does. It drops the checkpoints that they resumed
         from, and evicts arms until `writers` more checkpoints fit under the cap."""
         self._take_stock(search)
@@ -119,7 +117,7 @@ class CheckpointStore:
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
 
-    def _make_room(self, search: Eliminator) -> bool:
+    def _make_room(self, search: Driven) -> bool:
         """The disk is full: makes what is stored now the cap. Returns whether room was freed."""
         self._search = None
         self._take_stock(search)
@@ -128,7 +126,7 @@ class CheckpointStore:
         self.max_bytes = min(self.max_bytes or stored, stored) or self.max_bytes
         return sum(self._sizes.values()) < stored
 
-    def _take_stock(self, search: Eliminator) -> None:
+    def _take_stock(self, search: Driven) -> None:
         if self._search != search._origin.search:
             self._search = search._origin.search
             folders = (self.directory / self._search).glob("[0-9]*")
@@ -136,7 +134,7 @@ class CheckpointStore:
                 int(arm.name): sum(_sizes(arm)) for arm in folders if arm.name.isdecimal()
             }
 
-    def _evict(self, search: Eliminator, limit: float) -> None:
+    def _evict(self, search: Driven, limit: float) -> None:
         """Failed arms go first, then parked ones, then racing ones, the least hopeful first. The
         best arm stays, and so do arms with a job out."""
         spare = set(self._sizes) - set(search._jobs_out().arm.tolist())

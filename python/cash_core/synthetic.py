@@ -20,12 +20,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arguments import Floats, Integers, integer
 from ._eliminator import Eliminator
 from ._engine import MAX_ARMS
-from ._envelopes import PowerLaw
-from ._jobs import Job, Jobs
-from ._result import Result
+from ._results.result import Result
+from ._spec.arguments import Floats, Integers, integer
+from ._spec.envelopes import PowerLaw
+from ._spec.jobs import Job, Jobs
 
 __all__ = ["FAMILIES", "Problem", "make"]
 

@@ -19,16 +19,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ._arguments import Floats, Integers, indices, integer
 from ._eliminator import Eliminator
-from ._goals import named_columns
-from ._grid import Grid, number_runs, plain
-from ._jobs import Job, Jobs
-from ._logs.log import Hints
-from ._logs.sweep import read_sweep
-from ._pool import Pool
-from ._result import Result
-from ._table_files import Source
+from ._io.grid import Grid, number_runs, plain
+from ._io.logs.log import Hints
+from ._io.logs.sweep import read_sweep
+from ._io.table_files import Source
+from ._results.result import Result
+from ._spec.arguments import Floats, Integers, indices, integer
+from ._spec.goals import named_columns
+from ._spec.jobs import Job, Jobs
+from ._spec.pool import Pool
 
 __all__ = ["CurveTable", "fashion_mnist"]
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Floats, Integers
-from .._batches import Batch, joined
 from .._engine import Engine
-from .._notes import Notes, readings
-from .._settings import Settings
+from .._spec.arguments import Floats, Integers
+from .._spec.batches import Batch, joined
+from .._spec.boundary import setup_of
+from .._spec.notes import Notes, readings
+from .._spec.settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
 from .setup_rows import LIMITS, read_table, table_columns
@@ -89,7 +90,7 @@ def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
 
 
 def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replayed | None:
-    engine, notes, batches = Engine(settings), Notes(), []
+    engine, notes, batches = Engine(setup_of(settings)), Notes(), []
     for event in events:
         kind, values, columns = event
         if kind == "ask" and adopt:
@@ -119,7 +120,7 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))
             settings = joined(settings, batches[-1])
-            engine.grow(settings)
+            engine.grow(setup_of(settings))
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
             notes.reasons.append((event.integers("id"), values["reason"]))

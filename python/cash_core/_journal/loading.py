@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from functools import reduce
 
-from .._jobs import Origin
-from .._pool import Pool
-from .._result import Result
+from .._results.result import Result
+from .._spec.jobs import Origin
+from .._spec.pool import Pool
 from .events import Replayed, replay
 from .file import JournalError, JournalFile
 from .rows import decode

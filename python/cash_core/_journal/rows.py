@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arguments import Integers
+from .._spec.arguments import Integers
 from .file import Row
 
 Columns = dict[str, NDArray[Any]]

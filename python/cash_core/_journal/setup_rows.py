@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from .._engine import __version__
-from .._pool import Pool, Table
-from .._settings import Settings
+from .._spec.pool import Pool, Table
+from .._spec.settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
 

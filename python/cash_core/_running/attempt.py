@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from .._arguments import floats
-from .._jobs import Job
+from .._spec.arguments import floats
+from .._spec.jobs import Job
 from ..checkpoints import MissingCheckpointError
 
 Oracle = Callable[[Job], Any]

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 from distributed import Client
 
-from .._jobs import Job
+from .._spec.jobs import Job
 from .attempt import Oracle, attempt
 from .workers import Futures, pickled
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
-from .._jobs import Job
+from .._search.driven import Driven
+from .._spec.jobs import Job
 from .attempt import Attempt, Fault
-
-if TYPE_CHECKING:
-    from .._eliminator import Eliminator
 
 # This many arms in a row with one kind of error point to the oracle, not to the arms. More are
 # needed at a rung where some job has worked, or when they run out of memory.
@@ -20,7 +17,7 @@ class Faults:
     """A job out of retries stays out until another job succeeds, and only then fails its arm. So a
     broken oracle fails no arm, and the search can go on once the oracle is mended."""
 
-    def __init__(self, search: Eliminator, retries: int) -> None:
+    def __init__(self, search: Driven, retries: int) -> None:
         self._search, self._retries = search, retries
         self._tries: Counter[tuple[int, int, int]] = Counter()
         self._working_rungs: set[int] = set()

@@ -14,7 +14,7 @@ import threading
 from multiprocessing.connection import wait
 from typing import Any
 
-from .._jobs import Job
+from .._spec.jobs import Job
 from .attempt import Attempt, Fault, Oracle, attempt, failure
 from .workers import Finished, Workers, pickled
 

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from .._jobs import Job
-from .._notes import LOG_COLUMNS
+from .._search.driven import Driven
+from .._spec.jobs import Job
+from .._spec.notes import LOG_COLUMNS
 from ..checkpoints import CheckpointStore
 from .attempt import Attempt, Fault
 from .faults import Faults
 from .progress import Progress
 from .stragglers import Stragglers
 from .workers import Workers
-
-if TYPE_CHECKING:
-    from .._eliminator import Eliminator
 
 # With every worker stuck past its time-out, the run waits this many time-outs more.
 _HUNG_TIMEOUTS, _HUNG_SECONDS = 10, 60.0
@@ -36,7 +33,7 @@ class _Running:
 
 @dataclass
 class Runner:
-    search: Eliminator
+    search: Driven
     workers: Workers
     progress: Progress
     timeout: float | None = None

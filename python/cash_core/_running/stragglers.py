@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import Counter, deque
 
-from .._jobs import Job
+from .._spec.jobs import Job
 
 # A job is overdue at this many times the usual duration of its work.
 _PATIENCE = 1.5

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from typing import Any
 
-from .._jobs import Job
+from .._spec.jobs import Job
 from .attempt import Attempt, Fault, Oracle, attempt, failure
 
 Finished = list[tuple[Job, Attempt]]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from .._arguments import Integers
-from .._halving import stops, successive_halving
+from .._search.halving import stops, successive_halving
+from .._spec.arguments import Integers
 from ._meter import Meter
 
 

@@ -11,9 +11,9 @@ import polars as pl
 import torch
 
 from .. import cnn
-from .._arguments import Floats, Integers
-from .._jobs import Job
-from .._ladder import ladder
+from .._spec.arguments import Floats, Integers
+from .._spec.jobs import Job
+from .._spec.ladder import ladder
 from ..cnn import fashion
 from ..torch import TorchOracle, count
 from ._meter import Meter

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from .._arguments import Floats, Integers
+from .._spec.arguments import Floats, Integers
 from ._tasks import Task, quarters
 
 # The shares of training all at which a method's progress is noted.

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from .._eliminator import Eliminator
-from .._envelopes import Calibrated, Envelope, Heuristic, Learned, PowerLaw
-from .._rounds import Rounds
+from .._spec.envelopes import Calibrated, Envelope, Heuristic, Learned, PowerLaw
+from .._spec.rounds import Rounds
 from . import _baselines, _peers
 from ._meter import Meter
 from ._tasks import Task

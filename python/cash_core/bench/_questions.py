@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from .. import synthetic
-from .._arguments import Floats
 from .._eliminator import Eliminator
-from .._envelopes import Calibrated, Learned, PowerLaw
-from .._goals import Measured
-from .._result import Result
-from .._rungs import Rungs
+from .._results.result import Result
+from .._spec.arguments import Floats
+from .._spec.envelopes import Calibrated, Learned, PowerLaw
+from .._spec.goals import Measured
+from .._spec.rungs import Rungs
 
 _READING = Measured(sigma=0.05, tolerance=0.1)
 _LIMIT = 0.6

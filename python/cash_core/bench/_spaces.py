@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from .._jobs import Job
+from .._spec.jobs import Job
 from ..proposer import Continuous, Integer, Proposer, Space, Tried
 from ._tasks import Table, load_table
 

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from .. import synthetic
-from .._arguments import Floats, Integers
+from .._spec.arguments import Floats, Integers
 from ..tables import CurveTable, fashion_mnist
 
 Scores = Callable[[Integers, Integers, Integers], Floats]

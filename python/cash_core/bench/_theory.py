@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from .._arguments import Floats, Integers
-from .._envelopes import PowerLaw
+from .._spec.arguments import Floats, Integers
+from .._spec.envelopes import PowerLaw
 from ..synthetic import Problem
 from . import _plots
 from ._tasks import Task, task_of

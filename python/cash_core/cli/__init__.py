@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from .._engine import __version__
+from .._spec.errors import NeedsArgumentError
 from . import advise, bench, demo, export, replay, report, run, status
 
 __all__ = ["main"]
@@ -42,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words[:split], argparse.Namespace(command=words[split + 1 :]))
     try:
         _COMMANDS[arguments.name].main(arguments)
-    except (ValueError, TypeError, OSError, RuntimeError) as error:
+    except NeedsArgumentError as error:
+        print(f"cash-core {arguments.name}: {error.with_flags()}", file=sys.stderr)
+        return 2
+    except (ValueError, OSError, RuntimeError) as error:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2
     except ModuleNotFoundError as error:

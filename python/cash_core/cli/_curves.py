@@ -6,8 +6,8 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from .._logs.log import Hints
-from .._logs.sweep import FORMATS, REPEATS
+from .._io.logs.log import Hints
+from .._io.logs.sweep import FORMATS, REPEATS
 from ..tables import CurveTable
 from . import _options
 

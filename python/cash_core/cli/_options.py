@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._envelopes import Calibrated, Envelope, PowerLaw
-from .._fitted import FittedEnvelope
-from .._goals import Measured
-from .._report.page import page
-from .._result import Result
+from .._results.report.page import page
+from .._results.result import Result
+from .._spec.envelopes import Calibrated, Envelope, PowerLaw
+from .._spec.fitted import FittedEnvelope
+from .._spec.goals import Measured
 
 _DIRECTION = "default: for a log, what its metric's name says; otherwise maximize"
 

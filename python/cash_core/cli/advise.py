@@ -8,14 +8,13 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from .._result import Result
+from .._results.facts import inside
+from .._results.result import Result
 from ..tables import CurveTable
 from . import _curves, _options
 
 # The most runs that are named in a line.
 _NAMED = 50
-# A learned envelope is first fitted on at least this many finished runs.
-_FIRST_FIT = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +34,12 @@ def _advise(
     search = table.eliminator(fidelities=table._grid.default_rungs(final), **settings)
     search.observe(table._sweep.points)
     result = search.result()
-    arms, last = result.arms, result._settings.fidelities[-1]
+    arms, last = result.arms, inside(result).settings.fidelities[-1]
     finished = arms["fidelity"] == last
     unfitted = result.basis == "learned" and result.envelope is None
-    jobs = search.ask(max(1, _FIRST_FIT - int(finished.sum())) if unfitted else len(table))
+    jobs = search.ask(
+        max(1, inside(result).summary["finishers_wanted"]) if unfitted else len(table)
+    )
     going = {job.arm: last if unfitted else job.fidelity for job in jobs}
     advice: dict[str, Any] = {
         "continue": [{"run": table.names[a], "to": to} for a, to in going.items()]

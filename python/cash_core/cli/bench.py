@@ -9,7 +9,7 @@ import argparse
 import os
 from pathlib import Path
 
-from .._arguments import integer
+from .._spec.arguments import integer
 from ..synthetic import FAMILIES
 
 

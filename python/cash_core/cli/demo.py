@@ -9,7 +9,8 @@ import argparse
 import time
 
 from .. import synthetic
-from .._halving import halve_pool
+from .._results.facts import inside
+from .._search.halving import halve_pool
 from ..tables import fashion_mnist
 
 _BATCH = 4096
@@ -65,7 +66,7 @@ def _real(seed: int) -> None:
     result = table.replay(epsilon=_TABLE_EPSILON, seed=seed)
     print(result)
     print(
-        f"cash-core:          arm {result._name(result.top[0])}, "
+        f"cash-core:          arm {inside(result).name(result.top[0])}, "
         f"{_judge(table.regret(result.best), _TABLE_EPSILON)}, "
         f"for {result.cost / table.full_cost():.1%} of training all."
     )

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import argparse
 
-from .._hindsight import findings, outcome
 from . import _curves, _options
+from ._hindsight import findings, outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,14 +14,14 @@ import tempfile
 from contextlib import ExitStack
 from typing import Any
 
-from .._arguments import floats
 from .._eliminator import Eliminator
-from .._goals import named_columns
-from .._pool import Pool
-from .._rungs import Rungs
-from .._script import ScriptOracle
-from .._table_cells import TableFile
-from .._table_files import read_table
+from .._io.table_cells import TableFile
+from .._io.table_files import read_table
+from .._running.script import ScriptOracle
+from .._spec.arguments import floats
+from .._spec.goals import named_columns
+from .._spec.pool import Pool
+from .._spec.rungs import Rungs
 from ..checkpoints import CheckpointStore
 from . import _options
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 
 from .._journal.loading import read_journal
-from .._wording import progress_line
+from .._results.facts import inside
+from .._results.wording import progress_line
 from . import _options
 
 
@@ -19,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     result = read_journal(arguments.journal)
-    out = result._engine.jobs_out().shape[1]
+    out = inside(result).summary["jobs_out"]
     if arguments.json:
-        more = {name: result._summary[name] for name in ("jobs", "racing", "failed")}
+        more = {name: inside(result).summary[name] for name in ("jobs", "racing", "failed")}
         more |= {"jobs_out": out, "expected_remaining": result.expected_remaining}
         _options.print_json(_options.verdict(result) | {"config": result.config} | more)
         return

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from .. import proposer
-from .._arguments import integer
+from .._spec.arguments import integer
 
 OPERATORS = ("conv3", "conv1", "sep3", "avg3", "max3")
 # A cell is second(first(x)) + side(x). Only the side may be empty or plain: elsewhere that would

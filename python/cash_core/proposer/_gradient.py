@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._arguments import Floats, number
+from .._spec.arguments import Floats, number
 from ._proposers import MOST_DRAWS, RandomProposer, Tried
 from ._space import Choices, Space
 

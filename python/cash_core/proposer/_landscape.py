@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._arguments import Floats
+from .._spec.arguments import Floats
 
 _HIDDEN = 64
 _FIT_STEPS, _BATCH = 120, 256

@@ -8,10 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from .._arguments import integer, number
 from .._eliminator import Eliminator
-from .._jobs import Job
-from .._result import Result
+from .._results.facts import inside
+from .._results.result import Result
+from .._spec.arguments import integer, number
+from .._spec.jobs import Job
 from ._gradient import GradientProposer
 from ._proposers import Proposer, Tried
 from ._space import Space
@@ -23,7 +24,7 @@ _MOST_FREE = 100
 
 
 def _tried(result: Result) -> list[Tried]:
-    configs, sign = result._origin.configs, 1 if result._settings.minimize else -1
+    configs, sign = inside(result).configs, 1 if inside(result).settings.minimize else -1
     tried = [Tried(configs[arm], {}) for arm in range(len(configs))]
     means = result.log.group_by("arm", "fidelity").agg(pl.mean("score")).sort("arm", "fidelity")
     for arm, fidelity, score in means.iter_rows():
@@ -63,11 +64,11 @@ def search(
         spent = 0.0
         while (result := eliminator.run(oracle, **(run or {}))).stop_reason != "budget":
             per_arm, spent = (result.cost - spent) / count, result.cost
-            per_arm = max(per_arm, spent / len(result._origin.configs))
+            per_arm = max(per_arm, spent / len(inside(result).configs))
             wanted = min(batch, int(_PART * (budget - spent) / per_arm)) if per_arm else batch
             proposed = proposer.propose(wanted, _tried(result)) if wanted > 0 else []
             count = len(proposed)
-            if not count or (not spent and len(result._origin.configs) > _MOST_FREE * batch):
+            if not count or (not spent and len(inside(result).configs) > _MOST_FREE * batch):
                 break
             eliminator.add([space.row(choices) for choices in proposed])
     return result

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Floats, integer, number
+from .._spec.arguments import Floats, integer, number
 
 Choices = dict[str, Any]
 

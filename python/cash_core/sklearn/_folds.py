@@ -12,7 +12,7 @@ from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from .._arguments import Integers
+from .._spec.arguments import Integers
 
 SAMPLES = "n_samples"
 _GROWN_BY_TREES = (

@@ -15,9 +15,9 @@ from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel
 
-from .._arguments import integer
 from .._eliminator import Eliminator
-from .._ladder import ladder
+from .._spec.arguments import integer
+from .._spec.ladder import ladder
 from ._folds import SAMPLES, Folds, length, nested_order
 from ._race import Evaluation, Race
 from ._results import cv_results

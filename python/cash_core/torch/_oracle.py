@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from .._jobs import Job
-from .._result import Result
+from .._results.result import Result
+from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from . import _randomness
 from ._training import Training, batches_in, to_device

@@ -6,7 +6,33 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 /// Stands for "no rung" in a column of rungs.
-const NO_RUNG: u8 = u8::MAX;
+pub const NO_RUNG: u8 = u8::MAX;
+/// Stands for "no arm" in a column of arms.
+pub const NO_ARM: u32 = u32::MAX;
+
+/// A status crosses as its place in this list.
+pub const STATUSES: [(Status, &str); 6] = [
+    (Status::Best, "best"),
+    (Status::Racing, "racing"),
+    (Status::Parked, "parked"),
+    (Status::Failed, "failed"),
+    (Status::Excluded, "excluded"),
+    (Status::Chosen, "chosen"),
+];
+/// So does a fate.
+pub const FATES: [(Fate, &str); 6] = [
+    (Fate::Out, "out"),
+    (Fate::Scored, "scored"),
+    (Fate::Diverged, "diverged"),
+    (Fate::Failed, "failed"),
+    (Fate::Lost, "lost"),
+    (Fate::Late, "late"),
+];
+
+fn place<T: PartialEq>(named: &[(T, &str)], value: T) -> u8 {
+    let at = named.iter().position(|(each, _)| *each == value);
+    at.expect("every variant has a name") as u8
+}
 
 /// A read-only block with the rows id, arm, seed, random_seed, rung, start and fidelity. Unless
 /// fidelities are `whole`, the last two rows hold the bits of floats.
@@ -94,6 +120,8 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     dict.set_item("unequal_noise", summary.unequal_noise)?;
     let trace = search.trace().iter().map(|m| (m.cost, m.score, m.gap));
     dict.set_item("trace", trace.collect::<Vec<_>>())?;
+    dict.set_item("finishers_wanted", summary.finishers_wanted)?;
+    dict.set_item("jobs_out", search.jobs_out().count())?;
     dict.set_item("jobs", search.counted().len())?;
     Ok(dict)
 }
@@ -114,17 +142,16 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
         costs[search.jobs()[id as usize].arm as usize] += search.charge(id);
     }
     let dict = PyDict::new(py);
-    let mut statuses: Vec<u8> = rows().map(|row| row.status as u8).collect();
+    let mut statuses: Vec<u8> = rows().map(|row| place(&STATUSES, row.status)).collect();
     for arm in search.answer().into_iter().filter(|&arm| Some(arm) != best) {
-        statuses[arm as usize] = Status::Chosen as u8;
+        statuses[arm as usize] = place(&STATUSES, Status::Chosen);
     }
     let arms = 0..capacity.len() as u32;
     put(&dict, "status", statuses.into_iter())?;
     put(
         &dict,
         "guard",
-        arms.clone()
-            .map(|arm| search.guard(arm).unwrap_or(u32::MAX)),
+        arms.clone().map(|arm| search.guard(arm).unwrap_or(NO_ARM)),
     )?;
     put(&dict, "readings", arms.flat_map(|arm| search.readings(arm)))?;
     put(&dict, "rung", rows().map(|row| row.rung.unwrap_or(NO_RUNG)))?;
@@ -162,6 +189,6 @@ pub fn log<'py>(py: Python<'py>, search: &Engine, lost: bool) -> PyResult<Bound<
     )?;
     put(&dict, "score", jobs().map(|job| job.score))?;
     put(&dict, "cost", ids.iter().map(|&id| search.charge(id)))?;
-    put(&dict, "fate", jobs().map(|job| job.fate as u8))?;
+    put(&dict, "fate", jobs().map(|job| place(&FATES, job.fate)))?;
     Ok(dict)
 }

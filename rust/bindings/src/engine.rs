@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::fitted::PlainFitted;
-use crate::setup::{Floats, Settings};
+use crate::setup::{self, Floats};
 use crate::{columns, value_error};
 
 type Indices<'py> = PyReadonlyArray1<'py, i64>;
@@ -57,9 +57,9 @@ fn narrow<T: TryFrom<i64> + Default>(name: &str, indices: &Indices<'_>) -> PyRes
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, settings: Settings<'_>) -> PyResult<Self> {
-        let whole_fidelities = settings.whole_fidelities;
-        let setup = settings.into_setup()?;
+    fn new(py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<Self> {
+        let whole_fidelities = setup.get_item("whole_fidelities")?.extract()?;
+        let setup = setup::read(&setup)?;
         let search = py.detach(|| cash_core::Engine::new(setup));
         Ok(Self {
             search: Arc::new(search.map_err(value_error)?),
@@ -169,8 +169,8 @@ impl Engine {
         }
     }
 
-    fn grow(&mut self, py: Python<'_>, settings: Settings<'_>) -> PyResult<()> {
-        let setup = settings.into_setup()?;
+    fn grow(&mut self, py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<()> {
+        let setup = setup::read(&setup)?;
         self.change(py, setup.capacity.len(), |search| search.grow(setup))
             .map_err(value_error)
     }

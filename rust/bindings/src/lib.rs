@@ -21,5 +21,9 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_ROUNDS", cash_core::MAX_ROUNDS)?;
     module.add("MAX_RUNGS", cash_core::MAX_RUNGS)?;
     module.add("MAX_SEEDS", cash_core::MAX_SEEDS)?;
+    module.add("NO_ARM", columns::NO_ARM)?;
+    module.add("NO_RUNG", columns::NO_RUNG)?;
+    module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
+    module.add("FATES", columns::FATES.map(|(_, name)| name))?;
     module.add_class::<engine::Engine>()
 }

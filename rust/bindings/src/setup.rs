@@ -1,15 +1,17 @@
-//! Python's `Settings`, read into the core's `Setup`.
+//! What `_spec/boundary.py` makes, read into the core's `Setup`.
 
 use std::sync::Arc;
 
 use cash_core::{
     Calibration, EnvelopeSetup, Fitting, Metric, PerArm, Question, Rounds, Setup, Sigma, Source,
-    UnitCost,
+    Tuning, UnitCost,
 };
 use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::fitted::PlainCurve;
+use crate::value_error;
 
 /// Contiguous float64, which the Python side makes of whatever the user gave.
 pub type Floats<'py> = PyReadonlyArray1<'py, f64>;
@@ -29,161 +31,143 @@ impl Numbers<'_> {
     }
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct PlainCalibration {
-    alphas: Vec<f64>,
-    arms: Option<usize>,
-    seeds: Option<u32>,
-    inflation: f64,
+type Object<'py> = Bound<'py, PyAny>;
+
+fn get<'py, T: FromPyObjectOwned<'py>>(from: &Object<'py>, name: &str) -> PyResult<T> {
+    from.get_item(name)?.extract().map_err(Into::into)
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct PlainRounds {
-    tolerance: Vec<f64>,
-    seeds: Vec<u32>,
-    epsilon: Vec<f64>,
+fn column(values: Floats<'_>) -> PyResult<Arc<[f64]>> {
+    Ok(values.as_slice()?.into())
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct PlainMetric {
-    name: String,
-    /// (σ, tolerance), or `None` for the next column of `metric_values`.
-    measured: Option<[f64; 2]>,
-    limit: Option<f64>,
-    compared: bool,
+/// The dict under this `name`, and its kind.
+fn tagged<'py>(from: &Object<'py>, name: &str) -> PyResult<(String, Object<'py>)> {
+    let fields = from.get_item(name)?;
+    Ok((get(&fields, "kind")?, fields))
 }
 
-#[derive(FromPyObject, Default)]
-#[pyo3(from_item_all)]
-struct PlainVectors {
-    progress: Vec<f64>,
-    resumes: Vec<Vec<bool>>,
+fn unknown<T>(name: &str, kind: &str) -> PyResult<T> {
+    Err(PyValueError::new_err(format!(
+        "{name} has no kind {kind:?}"
+    )))
 }
 
-/// Columns of the pool, laid end to end.
-fn columns(joined: Option<&Floats<'_>>, arms: usize) -> PyResult<Vec<Arc<[f64]>>> {
-    let joined = joined
-        .map(Floats::as_slice)
-        .transpose()?
-        .unwrap_or_default();
-    Ok(joined.chunks(arms.max(1)).map(Arc::from).collect())
+fn envelope(setup: &Object<'_>) -> PyResult<EnvelopeSetup> {
+    let (kind, fields) = tagged(setup, "envelope")?;
+    Ok(match kind.as_str() {
+        "given" => EnvelopeSetup::PowerLaw {
+            g: get::<Numbers>(&fields, "g")?.per_arm()?,
+            alpha: get(&fields, "alpha")?,
+            guessed: get(&fields, "guessed")?,
+        },
+        "calibrated" => EnvelopeSetup::Calibrated(Calibration {
+            alphas: get(&fields, "alphas")?,
+            arms: get(&fields, "arms")?,
+            seeds: get(&fields, "seeds")?,
+            inflation: get(&fields, "inflation")?,
+        }),
+        "learned" => EnvelopeSetup::Learned(Fitting::default()),
+        other => return unknown("envelope", other),
+    })
 }
 
-#[derive(FromPyObject)]
-pub struct Settings<'py> {
-    capacity: Floats<'py>,
-    signals: Option<Floats<'py>>,
-    fidelities: Vec<f64>,
-    vectors: Option<PlainVectors>,
-    question: String,
-    top_k: usize,
-    metrics: Option<Vec<PlainMetric>>,
-    metric_values: Option<Floats<'py>>,
-    prior: Option<Floats<'py>>,
-    epsilon: f64,
-    delta: f64,
-    /// `None` to estimate it.
-    sigma: Option<Vec<f64>>,
-    monotone_from: Option<f64>,
-    shared_seeds: bool,
-    /// The g of a given power law, or `None` for a fitted envelope.
-    g: Option<Numbers<'py>>,
-    alpha: f64,
-    guessed: bool,
-    calibration: Option<PlainCalibration>,
-    earlier: Option<Vec<PlainCurve>>,
-    target: Option<f64>,
-    rounds: Option<PlainRounds>,
-    /// A learned envelope's finishers, carry and doubt, where they are not the defaults.
-    fitting: Option<(usize, f64, f64)>,
-    unit_cost: Option<Numbers<'py>>,
-    measured: bool,
-    budget: Option<f64>,
-    max_seeds: Option<u32>,
-    minimize: bool,
-    resume: bool,
-    seed: u64,
-    pub whole_fidelities: bool,
+fn question(setup: &Object<'_>) -> PyResult<Question> {
+    let (kind, fields) = tagged(setup, "question")?;
+    Ok(match kind.as_str() {
+        "top" => Question::Top(get(&fields, "k")?),
+        "front" => Question::Front,
+        "smallest" => Question::Smallest,
+        other => return unknown("question", other),
+    })
 }
 
-impl Settings<'_> {
-    fn envelope(&self) -> PyResult<EnvelopeSetup> {
-        Ok(match (&self.g, &self.calibration, self.fitting) {
-            (Some(g), ..) => EnvelopeSetup::PowerLaw {
-                g: g.per_arm()?,
-                alpha: self.alpha,
-                guessed: self.guessed,
+fn sigma(setup: &Object<'_>) -> PyResult<Sigma> {
+    let (kind, fields) = tagged(setup, "sigma")?;
+    Ok(match kind.as_str() {
+        "known" => Sigma::Known(get(&fields, "values")?),
+        "estimate" => Sigma::Estimate,
+        other => return unknown("sigma", other),
+    })
+}
+
+fn rounds(setup: &Object<'_>) -> PyResult<Option<Rounds>> {
+    let (kind, fields) = tagged(setup, "policy")?;
+    Ok(match kind.as_str() {
+        "best_first" => None,
+        "rounds" => Some(Rounds {
+            tolerance: get(&fields, "tolerance")?,
+            seeds: get(&fields, "seeds")?,
+            epsilon: get(&fields, "epsilon")?,
+        }),
+        other => return unknown("policy", other),
+    })
+}
+
+fn unit_cost(setup: &Object<'_>) -> PyResult<UnitCost> {
+    let (kind, fields) = tagged(setup, "unit_cost")?;
+    Ok(match kind.as_str() {
+        "unstated" => UnitCost::Unstated,
+        "measured" => UnitCost::Measured,
+        "known" => UnitCost::Known(get::<Numbers>(&fields, "values")?.per_arm()?),
+        other => return unknown("unit_cost", other),
+    })
+}
+
+fn metric(metric: Object<'_>) -> PyResult<Metric> {
+    let (kind, fields) = tagged(&metric, "source")?;
+    Ok(Metric {
+        name: get(&metric, "name")?,
+        source: match kind.as_str() {
+            "known" => Source::Known(column(get(&fields, "values")?)?),
+            "measured" => Source::Measured {
+                sigma: get(&fields, "sigma")?,
+                tolerance: get(&fields, "tolerance")?,
             },
-            (_, Some(plain), _) => EnvelopeSetup::Calibrated(Calibration {
-                alphas: plain.alphas.clone(),
-                arms: plain.arms,
-                seeds: plain.seeds,
-                inflation: plain.inflation,
-            }),
-            (.., Some((finishers, carry, doubt))) => EnvelopeSetup::Learned(Fitting {
-                finishers,
-                carry,
-                doubt,
-            }),
-            _ => EnvelopeSetup::Learned(Fitting::default()),
-        })
+            other => return unknown("source", other),
+        },
+        limit: get(&metric, "limit")?,
+        compared: get(&metric, "compared")?,
+    })
+}
+
+fn each<'py, S: FromPyObjectOwned<'py>, T>(
+    setup: &Object<'py>,
+    name: &str,
+    read: impl Fn(S) -> PyResult<T>,
+) -> PyResult<Vec<T>> {
+    get::<Vec<S>>(setup, name)?.into_iter().map(read).collect()
+}
+
+pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
+    let mut tuning = Tuning::default();
+    for (name, value) in get::<Vec<(String, f64)>>(setup, "tuning")? {
+        tuning.set(&name, value).map_err(value_error)?;
     }
-
-    pub fn into_setup(self) -> PyResult<Setup> {
-        let (envelope, arms) = (self.envelope()?, self.capacity.as_slice()?.len());
-        let mut known = columns(self.metric_values.as_ref(), arms)?.into_iter();
-        let metrics = self.metrics.into_iter().flatten().map(|plain| Metric {
-            name: plain.name,
-            source: match plain.measured {
-                Some([sigma, tolerance]) => Source::Measured { sigma, tolerance },
-                None => Source::Known(known.next().unwrap_or_default()),
-            },
-            limit: plain.limit,
-            compared: plain.compared,
-        });
-        let vectors = self.vectors.unwrap_or_default();
-        Ok(Setup {
-            progress: vectors.progress,
-            resumes: vectors.resumes,
-            question: match self.question.as_str() {
-                "front" => Question::Front,
-                "smallest" => Question::Smallest,
-                _ => Question::Top(self.top_k),
-            },
-            metrics: metrics.collect(),
-            prior: self
-                .prior
-                .map(|prior| prior.as_slice().map(Arc::from))
-                .transpose()?,
-            capacity: self.capacity.as_slice()?.into(),
-            fidelities: self.fidelities,
-            epsilon: self.epsilon,
-            delta: self.delta,
-            sigma: self.sigma.map_or(Sigma::Estimate, Sigma::Known),
-            monotone_from: self.monotone_from,
-            shared_seeds: self.shared_seeds,
-            signals: columns(self.signals.as_ref(), arms)?,
-            envelope,
-            earlier: self.earlier.into_iter().flatten().map(Into::into).collect(),
-            target: self.target,
-            rounds: self.rounds.map(|plain| Rounds {
-                tolerance: plain.tolerance,
-                seeds: plain.seeds,
-                epsilon: plain.epsilon,
-            }),
-            unit_cost: match self.unit_cost {
-                Some(cost) => UnitCost::Known(cost.per_arm()?),
-                None if self.measured => UnitCost::Measured,
-                None => UnitCost::Unstated,
-            },
-            budget: self.budget,
-            max_seeds: self.max_seeds,
-            minimize: self.minimize,
-            resume: self.resume,
-            seed: self.seed,
-        })
-    }
+    Ok(Setup {
+        capacity: column(get(setup, "capacity")?)?,
+        signals: each(setup, "signals", column)?,
+        fidelities: get(setup, "fidelities")?,
+        progress: get(setup, "progress")?,
+        resumes: get(setup, "resumes")?,
+        question: question(setup)?,
+        metrics: each(setup, "metrics", metric)?,
+        prior: get::<Option<_>>(setup, "prior")?.map(column).transpose()?,
+        epsilon: get(setup, "epsilon")?,
+        delta: get(setup, "delta")?,
+        sigma: sigma(setup)?,
+        monotone_from: get(setup, "monotone_from")?,
+        shared_seeds: get(setup, "shared_seeds")?,
+        envelope: envelope(setup)?,
+        earlier: each(setup, "earlier", |curve: PlainCurve| Ok(curve.into()))?.into(),
+        target: get(setup, "target")?,
+        rounds: rounds(setup)?,
+        unit_cost: unit_cost(setup)?,
+        budget: get(setup, "budget")?,
+        max_seeds: get(setup, "max_seeds")?,
+        minimize: get(setup, "minimize")?,
+        resume: get(setup, "resume")?,
+        seed: get(setup, "seed")?,
+        tuning,
+    })
 }

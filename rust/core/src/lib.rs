@@ -27,55 +27,38 @@
 
 #![warn(missing_docs)]
 
-mod adopt;
-mod arms;
-mod attempts;
-mod audit;
-mod bounds;
-mod capacity;
-mod checks;
-mod engine;
-mod envelope;
-mod error;
-mod estimate;
-mod gauges;
-mod goal;
-mod growth;
-mod isotonic;
-mod ladder;
-mod lead;
-mod ledger;
-mod levels;
-mod log;
-mod noise;
-mod outcomes;
-mod pairs;
-mod parallel;
-mod policy;
-mod prefetch;
-mod queue;
-mod radius;
-mod schedule;
-mod setup;
-mod shortlist;
-mod spend;
-mod state;
-mod stopping;
-mod summary;
-mod timings;
-mod trace;
+// Each layer uses only those above it in this list: `tests/layers.rs` holds them to that.
+mod base;
 
-pub use audit::Violation;
-pub use engine::Engine;
-pub use envelope::{Basis, Calibration, Curve, Fitted, Reach, Stop};
-pub use error::{Error, Result};
-pub use ledger::Ledger;
-pub use log::{Fate, Job};
-pub use schedule::{MAX_ROUNDS, Rounds};
-pub use setup::{
+mod config;
+
+mod stats;
+
+mod store;
+
+mod goal;
+
+mod envelope;
+
+mod certify;
+
+mod scheduler;
+
+mod engine;
+
+pub use base::error::{Error, ErrorKind, Result};
+pub use certify::stop::StopReason;
+pub use config::calibration::Calibration;
+pub use config::curve::{Curve, Stop};
+pub use config::rounds::{MAX_ROUNDS, Rounds};
+pub use config::setup::{
     EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
     Source, UnitCost,
 };
-pub use stopping::StopReason;
-pub use summary::{ArmRow, Status, Summary};
-pub use trace::Moment;
+pub use config::tuning::Tuning;
+pub use engine::Engine;
+pub use engine::summary::{ArmRow, Status, Summary};
+pub use engine::trace::Moment;
+pub use envelope::{Basis, Fitted, Reach, Violation};
+pub use stats::ledger::Ledger;
+pub use store::log::{Fate, Job};

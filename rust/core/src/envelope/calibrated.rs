@@ -13,71 +13,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::fitted::SHOWN_RANKS;
-use super::{Basis, Curve, Envelope, Evidence, Fitted, Forecast, Reach};
-use crate::capacity::Capacity;
-use crate::error::{Result, ensure, ensure_each, ensure_non_negative};
-use crate::ladder::Ladder;
-use crate::levels::Levels;
-use crate::setup::{MAX_SEEDS, Setup};
+use super::{Basis, Envelope, Evidence, Fitted, Forecast, Reach};
+use crate::base::levels::Levels;
+use crate::config::calibration::Calibration;
+use crate::config::curve::Curve;
+use crate::config::ladder::Ladder;
+use crate::config::setup::Setup;
+use crate::store::capacity::Capacity;
 
 const BINS: usize = 4;
 /// The range of the default number of arms, 1/δ: a random arm tops n others with chance 1/(n + 1).
 const ARMS: (f64, f64) = (8.0, 200.0);
-const SEEDS_WITH_NOISE: u32 = 4;
+
 const ESTIMATED_ALPHA: (f64, f64) = (0.05, 2.0);
 const ALPHA_WITHOUT_SLOPE: f64 = 0.5;
-
-/// The settings of a calibrated envelope.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Calibration {
-    /// The exponents to pick from. Empty: read from the log-log slope of the rises.
-    pub alphas: Vec<f64>,
-    /// The arms to finish. `None`: about 1/δ.
-    pub arms: Option<usize>,
-    /// The seeds of each. `None`: one without noise, and four with it.
-    pub seeds: Option<u32>,
-    /// ρ.
-    pub inflation: f64,
-}
-
-impl Default for Calibration {
-    fn default() -> Self {
-        Self {
-            alphas: vec![0.5],
-            arms: None,
-            seeds: None,
-            inflation: 0.1,
-        }
-    }
-}
-
-impl Calibration {
-    pub(crate) fn check(&self, setup: &Setup) -> Result<()> {
-        let sound = |alpha: f64| (1e-3..=8.0).contains(&alpha);
-        ensure_each("the envelope's alpha", &self.alphas, "0.001 to 8", sound)?;
-        ensure_non_negative("the envelope's inflation", &[self.inflation])?;
-        ensure!(
-            self.arms != Some(0),
-            "the envelope's arms must be at least 1"
-        );
-        ensure!(
-            self.seeds != Some(0),
-            "the envelope's seeds must be at least 1"
-        );
-        ensure!(
-            setup.fidelities.len() > 1 || setup.target.is_none(),
-            "target needs at least two rungs to calibrate on"
-        );
-        Ok(())
-    }
-
-    /// Without noise, seed 0 is the truth and another seed would blur it.
-    pub(crate) fn seeds(&self, setup: &Setup) -> u32 {
-        let most = setup.max_seeds.filter(|_| setup.noisy());
-        let most = most.unwrap_or(if setup.noisy() { MAX_SEEDS } else { 1 });
-        self.seeds.unwrap_or(SEEDS_WITH_NOISE).min(most)
-    }
-}
 
 #[derive(Debug, Clone)]
 struct Law {
@@ -160,7 +109,7 @@ impl Calibrated {
         let arms: BTreeSet<u32> = (self.finishers.iter().chain(evidence.violations.keys()))
             .copied()
             .collect();
-        let own = (arms.into_iter()).map(|arm| Curve::of(arm, &self.capacity, evidence));
+        let own = (arms.into_iter()).map(|arm| evidence.curve(arm, &self.capacity));
         self.earlier.iter().cloned().chain(own).collect()
     }
 
@@ -341,11 +290,11 @@ impl Envelope for Calibrated {
     }
 
     /// Arms drawn at random within each bin, largest bin first.
-    fn probes(&self, count: usize, evidence: &Evidence) -> Vec<u32> {
+    fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
         let (mut open, mut wanted) = ([const { Vec::new() }; BINS], self.wanted);
         for (arm, record) in evidence.arms.iter().filter(|(_, r)| !r.failed()) {
             let at = bin(self.strata.rank(arm));
-            if record.probed() && self.measuring(arm, evidence) {
+            if chosen.contains(&arm) && self.measuring(arm, evidence) {
                 wanted[at] = wanted[at].saturating_sub(1);
             } else if !record.started() || evidence.arms.aim(arm) == 0 {
                 open[at].push(arm);

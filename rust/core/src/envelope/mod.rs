@@ -1,26 +1,25 @@
 //! Envelopes: how high an arm may end, given its score at a lower rung.
 
 mod calibrated;
+mod evidence;
 mod fitted;
 mod learned;
 mod power_law;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use dyn_clone::DynClone;
 
-pub use calibrated::Calibration;
-pub use fitted::{Curve, Fitted, Reach, Stop};
+pub(crate) use evidence::Evidence;
+pub use evidence::Violation;
+pub use fitted::{Fitted, Reach};
 
-use crate::arms::Arms;
-use crate::audit::Violation;
-use crate::goal::{Standings, Terms};
-use crate::ladder::Ladder;
-use crate::ledger::Ledger;
-use crate::log::{Job, Log};
-use crate::noise::Noise;
-use crate::setup::{EnvelopeSetup, Setup};
+use crate::config::ladder::Ladder;
+use crate::config::setup::{EnvelopeSetup, Setup};
+use crate::stats::ledger::Ledger;
+use crate::store::arms::Arms;
+use crate::store::log::Job;
 
 /// Where an envelope comes from, and so what a certificate rests on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,28 +49,52 @@ impl Forecast {
     };
 }
 
-/// What an envelope may look at when it is fitted.
-pub(crate) struct Evidence<'a> {
-    pub arms: &'a Arms,
-    pub log: &'a Log,
-    pub ladder: &'a Ladder,
-    pub noise: &'a Noise,
-    /// The finished arms that beat an earlier bound.
-    pub violations: &'a BTreeMap<u32, Violation>,
-    pub standings: &'a Standings,
-    pub terms: Terms<'a>,
+/// What one rung says of an arm.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RungBound {
+    /// Whether it is the top rung.
+    pub finished: bool,
+    pub mean: f64,
+    /// The mean plus the envelope.
+    pub ceiling: f64,
+    /// What noise may hide.
+    pub margin: f64,
 }
 
-impl Evidence<'_> {
-    /// The score above which an arm would change the answer.
-    pub fn bar(&self, arm: u32) -> f64 {
-        let guard = self.standings.guard(arm, self.terms);
-        guard.map_or(f64::NEG_INFINITY, |guard| guard.lower + self.terms.epsilon)
-    }
-}
-
+/// The defaults are those of a bound on the bias that holds at every rung.
 pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
+    /// For the result's words. No decision goes by it.
     fn basis(&self) -> Basis;
+
+    /// Whether data change it. One that they do not change, they can refute.
+    fn learns(&self) -> bool {
+        true
+    }
+
+    /// Whether a theorem may rest on it.
+    fn proves(&self) -> bool {
+        false
+    }
+
+    /// Whether more seeds at this rung narrow U. The ledger pays for each rung where they do.
+    fn repeats_narrow(&self, _rung: u8) -> bool {
+        true
+    }
+
+    /// U from an arm's rungs, highest first.
+    fn upper(&self, highest: RungBound, lower: &mut dyn Iterator<Item = RungBound>) -> f64 {
+        let own = highest.ceiling + highest.margin;
+        let least = lower.fold(own, |least, rung| least.min(rung.ceiling + rung.margin));
+        // A finished arm that plainly beats its earlier U is judged on the top rung alone. That
+        // only raises U, and lets a late bloomer earn the seeds that refute a false envelope.
+        let beaten = highest.finished && highest.mean - highest.margin > least;
+        if beaten { own } else { least }
+    }
+
+    /// The same for an arm of one seed, whose U was `before` it climbed to a rung below the top.
+    fn upper_after(&self, arm: u32, rung: u8, score: f64, margin: f64, before: f64) -> f64 {
+        before.min(self.forecast(arm, rung, score).ceiling + margin)
+    }
 
     /// The forecast from a `score` at a `rung` below the target.
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast;
@@ -89,14 +112,12 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         0.0
     }
 
-    /// Sets the U of every arm below the top to its ceiling. One call, so that `forecast` inlines.
-    fn set_ceilings(&self, arms: &mut Arms, top: u8) {
-        arms.set_uppers_below(top, |arm, rung, score| {
-            self.forecast(arm, rung, score).ceiling
-        });
+    /// Sets the U of the arms at low rungs in one pass, if it can. Returns the first rung left out.
+    fn set_uppers(&self, _arms: &mut Arms) -> u8 {
+        0
     }
 
-    /// The same for the arms of these jobs at the first rung, with `margin` added for noise.
+    /// Sets the U of the arms of these jobs at the first rung, with `margin` added for noise.
     fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], margin: f64) {
         for &id in ids {
             let arm = jobs[id as usize].arm;
@@ -131,8 +152,8 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         0
     }
 
-    /// Picks `count` arms to finish for the fit.
-    fn probes(&self, _count: usize, _evidence: &Evidence) -> Vec<u32> {
+    /// Picks `count` arms to finish for the fit, beside those `chosen` before.
+    fn probes(&self, _count: usize, _chosen: &BTreeSet<u32>, _evidence: &Evidence) -> Vec<u32> {
         Vec::new()
     }
 
@@ -156,9 +177,10 @@ dyn_clone::clone_trait_object!(Envelope);
 
 pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
     match &setup.envelope {
-        EnvelopeSetup::PowerLaw { g, alpha, .. } => Box::new(power_law::PowerLaw::new(
+        EnvelopeSetup::PowerLaw { g, alpha, guessed } => Box::new(power_law::PowerLaw::new(
             g.clone(),
             *alpha,
+            *guessed,
             setup.law_fidelities(),
         )),
         EnvelopeSetup::Calibrated(settings) => Box::new(calibrated::Calibrated::new(

@@ -1,22 +1,24 @@
 //! The given envelope B = g·f^−α.
 
 use super::{Basis, Envelope, Evidence, Forecast};
-use crate::prefetch::prefetch;
-use crate::setup::{EnvelopeSetup, PerArm, Setup};
+use crate::base::prefetch::prefetch;
+use crate::config::setup::{EnvelopeSetup, PerArm, Setup};
 
 #[derive(Debug, Clone)]
 pub(super) struct PowerLaw {
     g: PerArm,
+    guessed: bool,
     /// f^−α for each rung.
     decay: Vec<f64>,
 }
 
 impl PowerLaw {
-    pub fn new(g: PerArm, alpha: f64, fidelities: &[f64]) -> Self {
+    pub fn new(g: PerArm, alpha: f64, guessed: bool, fidelities: &[f64]) -> Self {
         // Kept finite, so that g = 0 gives 0 and not NaN.
         let decay = fidelities.iter().map(|f| f.powf(-alpha).min(f64::MAX));
         Self {
             g,
+            guessed,
             decay: decay.collect(),
         }
     }
@@ -25,6 +27,14 @@ impl PowerLaw {
 impl Envelope for PowerLaw {
     fn basis(&self) -> Basis {
         Basis::Given
+    }
+
+    fn learns(&self) -> bool {
+        false
+    }
+
+    fn proves(&self) -> bool {
+        !self.guessed
     }
 
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast {

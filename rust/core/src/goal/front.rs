@@ -18,7 +18,7 @@ impl Goal for Front {
         for &next in ranked {
             if !members
                 .iter()
-                .any(|member| terms.gauges.no_worse(member.arm, next.arm))
+                .any(|member| terms.metrics.no_worse(member.arm, next.arm))
             {
                 members.push(next);
             }
@@ -29,7 +29,7 @@ impl Goal for Front {
                 let positions = self.arms.iter().map(|&arm| column[arm as usize]);
                 Axis::new(&positions.collect::<Vec<_>>())
             };
-            self.axes = terms.gauges.positions().iter().map(axis).collect();
+            self.axes = terms.metrics.positions().iter().map(axis).collect();
         }
         members
     }
@@ -37,7 +37,7 @@ impl Goal for Front {
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader> {
         let at = (0..members.len().div_ceil(GROUP)).find_map(|group| {
             let mut bits: Bits = [u64::MAX; _];
-            for (axis, column) in self.axes.iter().zip(terms.gauges.positions()) {
+            for (axis, column) in self.axes.iter().zip(terms.metrics.positions()) {
                 let lower = axis.no_higher(group, column[arm as usize]);
                 bits = std::array::from_fn(|word| bits[word] & lower[word]);
             }
@@ -53,7 +53,7 @@ impl Goal for Front {
         let mut kept = Vec::new();
         for (at, member) in members.iter().enumerate() {
             let heir = (at + 1..members.len()).find(|&later| {
-                terms.gauges.no_worse(members[later].arm, member.arm)
+                terms.metrics.no_worse(members[later].arm, member.arm)
                     && needs[at] - members[later].lower <= terms.epsilon
             });
             match heir {

@@ -3,6 +3,7 @@
 
 mod axis;
 mod front;
+pub(crate) mod shortlist;
 mod smallest;
 mod standings;
 mod top;
@@ -13,8 +14,8 @@ use dyn_clone::DynClone;
 
 pub(crate) use standings::Standings;
 
-use crate::gauges::Gauges;
-use crate::setup::{Question, Setup};
+use crate::config::setup::{Question, Setup};
+use crate::store::metrics::Metrics;
 
 /// An arm and its L.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,11 +27,11 @@ pub(crate) struct Leader {
 /// What a goal may look at.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms<'a> {
-    pub gauges: &'a Gauges,
+    pub metrics: &'a Metrics,
     pub epsilon: f64,
 }
 
-pub(crate) trait Goal: Debug + DynClone + Send + Sync {
+trait Goal: Debug + DynClone + Send + Sync {
     /// The members, out of arms that are `ranked` by falling L. The first member is the leader,
     /// and is the guard of the others.
     fn choose(&mut self, ranked: &[Leader], terms: Terms) -> Vec<Leader>;
@@ -57,11 +58,16 @@ pub(crate) trait Goal: Debug + DynClone + Send + Sync {
 dyn_clone::clone_trait_object!(Goal);
 
 /// `None` for the one best arm, which [`Standings`] serves by a faster path.
-pub(crate) fn build(setup: &Setup) -> Option<Box<dyn Goal>> {
+fn build(setup: &Setup) -> Option<Box<dyn Goal>> {
     Some(match setup.question {
         Question::Top(1) => return None,
         Question::Top(k) => Box::new(top::Top(k)),
         Question::Front => Box::new(front::Front::default()),
         Question::Smallest => Box::new(smallest::Smallest::new(setup)),
     })
+}
+
+/// How many of these arms' U's a right answer may rest on.
+pub(crate) fn covered(setup: &Setup, arms: usize) -> usize {
+    build(setup).map_or(1, |goal| goal.covered(arms))
 }

@@ -5,7 +5,7 @@
 //! as no number of seeds places an arm that lies just on the line.
 
 use super::{Goal, Leader, Terms};
-use crate::setup::Setup;
+use crate::config::setup::Setup;
 
 #[derive(Debug, Clone)]
 pub(super) struct Smallest {
@@ -32,7 +32,7 @@ impl Goal for Smallest {
             .iter()
             .take_while(|next| highest.lower - next.lower <= reach);
         let smallest = good.fold(highest, |held, &next| {
-            match terms.gauges.no_worse(held.arm, next.arm) {
+            match terms.metrics.no_worse(held.arm, next.arm) {
                 true => held,
                 false => next,
             }
@@ -44,7 +44,7 @@ impl Goal for Smallest {
 
     fn guard(&self, members: &[Leader], arm: u32, terms: Terms) -> Option<Leader> {
         let (&leader, &highest) = members.first().zip(members.last())?;
-        if terms.gauges.no_worse(leader.arm, arm) {
+        if terms.metrics.no_worse(leader.arm, arm) {
             return Some(leader);
         }
         // Rounding must not leave an arm that lies just on the line neither in nor out.

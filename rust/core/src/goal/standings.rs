@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 
 use super::{Goal, Leader, Terms};
-use crate::queue::Queue;
+use crate::base::queue::Queue;
+use crate::config::setup::Setup;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Standings {
-    pub goal: Option<Box<dyn Goal>>,
-    pub members: Vec<Leader>,
+    goal: Option<Box<dyn Goal>>,
+    members: Vec<Leader>,
     /// A bit for each arm, set for the members.
     marks: Vec<u64>,
     /// Whether a member of a wider goal keeps its highest key. L holds at all times, so its highest
@@ -28,9 +29,9 @@ fn marked(marks: &[u64], arm: u32) -> bool {
 }
 
 impl Standings {
-    pub fn new(goal: Option<Box<dyn Goal>>, ratchet: bool) -> Self {
+    pub fn new(setup: &Setup, ratchet: bool) -> Self {
         Self {
-            goal,
+            goal: super::build(setup),
             ratchet,
             members: Vec::new(),
             marks: Vec::new(),
@@ -39,10 +40,26 @@ impl Standings {
         }
     }
 
-    /// Whether the one best arm is wanted.
     #[inline]
-    pub fn plain(&self) -> bool {
+    pub fn members(&self) -> &[Leader] {
+        &self.members
+    }
+
+    /// The first member.
+    #[inline]
+    pub fn leader(&self) -> Option<Leader> {
+        self.members.first().copied()
+    }
+
+    /// Whether the leader guards every arm, so that arms can be ranked by U alone.
+    #[inline]
+    pub fn one_guard(&self) -> bool {
         self.goal.is_none()
+    }
+
+    /// Whether an arm that lost an election has to be entered again to have another chance.
+    pub fn forgets(&self) -> bool {
+        self.goal.is_some()
     }
 
     pub fn clear(&mut self) {
@@ -58,14 +75,33 @@ impl Standings {
     }
 
     /// `key` gives an arm's present key, or −∞ if it may not be a member, as when it is `out` of
-    /// the race. With `drifted`, keys may have moved without being entered again.
+    /// the race. With `drifted`, keys may have moved without being entered again. Returns the
+    /// arms that lost the lead, or their membership.
     pub fn elect(
         &mut self,
         key: impl Fn(u32) -> f64,
         out: impl Fn(u32) -> bool,
         drifted: bool,
         terms: Terms,
-    ) {
+    ) -> Vec<u32> {
+        let leader = self.leader().map(|leader| leader.arm);
+        let before = self.choose(key, out, drifted, terms);
+        let overtaken = leader.filter(|&arm| self.leader().is_none_or(|now| now.arm != arm));
+        let dropped = before
+            .iter()
+            .map(|old| old.arm)
+            .filter(|&arm| !self.holds(arm));
+        overtaken.into_iter().chain(dropped).collect()
+    }
+
+    /// Returns the members before, if a wider goal chose anew.
+    fn choose(
+        &mut self,
+        key: impl Fn(u32) -> f64,
+        out: impl Fn(u32) -> bool,
+        drifted: bool,
+        terms: Terms,
+    ) -> Vec<Leader> {
         let keyed = |arm| Leader {
             arm,
             lower: key(arm),
@@ -75,14 +111,15 @@ impl Standings {
             while let Some((entered, arm)) = self.queue.peek(|_, _| true) {
                 let now = keyed(arm);
                 if now.lower == entered {
-                    return self.members.push(now);
+                    self.members.push(now);
+                    break;
                 }
                 self.queue.pop();
                 if drifted {
                     self.enter(now.lower, arm);
                 }
             }
-            return;
+            return Vec::new();
         };
         let held = |member: &Leader| match keyed(member.arm) {
             now if self.ratchet && now.lower > f64::NEG_INFINITY && now.lower < member.lower => {
@@ -92,7 +129,7 @@ impl Standings {
         };
         if self.entered.is_empty() && !drifted && self.members.iter().all(|member| !out(member.arm))
         {
-            return;
+            return Vec::new();
         }
         let entries = self
             .entered
@@ -109,7 +146,7 @@ impl Standings {
             self.marks.resize(self.marks.len().max(word + 1), 0);
             self.marks[word] ^= 1 << (member.arm % 64);
         }
-        self.members = chosen;
+        std::mem::replace(&mut self.members, chosen)
     }
 
     #[inline]

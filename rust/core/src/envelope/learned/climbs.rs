@@ -1,9 +1,9 @@
 //! What one rung is fitted on: arms that climbed from it, in this search or in an earlier one.
 
 use super::regression::Point;
-use crate::capacity::Capacity;
-use crate::envelope::Curve;
-use crate::levels::Levels;
+use crate::base::levels::Levels;
+use crate::config::curve::Curve;
+use crate::store::capacity::Capacity;
 
 /// The most climbs that one rung keeps, as a uniform sample of all that it saw.
 const KEPT: usize = 512;

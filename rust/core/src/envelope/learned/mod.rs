@@ -13,11 +13,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::fitted::SHOWN_RANKS;
-use super::{Basis, Curve, Envelope, Evidence, Fitted, Forecast, Reach};
-use crate::capacity::Capacity;
-use crate::ladder::Ladder;
-use crate::prefetch::prefetch;
-use crate::setup::{Fitting, Question, Setup};
+use super::{Basis, Envelope, Evidence, Fitted, Forecast, Reach, RungBound};
+use crate::base::prefetch::prefetch;
+use crate::config::curve::Curve;
+use crate::config::ladder::Ladder;
+use crate::config::setup::{Fitting, Question, Setup};
+use crate::store::arms::Arms;
+use crate::store::capacity::Capacity;
 use climbs::{Climb, Climbs, points, trail_after};
 use regression::{Fit, Point, Sample};
 
@@ -208,6 +210,26 @@ impl Envelope for Learned {
         Basis::Learned
     }
 
+    fn repeats_narrow(&self, rung: u8) -> bool {
+        rung as usize == self.rungs.len()
+    }
+
+    fn upper(&self, highest: RungBound, _: &mut dyn Iterator<Item = RungBound>) -> f64 {
+        highest.ceiling + highest.margin
+    }
+
+    fn upper_after(&self, arm: u32, rung: u8, score: f64, _margin: f64, _before: f64) -> f64 {
+        self.forecast(arm, rung, score).ceiling
+    }
+
+    fn set_uppers(&self, arms: &mut Arms) -> u8 {
+        let top = self.rungs.len() as u8;
+        arms.set_uppers_below(top, |arm, rung, score| {
+            self.forecast(arm, rung, score).ceiling
+        });
+        top
+    }
+
     #[inline(always)]
     fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast {
         let at = &self.rungs[rung as usize];
@@ -265,7 +287,7 @@ impl Envelope for Learned {
             self.fit_rungs(evidence);
             self.set_margins(evidence);
             for &arm in evidence.violations.keys() {
-                self.cover(&Curve::of(arm, &self.capacity, evidence));
+                self.cover(&evidence.curve(arm, &self.capacity));
             }
             for curve in self.earlier.clone().iter().filter(|curve| curve.beat_bound) {
                 self.cover(curve);
@@ -294,7 +316,7 @@ impl Envelope for Learned {
         arms.extend(late.map(|(at, _)| u32::MAX - at));
         let curve = |arm: u32| match self.earlier.get((u32::MAX - arm) as usize) {
             Some(curve) => curve.clone(),
-            None => Curve::of(arm, &self.capacity, evidence),
+            None => evidence.curve(arm, &self.capacity),
         };
         Some(Fitted {
             curves: arms.into_iter().map(curve).collect(),
@@ -313,12 +335,15 @@ impl Envelope for Learned {
 
     /// The best arm so far in each slice of capacity, largest first. Empty slices are made up for
     /// by the runners-up of others.
-    fn probes(&self, count: usize, evidence: &Evidence) -> Vec<u32> {
+    fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
         let edge = |slice: usize| (slice as f64 / count as f64).powf(PROBE_SKEW);
         let edges: Vec<f64> = (1..count).map(edge).collect();
         let mut slices: Vec<Vec<(f64, u32)>> = vec![Vec::new(); count];
         for (arm, record) in evidence.arms.iter() {
-            if record.idle() && !record.probed() && record.rung() < Some(evidence.ladder.top()) {
+            if record.idle()
+                && !chosen.contains(&arm)
+                && record.rung() < Some(evidence.ladder.top())
+            {
                 let rank = self.capacity.levels.rank(arm);
                 let best = &mut slices[edges.partition_point(|&edge| edge <= rank)];
                 let place = best.partition_point(|&(score, _)| score >= record.score);

@@ -5,7 +5,7 @@
 //! also grows as the score falls. Every term scales and shifts with the scores, so their unit and
 //! offset change nothing.
 
-use crate::isotonic::isotonic;
+use crate::base::isotonic::isotonic;
 
 /// The fewest samples that a fit is made from.
 pub(super) const FEWEST: usize = 3;

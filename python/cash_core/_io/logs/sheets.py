@@ -1,0 +1,160 @@
+"""The layouts that hold a whole sweep in one table."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+import polars as pl
+
+from ..._spec.errors import Argument, NeedsArgumentError
+from ..table_cells import TableFile, key_of
+from .log import Hints, Log, Part
+from .metrics import choose_metric, direction_of
+
+_NUMBERED = re.compile(r"(.*?)[\s_@-]*(\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)")
+_WANDB = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?", re.IGNORECASE | re.DOTALL)
+_WHOLE_STEPS = ("", "epoch", "ep", "e", "step", "iter", "iteration")
+
+
+def _long(table: TableFile, hints: Hints) -> Log:
+    return Log("a long table", [Part(table)])
+
+
+def _mlflow(table: TableFile, hints: Hints) -> Log:
+    keys = table.column(table.first_of(["key", "metric"]) or "key").cast(pl.String)
+    metric = choose_metric(
+        keys.drop_nulls().unique(maintain_order=True).to_list(), hints, table.name
+    )
+    run = _run_column(table, hints)
+    shown = None if hints.run else table.first_of(["run", "run_name"])
+    # Names are easier to read than ids, but need not be distinct.
+    if (
+        shown
+        and table.frame[shown].n_unique() == table.frame[run].n_unique()
+        and not table.frame[shown].null_count()
+    ):
+        run = shown
+    step = table.first_of(hints.steps) or hints.step or "step"
+    cells = pl.DataFrame({hints.run or "arm": table.column(run), step: table.column(step)})
+    value = table.column("value")
+
+    def of(key: str) -> Part:
+        rows = (keys == key).arg_true()
+        return Part(table.having(cells[rows].with_columns(value.gather(rows).alias(key)), rows))
+
+    others = [of(key) for key in keys.drop_nulls().unique() if key not in (metric, *cells.columns)]
+    return Log("an MLflow export", [of(metric)], step, settings=others)
+
+
+def _wandb(table: TableFile, hints: Hints) -> Log:
+    others = [name for name in table.frame.columns if not _WANDB.fullmatch(name)]
+    step = table.first_of(hints.steps) or next(iter(others), "Step")
+    runs: dict[str, dict[str, str]] = defaultdict(dict)
+    for match in filter(None, map(_WANDB.fullmatch, table.frame.columns)):
+        if not match[3] and key_of(match[2]) not in ("_step", key_of(step)):
+            runs[match[1]][match[0]] = match[2]
+    parts = [
+        Part(table.having(table.frame[[table.column(step).name, *named]].rename(named)), run)
+        for run, named in runs.items()
+    ]
+    return Log("a W&B chart export", parts, step)
+
+
+def _numbered(table: TableFile) -> dict[str, dict[str, str]]:
+    """For each stem such as `acc` in `acc_1`, `acc_2`: its columns, and their steps."""
+    stems: dict[str, dict[str, str]] = defaultdict(dict)
+    for match in filter(None, map(_NUMBERED.fullmatch, table.frame.columns)):
+        stems[key_of(match[1])][match[0]] = match[2]
+    return stems
+
+
+def _stacked(
+    table: TableFile, run: str, steps: dict[str, str], metric: str, hints: Hints
+) -> tuple[Part, Part]:
+    """The curves of a table with a row per run, and its other columns."""
+    names = table.labels(run).alias(hints.run or "arm")
+    table.require(
+        run, names.is_first_distinct() | (table.find("seed") is not None), "different in each row"
+    )
+    rest = table.frame.drop(*steps, table.column(run).name).with_columns(names)
+    own = rest.select(names.name, *filter(None, [table.first_of(["seed"])]))
+    frame = pl.concat(
+        own.with_columns(table.numbers(column).alias(metric), step=pl.lit(float(step)))
+        for column, step in steps.items()
+    )
+    rows = pl.int_range(len(frame), eager=True) % max(1, len(own))
+    return Part(table.having(frame, rows)), Part(table.having(rest))
+
+
+def _optuna(table: TableFile, hints: Hints) -> Log:
+    steps = _numbered(table).get("intermediate_values")
+    if not steps:
+        raise ValueError(
+            f"{table.name} is an Optuna frame without curves. Give the study's SQLite file, or "
+            'export study.trials_dataframe(attrs=("number", "params", "user_attrs", '
+            '"intermediate_values")). Trials must call trial.report'
+        )
+    # The column `value` is left out: for a pruned trial it is no final score.
+    curves, rest = _stacked(table, hints.run or "number", steps, hints.metric or "value", hints)
+    return Log("an Optuna study", [curves], "step", settings=[rest])
+
+
+def _run_column(table: TableFile, hints: Hints) -> str:
+    run = table.first_of(hints.runs)
+    if run is None:
+        raise NeedsArgumentError(
+            f"{table.name} has no column that names the runs: give one of "
+            f"{table.frame.columns[:20]} with ",
+            Argument("run"),
+        )
+    return run
+
+
+def _wide(table: TableFile, hints: Hints) -> Log:
+    step = table.first_of(hints.steps)
+    if step is not None and table.first_of(hints.runs) is None:
+        parts = [
+            Part(table.having(table.frame[[step, run]].rename({run: hints.metric or "value"})), run)
+            for run in table.frame.columns
+            if run != step
+        ]
+        return Log("a table with a column per run", parts, step)
+    stems = {stem: steps for stem, steps in _numbered(table).items() if len(steps) > 1}
+    stem = choose_metric(list(stems), hints, table.name) if len(stems) != 1 else next(iter(stems))
+    metric = hints.metric or "value" if stem in _WHOLE_STEPS else stem
+    first = table.frame.columns[0]
+    names_in_first = not (hints.run or table.first_of(hints.runs) or first in stems[stem])
+    run = first if names_in_first else _run_column(table, hints)
+    curves, rest = _stacked(table, run, stems[stem], metric, hints)
+    return Log("a table with a row per run", [curves], "step", settings=[rest])
+
+
+LAYOUTS: dict[str, Callable[[TableFile, Hints], Log]] = {
+    "long": _long,
+    "wide": _wide,
+    "wandb": _wandb,
+    "mlflow": _mlflow,
+    "optuna": _optuna,
+}
+
+
+def layout_of(table: TableFile, hints: Hints) -> str | None:
+    """None if the table looks like the log of a single run."""
+    keys = set(map(key_of, table.frame.columns))
+    run, step = table.first_of(hints.runs), table.first_of(hints.steps)
+    if "intermediate_values" in _numbered(table) or {"number", "state"} <= keys:
+        return "optuna"
+    if run and "value" in keys and keys & {"key", "metric"}:
+        return "mlflow"
+    if (
+        not run
+        and sum(bool(_WANDB.fullmatch(name)) for name in table.frame.columns) >= len(keys) / 2
+    ):
+        return "wandb"
+    if step is None:
+        return "wide" if any(len(steps) > 1 for steps in _numbered(table).values()) else "long"
+    if run or hints.run:
+        return "long"
+    return None if "wall_time" in keys or any(map(direction_of, keys)) else "wide"

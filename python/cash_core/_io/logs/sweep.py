@@ -1,0 +1,170 @@
+"""Finds a log's layout, and reads its curves and what else it knows of each run."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from ..._spec.arguments import Floats
+from ..._spec.errors import Argument, NeedsArgumentError
+from ..table_files import head_of, read_table
+from . import folders, sheets, studies
+from .log import RUNS, Hints, Log, Part
+from .metrics import direction_of
+from .points import arms_of, metric_of, points_of
+
+FORMATS = (*sheets.LAYOUTS, *folders.LAYOUTS)
+REPEATS = ("last", "first", "continue")
+# What the tools put before the name of a setting.
+_PREFIXES = ("", "params_", "user_attrs_", "config/", "params.")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    points: pl.DataFrame
+    metric: str
+    # How the log was read, in a sentence.
+    reading: str
+    _log: Log
+    _hints: Hints
+
+    def direction(self) -> str:
+        found = self._log.direction or direction_of(self.metric)
+        if found is None:
+            raise NeedsArgumentError(
+                f"it is not clear whether {self.metric!r} is better high or low: say ",
+                Argument("direction", "maximize"),
+                " or ",
+                Argument("direction", "minimize"),
+            )
+        return found
+
+    def column(self, name: str, arms: pl.Series, source: Any = None) -> Floats:
+        """A number for each of these arms, from a second table if there is that `source`."""
+        hints, parts = self._hints, [*self._log.settings, *self._log.parts]
+        if source is not None:
+            table = read_table(source, (*RUNS, name))
+            run = table.first_of([*hints.runs, "number", *RUNS]) or table.frame.columns[0]
+            hints, parts = Hints(run=run), [Part(table)]
+        found = [(p, n) for p in parts if (n := p.table.first_of(x + name for x in _PREFIXES))]
+        where = parts[0].table.name if len(parts) == 1 else "the log"
+        if not found:
+            names = list(dict.fromkeys(n for part in parts for n in part.table.frame.columns))
+            raise NeedsArgumentError(
+                f"{where} has no column {name!r}, only {names[:40]}. Name a table that has with ",
+                Argument("arms"),
+            )
+        listed = pl.concat(
+            pl.DataFrame(
+                {"arm": arms_of(part, hints).cast(pl.String), "value": part.table.numbers(n)}
+            )
+            for part, n in found
+        )
+        wanted = arms.cast(pl.String).alias("arm").to_frame()
+        listed = listed.drop_nulls().unique(maintain_order=True).join(wanted, "arm", "semi")
+        for arm, value in listed.filter(~pl.col("arm").is_first_distinct()).head(1).rows():
+            raise ValueError(f"in {where}, arm {arm!r} has a second {name}, {value:g}")
+        values = wanted.join(listed, "arm", "left", maintain_order="left")["value"]
+        for arm in arms.filter(~values.is_finite().fill_null(False)).head(1):
+            raise ValueError(f"{where} has no row for arm {arm!r} with a finite {name}")
+        return values.to_numpy()
+
+
+def _in_files(path: Path, hints: Hints) -> Log:
+    files = folders.files_in(path)
+    readers = [folders.LAYOUTS[hints.format]] if hints.format else folders.LAYOUTS.values()
+    for read in readers:
+        if (log := read(files, hints)) and log.parts:
+            return log
+    raise ValueError(f"{path} holds no logs of {hints.format or ', '.join(folders.LAYOUTS)}")
+
+
+def _find(source: Any, hints: Hints) -> Log:
+    if hasattr(source, "get_trials"):
+        return studies.of_study(source, hints)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.is_dir() and (path / "curves.parquet").exists():
+        arms = [Part(read_table(file, ())) for file in path.glob("arms.parquet")]
+        return _find(path / "curves.parquet", hints)._replace(settings=arms)
+    if path and (
+        path.is_dir() or hints.format in folders.LAYOUTS or path.name == "trainer_state.json"
+    ):
+        if hints.format in sheets.LAYOUTS:
+            raise ValueError(f"the format {hints.format} is that of a file, and {path} is a folder")
+        return _in_files(path, hints)
+    if path and head_of(path).startswith(b"SQLite format 3"):
+        return studies.of_database(path, hints)
+    expected = (*hints.runs, *hints.steps, "score", "value", "number")
+    table = read_table(source, expected, labels=(*hints.runs, "seed", "number", "key", "metric"))
+    layout = hints.format or sheets.layout_of(table, hints)
+    if layout not in sheets.LAYOUTS:
+        raise NeedsArgumentError(
+            f"{table.name} looks like the log of one run. Give the folder that holds all runs; or "
+            "name its column of runs with ",
+            Argument("run"),
+            "; or, if each column is a run, say ",
+            Argument("format", "wide"),
+        )
+    return sheets.LAYOUTS[layout](table, hints)
+
+
+def read_sweep(source: Any, hints: Hints) -> Sweep:
+    for name, allowed in (("format", FORMATS), ("repeats", REPEATS)):
+        if getattr(hints, name) not in (None, *allowed):
+            raise ValueError(
+                f"{name} must be one of {', '.join(allowed)}; got {getattr(hints, name)!r}"
+            )
+    log = _find(source, hints)
+    if not log.parts:
+        raise ValueError(f"{source} holds no run")
+    metric = metric_of(
+        log, hints, os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
+    )
+    points, step, shifted = points_of(log, metric, hints)
+    reading = f"{log.layout}, with {metric} by {step}{' (counted from 1)' if shifted else ''}"
+    return Sweep(points, metric, reading, log, hints)
+
+
+def read_curves(
+    source: Any,
+    *,
+    metric: str | None = None,
+    capacity: str | None = None,
+    arms: Any = None,
+    format: str | None = None,
+    run: str | None = None,
+    step: str | None = None,
+    repeats: Literal["last", "first", "continue"] | None = None,
+    study: str | None = None,
+) -> pl.DataFrame:
+    """Reads a sweep's learning curves, as the columns arm, seed, fidelity, score and cost.
+
+    The layout is found by itself. Where something is in doubt, the error names the argument
+    that settles it.
+
+    Args:
+        source: A file, a folder of runs, a frame, or an Optuna study.
+        metric: The score. By default the only metric, or the only one of validation.
+        capacity: A column or setting of each run, to add as the column capacity.
+        arms: A second table, with a row for each run, that has that column.
+        format: long, wide, wandb, mlflow, optuna, ray, lightning, keras, tensorboard, transformers.
+        run: The column that names the runs.
+        step: The column of epochs or steps. Where they start at 0, 1 is added.
+        repeats: Which score counts where a step has two: the "last" or the "first". Or "continue",
+            if a run went on but counted from the start again.
+        study: Which study of an Optuna database.
+
+    >>> import polars as pl
+    >>> read_curves(pl.DataFrame({"run": "a", "epoch": [0, 1], "val_acc": [0.5, 0.7]})).rows()
+    [('a', 0, 1.0, 0.5, None), ('a', 0, 2.0, 0.7, None)]
+    """
+    sweep = read_sweep(source, Hints(format, metric, run, step, repeats, study))
+    if capacity is None:
+        return sweep.points
+    names = sweep.points["arm"].unique()
+    known = pl.DataFrame({"arm": names, "capacity": sweep.column(capacity, names, arms)})
+    return sweep.points.join(known, "arm", maintain_order="left")

@@ -1,0 +1,1 @@
+"""A result, its frames, its words and its report."""

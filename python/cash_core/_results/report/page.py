@@ -1,0 +1,113 @@
+"""The report's page, and the shorter card that a notebook shows. Users' text is always escaped."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import polars as pl
+
+from .. import wording
+from ..facts import Facts, inside
+
+_MOST_ROWS, _CARD_ROWS = 5000, 8
+_MOST_BYTES = 2_000_000
+_LONGEST_CELL = 200
+_HEADINGS = {"optimistic": "bound", "guard": "held against"}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)[:_LONGEST_CELL]
+
+
+def _table(result: Facts, most: int) -> tuple[list[str], list[list[Any]]]:
+    """The answer first, then the arms that got furthest, each with its row of the pool."""
+    sign = -1 if inside(result).settings.minimize else 1
+    order = [
+        pl.col("status") == "best",
+        pl.col("status") == "chosen",
+        "fidelity",
+        sign * pl.col("score").fill_null(-sign * math.inf),
+    ]
+    arms = result.arms.top_k(most, by=order).sort(order, descending=True)
+    arms = arms.select(column for column in arms if column.null_count() < len(arms))
+    configs = inside(result).configs
+    extra = [configs[arm] if len(configs) else {} for arm in arms["arm"]]
+    settings = [
+        name
+        for name in dict.fromkeys(n for row in extra for n in row)
+        if name not in arms.columns or name == "arm"
+    ]
+    rows = []
+    for row, config in zip(arms.iter_rows(named=True), extra, strict=True):
+        if inside(result).labels:
+            row |= {
+                name: inside(result).name(row[name])
+                for name in ("arm", "guard")
+                if row.get(name) is not None
+            }
+        rows.append([_cell(value) for value in (*row.values(), *map(config.get, settings))])
+    headings = [_HEADINGS.get(name, name) for name in arms.columns]
+    return [*headings, *(_cell(str(name)) for name in settings)], rows
+
+
+def _as_json(columns: list[str], rows: list[list[Any]]) -> str:
+    """No "<" is left that could end the script element."""
+    return json.dumps([columns, rows], separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _verdict(result: Facts) -> tuple[str, str]:
+    return _each(
+        "p", wording.verdict(result)
+    ), f"<ul>{_each('li', wording.assumptions(result))}</ul>"
+
+
+def _each(tag: str, texts: Sequence[Any]) -> str:
+    return "".join(f"<{tag}>{escape('' if text is None else str(text))}</{tag}>" for text in texts)
+
+
+def card(result: Facts) -> str:
+    verdict, assumptions = _verdict(result)
+    columns, rows = _table(result, _CARD_ROWS)
+    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{verdict}'
+        f"<details><summary>Assumptions</summary>{assumptions}</details>"
+        f"<table><thead><tr>{_each('th', columns)}</tr></thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def page(result: Facts, findings: Sequence[str] = ()) -> str:
+    """`findings` are further sentences, for the top of the page."""
+    from .plots import plots
+
+    columns, rows = _table(result, _MOST_ROWS)
+    while len(data := _as_json(columns, rows)) > _MOST_BYTES and rows:
+        rows = rows[: len(rows) // 2]
+    figures = (
+        f'<figure><h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,'
+        f'{base64.b64encode(svg).decode()}"><figcaption>{escape(caption)}</figcaption></figure>'
+        for title, caption, svg in plots(result)
+    )
+    verdict, assumptions = _verdict(result)
+    size, here = len(inside(result).settings.capacity), Path(__file__).parent
+    some = f"The {len(rows):,} arms that got furthest, of {size:,}"
+    return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
+        state="certified" if result.certified else "open",
+        headline="Certified" if result.certified else "Not certified",
+        verdict=verdict,
+        findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
+        assumptions=assumptions,
+        figures="".join(figures),
+        listed=f"All {size:,} arms" if len(rows) == size else some,
+        data=data,
+        script=(here / "table.js").read_text(encoding="utf-8"),
+    )

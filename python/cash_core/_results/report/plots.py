@@ -1,0 +1,253 @@
+"""The report's pictures. Each draws a bounded number of points, whatever the size of the pool."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import colormaps, rc_context
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from ..facts import Facts, inside
+
+_CURVES, _POINTS = 240, 1500
+_COLOURS = colormaps["viridis"]
+_QUARTERS = ("Smallest quarter", "Second", "Third", "Largest quarter")
+_LEADER = "#d62728"
+
+
+def _ranked(result: Facts) -> pl.DataFrame:
+    """The arms, each with the share of the pool that is smaller."""
+    arms = result.arms.select("arm", "capacity", "status", "fidelity", "score")
+    return arms.with_columns(rank=(pl.col("capacity").rank() - 0.5) / pl.len())
+
+
+def _sample(arms: pl.DataFrame, most: int) -> pl.DataFrame:
+    """As many arms from each rung as from any other, as far as they go."""
+    place = pl.int_range(pl.len()).shuffle(0).over("fidelity")
+    return arms.with_columns(place=place).bottom_k(most, by=["place", "arm"])
+
+
+def _means(result: Facts, arms: pl.DataFrame) -> pl.DataFrame:
+    log = result.log.join(arms.select("arm"), "arm", "semi").filter(pl.col("score").is_finite())
+    return log.group_by("arm", "fidelity").agg(pl.mean("score")).sort("arm", "fidelity")
+
+
+def _rungs(panel: Any, result: Facts) -> None:
+    rungs = inside(result).settings.fidelities
+    ticks = rungs[:: -(-len(rungs) // 10)]
+    panel.set(xscale="log", xlabel="Fidelity")
+    panel.set_xticks(ticks, [f"{tick:.3g}" if tick % 1 else f"{tick:g}" for tick in ticks])
+    panel.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _without_outliers(panel: Any, scores: Any, minimize: bool) -> None:
+    """A few runs that diverge would flatten all others."""
+    low, high = np.quantile(scores, [0, 0.97] if minimize else [0.03, 1])
+    if high > low:
+        panel.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+
+
+def _progress(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    now = (result.cost, result.score if np.isfinite(result.gap) else np.nan, result.gap)
+    cost, score, gap = np.array([*inside(result).summary["trace"], now], float).T
+    top, bottom = figure.subplots(2, 1, sharex=True)
+    top.step(cost, score, ".-", where="post", color=_LEADER, markevery=[-1])
+    bottom.step(cost, np.where(np.isfinite(gap), gap, np.nan), ".-", where="post", markevery=[-1])
+    bottom.axhline(inside(result).settings.epsilon, color="grey", linestyle="--", label="epsilon")
+    top.set(ylabel="Leader's score")
+    bottom.set(ylabel="Gap", xlabel="Spend", xlim=(0, 1.02 * result.cost), ylim=(0, None))
+    bottom.legend(frameon=False)
+    return "The gap is how much better another arm might still be, once every arm has a bound."
+
+
+def _curves(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    shown = pl.concat(
+        [_sample(arms.drop_nulls("score"), _CURVES).drop("place"), arms.filter(status="best")]
+    ).unique("arm")
+    means = _means(result, shown)
+    if means.is_empty():
+        return None
+    lines = (
+        means.group_by("arm", maintain_order=True)
+        .agg("fidelity", "score")
+        .join(arms.select("arm", "rank"), "arm")
+    )
+    paths = [np.column_stack(line) for line in lines["fidelity", "score"].rows()]
+    panel, ranks = figure.subplots(), lines["rank"].to_numpy()
+    ends = np.array([path[-1] for path in paths])
+    panel.add_collection(LineCollection(paths, colors=_COLOURS(ranks), linewidths=0.7, alpha=0.5))
+    dots = panel.scatter(
+        ends[:, 0], ends[:, 1], c=ranks, s=14, cmap=_COLOURS, vmin=0, vmax=1, zorder=3
+    )
+    if result.best is not None:
+        panel.plot(
+            *means.filter(arm=result.best)["fidelity", "score"],
+            color=_LEADER,
+            linewidth=2,
+            zorder=4,
+        )
+    if arms["capacity"].n_unique() > 1:
+        figure.colorbar(dots, label="Share of the pool that is smaller")
+    _rungs(panel, result)
+    _without_outliers(panel, means["score"].to_numpy(), inside(result).settings.minimize)
+    panel.set(ylabel="Score")
+    return f"{len(paths):,} of {len(arms):,} arms. Each stopped at its dot. The leader is red."
+
+
+def _bounds(result: Facts, arms: pl.DataFrame) -> Iterator[tuple[float, Any, Any]]:
+    """For each quarter of capacity: its middle, some fidelities, and the bound at each."""
+    settings = inside(result).settings
+    if result.envelope is not None:
+        for (rank,), rows in result.envelope.table.sort("capacity_rank", "fidelity").group_by(
+            "capacity_rank", maintain_order=True
+        ):
+            yield rank, rows["fidelity"], rows["bound"]
+    elif settings.g is not None:
+        progress = np.array(
+            settings.vectors["progress"] if settings.vectors else settings.fidelities, float
+        )
+        quarters = (4 * arms["rank"].to_numpy()).astype(int)
+        for quarter in np.unique(quarters):
+            g = np.broadcast_to(settings.g, len(arms))[quarters == quarter].max()
+            yield (
+                (quarter + 0.5) / 4,
+                settings.fidelities[:-1],
+                g * progress[:-1] ** -settings.alpha,
+            )
+
+
+def _envelope(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    settings, summary, bounds = (
+        inside(result).settings,
+        inside(result).summary,
+        list(_bounds(result, arms)),
+    )
+    if not bounds or len(settings.fidelities) == 1:
+        return None
+    panel, sign = figure.subplots(), -1 if settings.minimize else 1
+    sized = arms["capacity"].n_unique() > 1
+    for rank, fidelities, bound in bounds if sized else bounds[1:2] or bounds:
+        label = _QUARTERS[int(4 * rank)] if sized else "Bound"
+        panel.plot(fidelities, bound, color=_COLOURS(rank), label=label)
+    finished = arms.filter(fidelity=settings.fidelities[-1]).select("arm", final="score")
+    groups = (
+        (
+            "Finished",
+            finished["arm"].head(_CURVES).to_list(),
+            {"color": "grey", "s": 8, "alpha": 0.4},
+        ),
+        ("Audited", summary["audited"][:_CURVES], {"color": "black", "s": 22, "marker": "D"}),
+        (
+            "Beat its bound",
+            [v[0] for v in summary["violations"][:_CURVES]],
+            {"color": _LEADER, "marker": "x"},
+        ),
+    )
+    for label, members, style in groups:
+        chosen = finished.filter(pl.col("arm").is_in(members))
+        rises = (
+            _means(result, chosen)
+            .join(chosen, "arm")
+            .filter(pl.col("fidelity") < settings.fidelities[-1])
+        )
+        if len(rises):
+            panel.scatter(
+                rises["fidelity"], sign * (rises["final"] - rises["score"]), label=label, **style
+            )
+    _rungs(panel, result)
+    panel.set(ylabel="Gain from this rung to the top")
+    panel.legend(frameon=False, fontsize=8)
+    said = f"Lines: what the {result.basis} envelope allows. Points: what finished arms gained."
+    if result.basis == "learned":
+        said += " A learned bound also depends on the score: the lines are those of a middling arm."
+    return said
+
+
+def _spend(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    rungs, log = inside(result).settings.fidelities, result.log
+    quarters = (4 * arms["rank"].to_numpy()).astype(int)[log["arm"].to_numpy()]
+    cells = quarters * len(rungs) + log["rung"].to_numpy()
+    spend = np.bincount(cells, log["cost"].to_numpy(), 4 * len(rungs)).reshape(4, -1)
+    panel, places, sized = figure.subplots(), np.arange(len(rungs)), arms["capacity"].n_unique() > 1
+    for quarter in np.flatnonzero(spend.any(axis=1)):
+        panel.bar(
+            places,
+            spend[quarter],
+            bottom=spend[:quarter].sum(axis=0),
+            color=_COLOURS((quarter + 0.5) / 4),
+            label=_QUARTERS[quarter],
+        )
+    stride = -(-len(rungs) // 12)
+    panel.set_xticks(places[::stride], [f"{rung:.4g}" for rung in rungs[::stride]])
+    panel.set(xlabel="Fidelity that the jobs ran to", ylabel="Spend")
+    if sized:
+        panel.legend(frameon=False, fontsize=8)
+    return "Where the spend went, by rung" + (" and by quarter of capacity." if sized else ".")
+
+
+def _front(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    names = [
+        metric["name"] for metric in inside(result).settings.metrics or () if metric["compared"]
+    ][:3]
+    if not result.front:
+        return None
+    others = _sample(arms.drop_nulls("score"), _POINTS)
+    finished = others["fidelity"] == inside(result).settings.fidelities[-1]
+    for panel, name in zip(
+        figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names, strict=True
+    ):
+        column = f"{name}_metric" if f"{name}_metric" in result.arms.columns else name
+        x = result.arms[column]
+        for rows, colour, label in (
+            (others.filter(~finished), "lightgrey", "Stopped early"),
+            (others.filter(finished), "grey", "Finished"),
+        ):
+            panel.scatter(x.gather(rows["arm"]), rows["score"], s=8, color=colour, label=label)
+        members = pl.DataFrame({"x": x, "y": arms["score"]})[result.front].sort("x")
+        panel.step(
+            *members,
+            "o-" if len(names) == 1 else "o",
+            where="post",
+            color=_LEADER,
+            markersize=4,
+            label="Front",
+        )
+        panel.set(xlabel="".join(filter(str.isprintable, name[:60])), ylabel="Score")
+        panel.label_outer()
+    panel.legend(frameon=False, fontsize=8)
+    return "Arms that stopped early are shown at their last score."
+
+
+_PLOTS: dict[str, Callable[[Figure, Facts, pl.DataFrame], str | None]] = {
+    "The front": _front,
+    "Leader and gap": _progress,
+    "Learning curves": _curves,
+    "The envelope and its audit": _envelope,
+    "Spend": _spend,
+}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def plots(result: Facts) -> list[tuple[str, str, bytes]]:
+    """The title, caption and SVG of each picture that has something to show."""
+    if not result.cost:
+        return []
+    arms, drawn = _ranked(result), []
+    with rc_context(_STYLE):
+        for title, draw in _PLOTS.items():
+            figure = Figure(figsize=(6.2, 3.9), layout="constrained")
+            if caption := draw(figure, result, arms):
+                figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+                drawn.append((title, caption, svg.getvalue()))
+    return drawn

@@ -1,0 +1,190 @@
+"""A result in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from .._spec.settings import Settings
+from .facts import Facts, inside
+
+# The most failed arms that are named.
+_NAMED = 10
+_WHY_NOT = {
+    "running": "the search is still running",
+    "budget": "the budget ran out",
+    "max_seeds": "max_seeds ran out",
+    "envelope_refuted": "the data refute the given envelope",
+    "floor": "the bias that is left at the top rung keeps the gap above epsilon",
+    "schedule": "the schedule of rounds ended with the gap above epsilon",
+    "infeasible": "no arm keeps to the constraints",
+    "all_failed": "every arm failed",
+}
+
+
+def assumptions(result: Facts) -> list[str]:
+    """All that the certificate rests on."""
+    settings, summary, name = inside(result).settings, inside(result).summary, inside(result).name
+    whom = "the best arm" if settings.question == "top" else "every arm"
+    whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
+    said = [_envelope(settings).format(whom), _noise(settings)]
+    if summary["unequal_noise"]:
+        said.append("The data refute equal noise across arms, so the bounds were widened.")
+    if settings.monotone_from is not None:
+        start = max(settings.monotone_from, settings.fidelities[0])
+        said.append(f"From fidelity {start:g} on, training never makes an arm's mean score worse.")
+    if settings.target is not None:
+        said.append(
+            f"An arm's value is its mean score at fidelity {settings.target:g}: the envelope "
+            "holds that far, and training past the top rung never makes the score worse."
+        )
+    for metric in settings.metrics or ():
+        if metric["measured"]:
+            said.append(_measuring(metric["name"], *metric["measured"]))
+    if inside(result).observed:
+        said.append(
+            "No observed run was left out, renumbered or picked from several tries for its scores. "
+            "Stopping runs for the scores that they had logged is allowed."
+        )
+    if settings.earlier is not None:
+        said.append("This pool's curves are like those of the search that fitted the envelope.")
+    if summary["failed"]:
+        failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
+        listed = _listed(failed.to_list(), summary["failed"], name)
+        said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
+    if summary["violations"]:
+        arm, rung, bound, score = summary["violations"][0]
+        outcome = "is refuted" if summary["basis"] == "given" else "was refitted to cover them"
+        said.append(
+            f"The audit found {len(summary['violations']):,} arm(s) that beat their earlier bound, "
+            f"so the envelope {outcome}: arm {name(arm)} was bounded by {bound:.6g} at fidelity "
+            f"{settings.fidelities[rung]:g} and ended at {score:.6g}."
+        )
+    return said
+
+
+def _envelope(settings: Settings) -> str:
+    if settings.calibration is not None:
+        return (
+            "The calibrated envelope holds for {}: it rises no more than the calibrated "
+            "arms of its size or smaller allow. This is fitted, not proved."
+        )
+    if settings.guessed:
+        return (
+            "The heuristic envelope holds for {}: its bias is in proportion to capacity "
+            f"and falls like {_decay(settings)}. This is a rule of thumb, not proved."
+        )
+    if settings.g is None:
+        return (
+            "The learned envelope holds for {}: its curve is like those of the arms "
+            "that were trained further. This is fitted, not proved."
+        )
+    return (
+        "The given envelope holds for {}: at fidelity f its mean is at most "
+        f"g * {_decay(settings)} short of its final one."
+    )
+
+
+def _decay(settings: Settings) -> str:
+    return f"{'psi(f)^' if settings.vectors else 'f^-'}{settings.alpha:g}"
+
+
+def _measuring(name: str, sigma: float, tolerance: float) -> str:
+    if sigma == 0:
+        return f"One reading of {name}, at the first rung, is its true value."
+    return (
+        f"Readings of {name} are independent across seeds, and sub-Gaussian with sigma = "
+        f"{sigma:g}. An answer's true value may be {tolerance:g} above what is claimed."
+    )
+
+
+def _noise(settings: Settings) -> str:
+    if settings.sigma is None:
+        return (
+            "Noise is Gaussian, equal across arms and independent across seeds; sigma is estimated."
+        )
+    if not settings.noisy:
+        return "There is no noise: an arm's value is the final score of its one run (seed 0)."
+    low, high = min(settings.sigma), max(settings.sigma)
+    sigma = f"{low:g}" if low == high else f"{low:g} to {high:g}, by rung"
+    return f"Seeds are independent, and their noise is sub-Gaussian with sigma = {sigma}."
+
+
+def _listed(arms: Sequence[int], count: int, name: Callable[[int], str]) -> str:
+    return ", ".join(map(name, arms[:_NAMED])) + (" and more" if count > _NAMED else "")
+
+
+def _claim(settings: Settings) -> str:
+    metrics, epsilon = settings.metrics or [], f"{settings.epsilon:g}"
+    compared = " and ".join(metric["name"] for metric in metrics if metric["compared"])
+    limits = [f"{m['name']} <= {m['limit']:g}" for m in metrics if m["limit"] is not None]
+    arms = f"{len(settings.capacity):,} arms" + (
+        f" (those with {', '.join(limits)})" if limits else ""
+    )
+    if settings.question == "front":
+        return f"each of {arms} has one here within {epsilon} and no higher in {compared}"
+    if settings.top_k > 1:
+        return f"no other of {arms} beats any of these by more than {epsilon}"
+    claim = f"within {epsilon} of the best of {arms}"
+    if settings.question == "smallest":
+        near = settings.epsilon / (2 if settings.noisy else 1)
+        return f"{claim}, and none with less {compared} is within {near:g}"
+    return claim
+
+
+def verdict(result: Facts) -> list[str]:
+    """The answer, and how sure it is, in sentences."""
+    settings, summary, lines = inside(result).settings, inside(result).summary, []
+    name = inside(result).name
+    if result.best is not None:
+        seeds = summary["best_row"][2]
+        mean = f", mean of {seeds} seeds" if seeds > 1 else ""
+        lines.append(
+            f"{'Best' if result.certified else 'Best guess'}: arm {name(result.best)}, "
+            f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}."
+        )
+    if len(summary["answer"]) > 1:
+        kind = "Top" if result.front is None else "Front"
+        listed = _listed(summary["answer"], len(summary["answer"]), name)
+        lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
+    terms = (
+        f"with probability {1 - settings.delta:.6g} "
+        f"({'proved' if result.proved else 'not proved'}; {result.basis} envelope)."
+    )
+    if result.certified:
+        lines.append(f"Certified: {_claim(settings)}, {terms}")
+    else:
+        lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.")
+    if result.certified_top and not result.certified:
+        lines.append(
+            f"It is within {settings.epsilon:g} of the best of the prior's first "
+            f"{result.certified_top:,} arms, {terms}"
+        )
+    lines.append(
+        f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
+        f"{len(summary['audited']):,} parked arm(s) audited."
+    )
+    if result.expected_remaining:
+        lines.append(f"Expected remaining spend: about {amount(result.expected_remaining)}.")
+    if len(result.lost):
+        lost = amount(float(result.lost["cost"].sum()))
+        lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
+    return lines
+
+
+def describe(result: Facts) -> str:
+    listed = (f"- {line}" for line in assumptions(result))
+    return "\n".join([*verdict(result), "Assumptions:", *listed])
+
+
+def amount(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"
+
+
+def progress_line(result: Facts) -> str:
+    budget, remaining = inside(result).settings.budget, result.expected_remaining
+    spend = f"spend {amount(result.cost)}"
+    spend += "" if budget is None else f" of {amount(budget)}"
+    spend += f" (about {amount(remaining)} to go)" if remaining else ""
+    leader = "none" if result.best is None else f"arm {result.best} ({result.score:.4g})"
+    racing = inside(result).summary["racing"]
+    return f"{spend} | {racing:,} in the race | leader {leader} | gap {result.gap:.3g}"

@@ -1,0 +1,36 @@
+"""What the runner and the checkpoint store need of an `Eliminator`, which lies above them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from numpy.typing import ArrayLike
+
+from .._results.result import Result
+from .._spec.jobs import AnyJobs, Jobs, Origin
+from .._spec.settings import Settings
+
+
+class Driven(Protocol):
+    @property
+    def done(self) -> bool: ...
+    def ask(self, n: int = 1) -> Jobs: ...
+    def tell(
+        self,
+        jobs: AnyJobs,
+        scores: Any,
+        *,
+        cost: ArrayLike | None = None,
+        metrics: Mapping[str, ArrayLike] | None = None,
+    ) -> None: ...
+    def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None: ...
+    def forget(self, arms: ArrayLike) -> None: ...
+    def result(self) -> Result: ...
+    @property
+    def _settings(self) -> Settings: ...
+    @property
+    def _origin(self) -> Origin: ...
+    def _jobs_out(self) -> Jobs: ...
+    def _hand_back(self) -> None: ...
+    def _unit_cost(self, arm: int) -> float: ...

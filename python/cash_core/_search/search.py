@@ -1,0 +1,118 @@
+"""An engine and its journal, kept in step: a change is in both, or in neither."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import TypeVar
+
+from .._engine import Engine
+from .._journal import events
+from .._journal.file import JournalError, JournalFile, Row
+from .._journal.loading import load
+from .._journal.setup_rows import difference, same_numbers, same_rows, setup_rows
+from .._spec.batches import Batch, joined
+from .._spec.boundary import setup_of
+from .._spec.jobs import Origin
+from .._spec.notes import Notes
+from .._spec.pool import Pool
+from .._spec.settings import Settings
+
+Outcome = TypeVar("Outcome")
+
+
+class Search:
+    """It has no lock: `Eliminator` holds one around every call."""
+
+    def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
+        self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
+        self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
+        # The journal's batches that the program has yet to add again.
+        self._expected: list[Batch] = []
+        # Whether the engine holds something that the journal does not.
+        self._ahead = False
+        self._journal = None if path is None else JournalFile(path)
+        if self._journal is not None:
+            try:
+                self._open(self._journal, pool)
+            except BaseException:
+                self._journal.close()
+                raise
+
+    def _open(self, journal: JournalFile, pool: Pool) -> None:
+        wanted, loaded = self.settings, load(journal)
+        journal.lock()
+        if loaded is None:
+            ledger = self._engine.summary()["ledger"]
+            journal.append(list(setup_rows(self.origin.search, wanted, pool, ledger)))
+            return
+        stored, (self._engine, self.settings, self.notes, self._expected) = loaded
+        if problem := difference(stored, wanted, pool):
+            raise JournalError(
+                f"the journal {journal.path} holds a search with {problem}. Make the same call as "
+                "before, or give another path"
+            )
+        self.pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
+        self.origin = Origin.of(stored.search, self.pool, self.settings)
+        limits = events.limits(wanted)
+        if limits != events.limits(self.settings):
+            self.settings = replace(self.settings, **limits)
+            self.apply(
+                lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(wanted)
+            )
+        if self._engine.done:
+            journal.unlock()
+
+    @property
+    def engine(self) -> Engine:
+        """The engine, first wound back to the journal if a write to that failed."""
+        if self._ahead and self._journal is not None:
+            loaded = load(self._journal)
+            assert loaded is not None
+            self._engine, self.settings, self.notes, _ = loaded[1]
+            self._ahead = False
+        return self._engine
+
+    def apply(self, change: Callable[[Engine], Outcome], row: Callable[[Outcome], Row]) -> Outcome:
+        """Changes the engine, and journals the change."""
+        engine = self.engine
+        if self._journal is None:
+            return change(engine)
+        self._journal.lock()
+        self._ahead = True
+        try:
+            outcome = change(engine)
+        except ValueError:
+            # The engine checks its input before it changes anything.
+            self._ahead = False
+            raise
+        self._journal.append([row(outcome)])
+        self._ahead = False
+        if engine.done:
+            # A finished search should not keep the same call, made again, from opening it.
+            self._journal.unlock()
+        return outcome
+
+    def add(self, batch: Batch) -> range:
+        """Returns the batch's rows. One that the journal already holds is not added twice."""
+        size = len(batch.pool)
+        if self._expected:
+            start = len(self.pool) - sum(len(known.pool) for known in self._expected)
+            known = self._expected[0]
+            if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
+                known.table, batch.table
+            ):
+                del self._expected[0]
+                return range(start, start + size)
+        settings, pool = joined(self.settings, batch), self.pool.joined(batch.pool)
+        self.apply(lambda engine: engine.grow(setup_of(settings)), lambda _: events.add_row(batch))
+        self.settings, self.pool, self._expected = settings, pool, []
+        self.origin = self.origin._replace(configs=pool)
+        return range(len(pool) - size, len(pool))
+
+    def close(self) -> None:
+        if self._journal is not None:
+            self._journal.close()

@@ -1,0 +1,69 @@
+"""Arms that join a search later."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arguments import Floats
+from .envelopes import Heuristic, PowerLaw
+from .pool import Pool, Table
+from .settings import Settings, read_settings
+
+# The fields of `Settings` with a value for each arm, or several such columns end to end.
+_PER_ARM = ("capacity", "signals", "g", "unit_cost", "metric_values", "prior")
+
+
+class Batch(NamedTuple):
+    columns: dict[str, Floats]
+    table: Table | None
+
+    @property
+    def pool(self) -> Pool:
+        return Pool.of(self.columns["capacity"], self.table)
+
+
+def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str, Any]) -> Batch:
+    """Reads new arms as the `first` pool was read: with the arguments `given` then, but for the
+    per-arm values of their `own`."""
+    arms = pool if isinstance(pool, Pool) else Pool(pool, given["capacity"])
+    envelope = given["envelope"]
+    stated: dict[str, Any] = {name: given[name] for name in ("unit_cost", "prior")} | {
+        "g": getattr(envelope, "g", None)
+    }
+    for name, value in own.items():
+        if value is None and np.ndim(stated[name]):
+            raise ValueError(
+                f"{name} was given for each arm, so add needs {name}= for the new ones"
+            )
+        if value is not None and getattr(first, name) is None:
+            raise ValueError(f"add was given {name}, but the search was made without")
+    given = given | {name: value for name, value in own.items() if value is not None}
+    if isinstance(envelope, Heuristic) and own["g"] is None:
+        given["g"] = envelope.scale * arms.capacity / first.capacity.max()
+    if "g" in given:
+        given["envelope"] = PowerLaw(given["g"], first.alpha)
+    settings = read_settings(arms, given)
+    for name in first.known_metrics().keys() ^ settings.known_metrics().keys():
+        raise ValueError(f"{name!r} must be a column of both the pool and the new arms, or neither")
+    columns = {name: getattr(settings, name) for name in _PER_ARM}
+    return Batch(
+        {
+            name: np.full(len(arms), value) if isinstance(value, float) else value
+            for name, value in columns.items()
+            if value is not None
+        },
+        arms.table,
+    )
+
+
+def joined(settings: Settings, batch: Batch) -> Settings:
+    before, added = len(settings.capacity), len(batch.columns["capacity"])
+    columns: dict[str, Any] = {}
+    for name, values in batch.columns.items():
+        new, old = values.reshape(-1, added), np.asarray(getattr(settings, name))
+        old = old.reshape(-1, before) if old.ndim else np.full((1, before), old)
+        columns[name] = np.hstack([old, new]).ravel()
+    return replace(settings, **columns)

@@ -1,0 +1,62 @@
+"""Settings as the engine takes them. Each choice crosses as a dict with a "kind"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .settings import Settings
+
+
+def _envelope(settings: Settings) -> dict[str, Any]:
+    law = {"g": settings.g, "alpha": settings.alpha, "guessed": settings.guessed}
+    fields = {"given": law, "calibrated": settings.calibration, "learned": None}[settings.basis]
+    return {"kind": settings.basis} | (fields or {})
+
+
+def _unit_cost(settings: Settings) -> dict[str, Any]:
+    if settings.unit_cost is not None:
+        return {"kind": "known", "values": settings.unit_cost}
+    return {"kind": "measured" if settings.measured else "unstated"}
+
+
+def _metrics(settings: Settings) -> list[dict[str, Any]]:
+    known = settings.known_metrics()
+
+    def source(name: str, noise: list[float] | None) -> dict[str, Any]:
+        if noise is None:
+            return {"kind": "known", "values": known[name]}
+        return {"kind": "measured", "sigma": noise[0], "tolerance": noise[1]}
+
+    return [m | {"source": source(m["name"], m["measured"])} for m in settings.metrics or ()]
+
+
+def setup_of(settings: Settings) -> dict[str, Any]:
+    same = ("capacity", "fidelities", "whole_fidelities", "prior", "epsilon", "delta", "target")
+    same_too = (
+        "monotone_from",
+        "shared_seeds",
+        "budget",
+        "max_seeds",
+        "minimize",
+        "resume",
+        "seed",
+    )
+    names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
+    return {name: getattr(settings, name) for name in (*same, *same_too)} | {
+        "signals": [] if signals is None else np.split(signals, len(names)),
+        "progress": vectors.get("progress", []),
+        "resumes": vectors.get("resumes", []),
+        "question": {"kind": settings.question, "k": settings.top_k},
+        "metrics": _metrics(settings),
+        "sigma": {
+            "kind": "estimate" if settings.sigma is None else "known",
+            "values": settings.sigma,
+        },
+        "envelope": _envelope(settings),
+        "earlier": settings.earlier or [],
+        "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
+        "unit_cost": _unit_cost(settings),
+        "tuning": list(settings.tuning.items()),
+    }

@@ -1,0 +1,182 @@
+"""Jobs: train one seed of one arm up to a fidelity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arguments import Integers
+from .pool import Pool
+from .rungs import Vector
+from .settings import Settings
+
+
+class Origin(NamedTuple):
+    """What the jobs of one search have in common."""
+
+    search: str
+    configs: Pool | Mapping[int, dict[str, Any]]
+    final_fidelity: float
+    # With `Rungs`, by fidelity: the vector, and that of the furthest rung that it can go on to.
+    vectors: Mapping[float, tuple[Vector, Vector]] | None = None
+
+    @classmethod
+    def of(cls, search: str, pool: Pool, settings: Settings) -> Origin:
+        fidelities, rungs = settings.fidelities, settings.vectors
+        if rungs is None:
+            return cls(search, pool, fidelities[-1])
+        ends = [max([k, *np.flatnonzero(row)]) for k, row in enumerate(rungs["resumes"])]
+        pairs = [
+            (own, rungs["vectors"][end]) for own, end in zip(rungs["vectors"], ends, strict=True)
+        ]
+        return cls(search, pool, fidelities[-1], dict(zip(fidelities, pairs, strict=True)))
+
+    @property
+    def whole_fidelities(self) -> bool:
+        return isinstance(self.final_fidelity, int)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Train repeat `seed` of `arm` from fidelity `start` (0: from scratch) up to `fidelity`.
+
+    `config` is the arm's row of the pool, and `random_seed` is for the trainer. `final_fidelity` is
+    the top rung, for which a learning-rate schedule should be laid out.
+
+    With `Rungs`, those three are costs, and `vector`, `start_vector` (None: from scratch) and
+    `final_vector` (the furthest that this run may go on to) say what to train.
+    """
+
+    id: int
+    arm: int
+    seed: int
+    random_seed: int
+    rung: int
+    start: float
+    fidelity: float
+    final_fidelity: float
+    config: dict[str, Any] = field(hash=False)
+    _search: str = field(default="no-search", repr=False)
+    vector: Vector | None = field(default=None, hash=False, repr=False)
+    start_vector: Vector | None = field(default=None, hash=False, repr=False)
+    final_vector: Vector | None = field(default=None, hash=False, repr=False)
+
+
+class Jobs:
+    """A batch of jobs as read-only NumPy columns, named as the fields of `Job` are.
+
+    An index or iteration gives a `Job`; a slice, a mask or a list of positions gives `Jobs`.
+
+    >>> import cash_core as cc
+    >>> jobs = cc.Eliminator([1.0, 2.0, 3.0], fidelities=[1, 9], epsilon=0.01).ask(8)
+    >>> jobs.fidelity.tolist(), jobs[jobs.arm == 2][0].config
+    ([1, 1, 1], {'capacity': 3.0})
+    """
+
+    __slots__ = ("_block", "_origin")
+
+    def __init__(self, origin: Origin, block: Integers) -> None:
+        self._origin = origin
+        self._block = block
+
+    @property
+    def id(self) -> Integers:
+        return self._block[0]  # type: ignore[no-any-return]
+
+    @property
+    def arm(self) -> Integers:
+        return self._block[1]  # type: ignore[no-any-return]
+
+    @property
+    def seed(self) -> Integers:
+        return self._block[2]  # type: ignore[no-any-return]
+
+    @property
+    def random_seed(self) -> Integers:
+        return self._block[3]  # type: ignore[no-any-return]
+
+    @property
+    def rung(self) -> Integers:
+        return self._block[4]  # type: ignore[no-any-return]
+
+    @property
+    def start(self) -> NDArray[Any]:
+        return self._fidelities(self._block[5])
+
+    @property
+    def fidelity(self) -> NDArray[Any]:
+        return self._fidelities(self._block[6])
+
+    @property
+    def vector(self) -> dict[str, NDArray[Any]]:
+        """With `Rungs`, a column for each dimension."""
+        rungs = [vector for vector, _ in (self._origin.vectors or {}).values()] or [{}]
+        return {name: np.array([rung[name] for rung in rungs])[self.rung] for name in rungs[0]}
+
+    def _fidelities(self, cells: Integers) -> NDArray[Any]:
+        return cells if self._origin.whole_fidelities else cells.view(np.float64)
+
+    def __len__(self) -> int:
+        return int(self._block.shape[1])
+
+    def __iter__(self) -> Iterator[Job]:
+        return (self._job(at) for at in range(len(self)))
+
+    @overload
+    def __getitem__(self, at: int | np.integer[Any]) -> Job: ...
+    @overload
+    def __getitem__(self, at: slice | Sequence[int] | NDArray[Any]) -> Jobs: ...
+    def __getitem__(self, at: Any) -> Job | Jobs:
+        if isinstance(at, int | np.integer):
+            return self._job(int(at))
+        block = self._block[:, at]
+        if block.ndim != 2:
+            raise TypeError(f"jobs takes an index, a slice, a mask or positions, got {at!r}")
+        block = np.ascontiguousarray(block)
+        block.flags.writeable = False
+        return Jobs(self._origin, block)
+
+    def _job(self, at: int) -> Job:
+        cells = self._block[:, at]
+        id_, arm, seed, random_seed, rung, start, fidelity = cells.tolist()
+        search, configs, final, vectors = self._origin
+        if not isinstance(final, int):
+            start, fidelity = self._fidelities(cells[5:].copy()).tolist()
+        job = Job(id_, arm, seed, random_seed, rung, start, fidelity, final, configs[arm], search)
+        if vectors is None:
+            return job
+        own, end = map(dict, vectors[fidelity])
+        begun = dict(vectors[start][0]) if start else None
+        return replace(job, vector=own, start_vector=begun, final_vector=end)
+
+    def __reduce__(self) -> tuple[type[Jobs], tuple[Origin, Integers]]:
+        # Only these jobs' rows travel, not the whole pool.
+        configs = {arm: self._origin.configs[arm] for arm in self.arm.tolist()}
+        return Jobs, (self._origin._replace(configs=configs), self._block)
+
+    def __repr__(self) -> str:
+        return f"Jobs(arm={self.arm}, seed={self.seed}, fidelity={self.fidelity})"
+
+
+AnyJobs = Jobs | Job | Iterable[Jobs | Job]
+
+
+def job_ids(jobs: AnyJobs, search: str) -> Integers:
+    """The ids of jobs, which must all come from this search."""
+    if isinstance(jobs, Jobs):
+        origin, ids = jobs._origin.search, jobs._block[0]
+    elif isinstance(jobs, Job):
+        origin, ids = jobs._search, np.array([jobs.id], np.int64)
+    elif isinstance(jobs, Iterable) and not isinstance(jobs, str | bytes):
+        return np.concatenate([np.empty(0, np.int64), *(job_ids(job, search) for job in jobs)])
+    else:
+        raise TypeError(f"jobs must be what ask() gave, or part of it, got {jobs!r}")
+    if origin != search and len(ids):
+        raise ValueError(
+            f"jobs must come from this search, but job {ids[0]} is from another search"
+        )
+    return ids  # type: ignore[no-any-return]

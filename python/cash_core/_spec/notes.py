@@ -1,0 +1,47 @@
+"""What users say of jobs beyond their scores: reasons for failure, and other metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .arguments import Floats, Integers, floats
+
+LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
+
+
+@dataclass
+class Notes:
+    """Both lists only grow, so a result needs only their lengths to stay as it was."""
+
+    reasons: list[tuple[Integers, str]] = field(default_factory=list)
+    metrics: list[tuple[Integers, dict[str, Floats]]] = field(default_factory=list)
+    # Whether runs from before the search were taken in.
+    observed: bool = False
+
+
+def read_metrics(metrics: Any, jobs: int) -> dict[str, Floats]:
+    """Checks the `metrics` argument of `tell`."""
+    if not isinstance(metrics, Mapping):
+        raise TypeError(f"metrics must map names to numbers, got {metrics!r}")
+    columns = {}
+    for name, values in metrics.items():
+        if not isinstance(name, str):
+            raise TypeError(f"metrics must have text for names, got {name!r}")
+        if name in LOG_COLUMNS:
+            raise ValueError(f"metrics cannot use the name {name!r}: the log has such a column")
+        columns[name] = floats(f"metrics[{name!r}]", values).copy()
+        if len(columns[name]) != jobs:
+            raise ValueError(
+                f"metrics[{name!r}] has length {len(columns[name])}, but jobs has length {jobs}"
+            )
+    return columns
+
+
+def readings(names: list[str], metrics: Mapping[str, Floats] | None, jobs: int) -> list[Floats]:
+    """The columns of the metrics that the engine goes by. NaN where one was not told."""
+    told = metrics or {}
+    return [told[name] if name in told else np.full(jobs, np.nan) for name in names]

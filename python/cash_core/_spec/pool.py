@@ -1,0 +1,120 @@
+"""The candidates: bare capacities, or a table with a row for each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Sized
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._engine import MAX_ARMS
+from .arguments import Floats, floats
+
+Table = pl.DataFrame | list[dict[str, Any]]
+
+
+class Pool:
+    """A private copy of the pool, so that later changes to the user's own do not reach a search."""
+
+    # The columns of capacity, by name, if there are several. `capacity` is then the first.
+    mix: dict[str, Floats] | None = None
+
+    # What to call the arms in sentences, if not by their rows.
+    labels: Sequence[Any] = ()
+    # Columns of numbers that were read apart from the rows.
+    _apart: Mapping[str, Floats] = MappingProxyType({})
+
+    def __init__(self, pool: Any, capacity: str | Sequence[str] | None) -> None:
+        if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
+            raise TypeError(
+                f"pool must be capacities or a table (Polars, pandas, list of dicts), got {pool!r}"
+            )
+        if len(pool) > MAX_ARMS:
+            raise ValueError(f"pool has {len(pool)} arms; the limit is {MAX_ARMS}")
+        if len(pool) == 0:
+            raise ValueError("pool is empty: it needs at least one arm")
+        self.table = _table(pool)
+        if self.table is None:
+            if capacity is not None:
+                raise ValueError(f"capacity names the column {capacity!r}, but pool is no table")
+            self.capacity = floats("pool", pool).copy()
+        elif capacity is None:
+            raise ValueError(f"capacity must name a column of the pool: one of {self.names()}")
+        else:
+            names = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
+            columns = [self.column("capacity", name) for name in names]
+            self.capacity = columns[0]
+            if len(set(names)) > 1:
+                self.mix = dict(zip(map(str, names), columns, strict=True))
+
+    @classmethod
+    def of(
+        cls, capacity: Floats, table: Table | None, columns: Mapping[str, Floats] | None = None
+    ) -> Pool:
+        """A pool whose capacities, and maybe other `columns`, were read apart from its rows."""
+        pool = cls.__new__(cls)
+        pool.capacity, pool.table, pool._apart = capacity, table, dict(columns or {})
+        return pool
+
+    def joined(self, more: Pool) -> Pool:
+        capacity, tables = np.concatenate([self.capacity, more.capacity]), (self.table, more.table)
+        if self.table is None and more.table is None:
+            return Pool.of(capacity, None)
+        frames = [table for table in tables if isinstance(table, pl.DataFrame)]
+        if len(frames) == 2 and frames[0].schema == frames[1].schema:
+            return Pool.of(capacity, pl.concat(frames))
+        return Pool.of(capacity, [*self._rows(), *more._rows()])
+
+    def _rows(self) -> list[dict[str, Any]]:
+        if isinstance(self.table, pl.DataFrame):
+            return self.table.to_dicts()
+        return self.table or [self[arm] for arm in range(len(self))]
+
+    def __len__(self) -> int:
+        return len(self.capacity)
+
+    def names(self) -> list[str]:
+        if isinstance(self.table, pl.DataFrame):
+            return [*self.table.columns, *self._apart]
+        rows = self.table or [{"capacity": None}]
+        return list(dict.fromkeys(name for row in [*rows, self._apart] for name in row))
+
+    def column(self, argument: str, name: object) -> Floats:
+        """The numbers in the column that `argument` names."""
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must be the name of a column, got {type(name).__name__}")
+        if name not in self.names():
+            raise ValueError(f"{argument} names the column {name!r}; the pool has {self.names()}")
+        if name in self._apart or self.table is None:
+            return self._apart.get(name, self.capacity)
+        label = f"{argument} column {name!r}"
+        if isinstance(self.table, pl.DataFrame):
+            return floats(label, self.table[name].to_numpy())
+        return floats(label, [row.get(name) for row in self.table])
+
+    def __getitem__(self, arm: int) -> dict[str, Any]:
+        if self.table is None:
+            return {"capacity": float(self.capacity[arm])}
+        if isinstance(self.table, pl.DataFrame):
+            return self.table.row(arm, named=True)
+        return dict(self.table[arm])
+
+
+def _table(pool: Any) -> Table | None:
+    """Values that Polars might coerce, such as mixed types or classes, stay in plain rows."""
+    if isinstance(pool, pl.DataFrame):
+        return pool.clone()
+    if hasattr(pool, "columns") and hasattr(pool, "to_dict"):
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in pool.dtypes):
+            return pl.DataFrame({str(name): np.array(pool[name]) for name in pool.columns})
+        return list(pool.to_dict("records"))
+    if isinstance(pool, Mapping):
+        raise TypeError("pool is a dict: pass polars.DataFrame(pool), or a list of dicts")
+    if isinstance(pool, Sequence) and isinstance(pool[0], Mapping):
+        for at, row in enumerate(pool):
+            if not isinstance(row, Mapping):
+                raise TypeError(f"pool must hold only dicts, got {row!r} at position {at}")
+        return [dict(row) for row in pool]
+    return None

@@ -1,0 +1,189 @@
+"""A search's arguments, in the one form that a journal stores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._engine import MAX_RUNGS, MAX_SEEDS
+from . import tuning
+from .arguments import Floats, flag, floats, integer, number, per_arm, vector
+from .envelopes import Calibrated, read_envelope
+from .fitted import FittedEnvelope
+from .goals import read_goal
+from .pool import Pool
+from .rounds import read_policy
+from .rungs import Rungs, read_rungs
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Types are checked here; values are checked by the engine."""
+
+    capacity: Floats
+    fidelities: list[float]
+    whole_fidelities: bool
+    epsilon: float
+    delta: float
+    sigma: list[float] | None  # None: estimated
+    monotone_from: float | None
+    shared_seeds: bool
+    unit_cost: float | Floats | None
+    measured: bool
+    budget: float | None
+    max_seeds: int | None
+    minimize: bool
+    resume: bool
+    seed: int
+    # A journal that lacks one of the fields below opens with its default.
+    g: float | Floats | None = None  # None: a fitted envelope
+    alpha: float = 0.0
+    guessed: bool = False
+    calibration: dict[str, Any] | None = None
+    earlier: list[dict[str, Any]] | None = None  # the curves of a saved envelope
+    signals: Floats | None = None  # the columns of a mix, end to end
+    signal_names: list[str] | None = None
+    target: float | None = None
+    rounds: dict[str, list[float]] | None = None
+    vectors: dict[str, Any] | None = None
+    question: str = "top"  # or "front", or "smallest"
+    top_k: int = 1
+    metrics: list[dict[str, Any]] | None = None
+    metric_values: Floats | None = None  # the columns of the known metrics, end to end
+    prior: Floats | None = None
+    # The engine's constants that a benchmark varies. They are not stored.
+    tuning: Mapping[str, float] = field(default_factory=tuning.current)
+
+    @cached_property
+    def measured_metrics(self) -> list[str]:
+        return [metric["name"] for metric in self.metrics or () if metric["measured"]]
+
+    def known_metrics(self) -> dict[str, Floats]:
+        names = [metric["name"] for metric in self.metrics or () if not metric["measured"]]
+        columns = [] if self.metric_values is None else np.split(self.metric_values, len(names))
+        return dict(zip(names, columns, strict=True))
+
+    @property
+    def direction(self) -> str:
+        return "minimize" if self.minimize else "maximize"
+
+    @property
+    def noisy(self) -> bool:
+        return self.sigma is None or any(self.sigma)
+
+    @property
+    def basis(self) -> str:
+        if self.g is not None:
+            return "given"
+        return "learned" if self.calibration is None else "calibrated"
+
+    def fitted(self, fit: dict[str, Any]) -> FittedEnvelope:
+        """The envelope that the engine has fitted under these settings."""
+        return FittedEnvelope(
+            self.basis,
+            self.fidelities,
+            self.direction,
+            dict(zip(self.signal_names or ["capacity"], fit["weights"], strict=True)),
+            fit["alpha"],
+            [list(cell) for cell in fit["reach"]],
+            fit["curves"],
+            self.calibration and self.calibration | {"alphas": [fit["alpha"]]},
+        )
+
+
+def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
+    """Reads the keyword arguments of `Eliminator`."""
+    ladder, vectors = given["fidelities"], None
+    if isinstance(ladder, Rungs):
+        ladder, vectors = read_rungs(ladder)
+    fidelities = _fidelities(ladder)
+    direction, unit_cost = given["direction"], given["unit_cost"]
+    if direction not in ("maximize", "minimize"):
+        raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
+    measured = isinstance(unit_cost, str) and unit_cost == "measured"
+    if isinstance(unit_cost, str):
+        unit_cost = None if measured else pool.column("unit_cost", unit_cost)
+    budget, max_seeds = given["budget"], given["max_seeds"]
+    if max_seeds is not None:
+        max_seeds = min(integer("max_seeds", max_seeds, 1), MAX_SEEDS)
+    envelope, rounds = given["envelope"], read_policy(given["policy"])
+    target = None if given["target"] is None else number("target", given["target"])
+    target = None if [target] == fidelities[-1:] else target
+    if vectors is not None and target not in (None, np.inf):
+        raise ValueError(f"with Rungs, target can only be math.inf, got {target}")
+    monotone_from = _monotone_from(given["monotone"])
+    if rounds is not None and monotone_from is None:
+        monotone_from = 0.0
+    if envelope is None and (rounds is not None or target is not None):
+        envelope = Calibrated()
+    settings = Settings(
+        **read_envelope(envelope, pool.capacity),
+        **read_goal(pool, given),
+        vectors=vectors,
+        signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
+        signal_names=None if pool.mix is None else list(pool.mix),
+        target=target,
+        rounds=rounds,
+        capacity=pool.capacity,
+        fidelities=fidelities,
+        whole_fidelities=all(isinstance(fidelity, int) for fidelity in fidelities),
+        epsilon=number("epsilon", given["epsilon"]),
+        delta=number("delta", given["delta"]),
+        sigma=_sigma(given["sigma"], len(fidelities)),
+        monotone_from=monotone_from,
+        shared_seeds=flag("shared_seeds", given["shared_seeds"]),
+        unit_cost=None if unit_cost is None else per_arm("unit_cost", unit_cost),
+        measured=measured,
+        budget=None if budget is None else number("budget", budget),
+        max_seeds=max_seeds,
+        minimize=direction == "minimize",
+        resume=flag("resume", given["resume"])
+        and (not vectors or bool(np.any(vectors["resumes"]))),
+        seed=integer("seed", given["seed"], 0, 2**64 - 1),
+    )
+    if isinstance(envelope, FittedEnvelope):
+        _check_fitted(envelope, settings)
+    if pool.mix is not None and settings.g is not None:
+        raise ValueError("capacity names several columns, and only a fitted envelope can mix them")
+    return settings
+
+
+def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:
+    """Refuses a search that its curves say nothing about."""
+    for name, fitted, wanted in (
+        ("fidelities", envelope.fidelities, settings.fidelities),
+        ("direction", envelope.direction, settings.direction),
+        ("capacity columns", list(envelope.weights), settings.signal_names or ["capacity"]),
+    ):
+        if fitted != wanted:
+            raise ValueError(f"envelope was fitted with the {name} {fitted}, not {wanted}")
+
+
+def _fidelities(given: Any) -> list[float]:
+    if isinstance(given, Sized) and getattr(given, "ndim", None) != 0 and len(given) > MAX_RUNGS:
+        raise ValueError(f"fidelities has {len(given)} rungs; the limit is {MAX_RUNGS}")
+    array = vector("fidelities", given)
+    values = floats("fidelities", array)
+    whole = array.dtype.kind in "iu" and bool(np.all(values < 2**53))
+    return list((array if whole else values).tolist())
+
+
+def _sigma(given: Any, rungs: int) -> list[float] | None:
+    if isinstance(given, str):
+        if given != "estimate":
+            raise ValueError(f"sigma must be a number, one per rung or 'estimate', got {given!r}")
+        return None
+    sigma = per_arm("sigma", given)
+    return [sigma] * rungs if isinstance(sigma, float) else list(sigma.tolist())
+
+
+def _monotone_from(given: Any) -> float | None:
+    if isinstance(given, bool | np.bool_):
+        return 0.0 if given else None
+    if not number("monotone", given) > 0:
+        raise ValueError(f"monotone must be True, False or a positive fidelity, got {given}")
+    return float(given)

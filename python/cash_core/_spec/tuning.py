@@ -1,0 +1,23 @@
+"""The engine's tuned constants, varied by benchmarks. `config/tuning.rs` explains them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_CHANGES: ContextVar[Mapping[str, float]] = ContextVar("tuning")
+
+
+def current() -> Mapping[str, float]:
+    return _CHANGES.get({})
+
+
+@contextmanager
+def tuned(changes: Mapping[str, float]) -> Iterator[None]:
+    """Searches made in this block have these constants, such as {"pace.small_growth": 1.1}."""
+    token = _CHANGES.set(dict(changes))
+    try:
+        yield
+    finally:
+        _CHANGES.reset(token)

@@ -1,0 +1,8 @@
+//! Parts that know nothing of a search.
+
+pub(crate) mod error;
+pub(crate) mod isotonic;
+pub(crate) mod levels;
+pub(crate) mod parallel;
+pub(crate) mod prefetch;
+pub(crate) mod queue;

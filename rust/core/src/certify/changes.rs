@@ -1,0 +1,276 @@
+//! Every way in which the state changes. Each takes in facts, and none takes a bound from its caller.
+
+use std::ops::Range;
+
+use super::state::State;
+use crate::config::setup::{Question, Setup, Source};
+use crate::envelope::{Envelope, Evidence};
+use crate::goal::Terms;
+use crate::goal::shortlist::Shortlist;
+use crate::stats::tally::Tally;
+use crate::store::log::{Fate, Job};
+use crate::store::metrics::Finding;
+
+impl State {
+    /// Logs a job, at this price. It is `fresh` unless it repeats lost work.
+    #[inline]
+    pub fn issue(&mut self, job: Job, price: f64, fresh: bool) {
+        if fresh {
+            self.arms.issue(&job, &self.log);
+            let first = job.seed == 0;
+            (self.bounds.noise).note_issued(job.rung, u32::from(first), u32::from(!first));
+        }
+        self.spend.commit(price);
+        self.log.issue(job);
+    }
+
+    /// Writes down what job `id` returned, whether or not it will count.
+    #[inline]
+    pub fn note_score(&mut self, id: u32, score: f64, cost: Option<f64>) {
+        self.log.jobs[id as usize].score = score;
+        if let Some(cost) = cost {
+            (self.spend).report(id, cost, &self.log, &self.ladder, &self.setup);
+        }
+    }
+
+    #[inline(always)]
+    pub fn settle(&mut self, id: u32, fate: Fate) {
+        self.log.settle(id, fate);
+        if !matches!(fate, Fate::Lost | Fate::Late) {
+            self.spend.count(id, &self.log, &self.ladder);
+        }
+    }
+
+    /// Prices the jobs that are out by the latest timings.
+    pub fn reprice(&mut self) {
+        self.spend.reprice(&self.log, &self.ladder);
+    }
+
+    pub fn tidy(&mut self) {
+        self.log.tidy();
+    }
+
+    pub fn forget(&mut self, arm: u32) {
+        self.arms.forget(arm);
+    }
+
+    /// Has the audit hold a parked arm to the U that it has now.
+    pub fn note_drawn(&mut self, arm: u32) {
+        if let Some(rung) = self.arms[arm].rung() {
+            self.audit.note_drawn(arm, rung, self.arms[arm].upper);
+        }
+    }
+
+    /// Computes one arm's U again.
+    pub fn bound_again(&mut self, arm: u32) {
+        self.arms.set_upper(arm, self.upper(arm));
+    }
+
+    /// Returns whether a certificate that is within the new ε still holds.
+    pub fn set_limits(
+        &mut self,
+        epsilon: f64,
+        budget: Option<f64>,
+        max_seeds: Option<u32>,
+    ) -> bool {
+        let (setup, shortlist) = (&mut self.setup, &mut self.shortlist);
+        // Another ε changes which arm is the smallest good one, and which members are needless.
+        let holds = epsilon == setup.epsilon || matches!(setup.question, Question::Top(_));
+        shortlist.stage = shortlist.stage.filter(|_| budget.is_some());
+        shortlist.certified = shortlist.certified.filter(|_| epsilon >= setup.epsilon);
+        (setup.epsilon, setup.budget, setup.max_seeds) = (epsilon, budget, max_seeds);
+        holds
+    }
+
+    /// Takes in the arms that `setup` has beyond the present one.
+    pub fn grow(&mut self, setup: Setup) {
+        let (before, arms) = (self.arms.len(), setup.capacity.len());
+        self.arms.grow(arms);
+        self.metrics.cover(&setup.metrics, arms);
+        self.spend.grow(&setup);
+        self.bounds.add_batch(&setup, &self.ledger, before);
+        self.audit.grow(&setup, self.bounds.batch(before as u32));
+        self.shortlist = Shortlist::new(&setup, true);
+        self.with_evidence(|envelope, seen| envelope.grow(&setup, seen));
+        self.setup = setup;
+        self.mask(before);
+    }
+
+    /// Excludes the arms from `first` on that are known to be above a limit.
+    pub(super) fn mask(&mut self, first: usize) {
+        for metric in self.setup.metrics.clone() {
+            if let (Source::Known(values), Some(limit)) = (metric.source, metric.limit) {
+                let above = (first..values.len()).filter(|&arm| values[arm] > limit);
+                above.for_each(|arm| self.exclude(arm as u32));
+            }
+        }
+    }
+
+    fn exclude(&mut self, arm: u32) {
+        if !self.arms[arm].failed() {
+            self.stale |= self.bounds.envelope.note_failed(arm);
+            self.arms.exclude(arm);
+        }
+    }
+
+    /// Issues seed 0 at the first rung for these arms, none of which has started. Returns the cost.
+    pub fn start(&mut self, arms: Range<u32>) -> f64 {
+        let before = self.spend.committed;
+        self.arms.start(arms.clone());
+        self.log
+            .issue_all(arms.clone().map(|arm| Job::new(arm, 0, None, 0)));
+        self.bounds.noise.note_issued(0, arms.len() as u32, 0);
+        self.spend.commit_all(arms, self.ladder.fidelity(0));
+        self.spend.committed - before
+    }
+
+    /// Takes in the leading scores of a batch, for as long as each is the first of its arm, and
+    /// returns how many that was. This is `record` with all that cannot happen to such a score left
+    /// out: they are most of a large pool's.
+    #[inline]
+    pub fn record_firsts(&mut self, ids: &[u32], scores: &[f64]) -> usize {
+        if self.bounds.lower_from == 0 || self.bounds.batch(self.arms.len() as u32) > 0 {
+            return 0;
+        }
+        let mut run = 0;
+        for (&id, &score) in ids.iter().zip(scores) {
+            let job = &mut self.log.jobs[id as usize];
+            if job.rung != 0
+                || job.fate != Fate::Out
+                || !score.is_finite()
+                || !self.arms[job.arm].awaits_first()
+            {
+                break;
+            }
+            job.score = score;
+            self.log.settle(id, Fate::Scored);
+            self.arms.record(id, &mut self.log, |_, _| {});
+            self.spend.count(id, &self.log, &self.ladder);
+            run += 1;
+        }
+        if run > 0 {
+            let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
+            let jobs = &self.log.jobs;
+            self.bounds
+                .envelope
+                .set_first_uppers(&mut self.arms, jobs, &ids[..run], margin);
+        }
+        run
+    }
+
+    /// Takes in the finite score of job `id`.
+    #[inline(always)]
+    pub fn record(&mut self, id: u32) {
+        let Job {
+            arm, seed, rung, ..
+        } = self.log.jobs[id as usize];
+        let before = self.arms[arm];
+        let (noise, stale) = (&mut self.bounds.noise, &mut self.stale);
+        self.arms.record(id, &mut self.log, |tally, added| {
+            *stale |= noise.note_repeat(tally, added);
+        });
+        if before.failed() {
+            return;
+        }
+        if let Some(pairs) = self.pairs.as_mut().filter(|_| rung == self.ladder.top()) {
+            pairs.note(arm, seed, self.arms.sign * self.log.jobs[id as usize].score);
+        }
+        let score = self.arms[arm].score;
+        let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
+        if let Some(from) = climbed_from {
+            let (from, to) = ((from, before.score), (rung, score));
+            self.stale |= self.bounds.envelope.observe(arm, from, to, &self.ladder);
+        }
+        let plain = !before.repeated() && rung < self.ladder.top();
+        let upper = if plain {
+            let margin = self.bounds.upper_margin(arm, &Tally::single(rung, score));
+            (self.bounds.envelope).upper_after(arm, rung, score, margin, before.upper)
+        } else {
+            self.upper(arm)
+        };
+        self.arms.set_upper(arm, upper);
+        if rung >= self.bounds.lower_from {
+            self.raise(arm, climbed_from.map(|from| (from, before.upper)));
+        }
+    }
+
+    /// Takes in the metrics that a seed measured at the first rung.
+    pub fn read(&mut self, arm: u32, seed: u32, values: Vec<f64>) -> Finding {
+        let finding = self
+            .metrics
+            .read(arm, seed, values, &self.bounds.radii(arm).metric);
+        match finding {
+            Finding::Nothing => {}
+            Finding::Eligible => self.standings.enter(self.lower(arm), arm),
+            Finding::Excluded => self.exclude(arm),
+        }
+        finding
+    }
+
+    /// Enters the arm's new L for the lead, and audits the arm if it is finished.
+    fn raise(&mut self, arm: u32, before: Option<(u8, f64)>) {
+        let lower = self.lower(arm);
+        self.standings.enter(lower, arm);
+        let Some(finish) = self.finish(arm) else {
+            return;
+        };
+        self.stale |= self.with_evidence(|envelope, seen| envelope.note_finished(arm, seen));
+        if !self.bounds.envelope.learns() {
+            let tallies = self.arms.tallies(arm, &self.log);
+            self.audit.check_given(arm, lower, tallies, &self.bounds);
+        } else if let Some(before) = before {
+            self.audit.check_fitted(arm, lower, finish.mean, before);
+            self.stale |= self.audit.violations.contains_key(&arm);
+        }
+    }
+
+    pub fn fail(&mut self, arm: u32) {
+        if !self.arms[arm].failed() {
+            self.stale |= self.bounds.envelope.note_failed(arm);
+        }
+        self.arms.fail(arm);
+        self.stale |= self.bounds.note_failures(self.arms.failed) || self.standings.holds(arm);
+    }
+
+    /// It builds the evidence field by field, as [`State::evidence`] would borrow the envelope too.
+    fn with_evidence<T>(&mut self, change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T) -> T {
+        let evidence = Evidence {
+            arms: &self.arms,
+            log: &self.log,
+            ladder: &self.ladder,
+            noise: &self.bounds.noise,
+            violations: &self.audit.violations,
+            standings: &self.standings,
+            terms: Terms {
+                metrics: &self.metrics,
+                epsilon: self.setup.epsilon,
+            },
+        };
+        change(self.bounds.envelope.as_mut(), &evidence)
+    }
+
+    /// Refits the envelope, and computes every bound again. Scans the pool.
+    pub fn refresh(&mut self) {
+        if !self.bounds.noise.known() || self.standings.forgets() {
+            self.standings.clear();
+            for arm in 0..self.arms.len() as u32 {
+                if self.arms[arm].rung() >= Some(self.bounds.lower_from) {
+                    self.raise(arm, None);
+                }
+            }
+            self.elect();
+        }
+        self.with_evidence(|envelope, seen| envelope.refit(seen));
+        let rest_from = self.bounds.envelope.set_uppers(&mut self.arms);
+        for arm in 0..self.arms.len() as u32 {
+            if self.arms[arm].rung() >= Some(rest_from) {
+                self.arms.set_upper(arm, self.upper(arm));
+            }
+        }
+        if let Some(pairs) = &mut self.pairs {
+            pairs.restart();
+            (0..self.arms.len() as u32).for_each(|arm| self.pair(arm));
+        }
+        self.stale = false;
+    }
+}

@@ -1,0 +1,10 @@
+//! All that a certificate rests on: the bounds, the leader, the audit and the stop rule.
+
+pub(crate) mod audit;
+pub(crate) mod bounds;
+mod changes;
+mod lead;
+pub(crate) mod state;
+pub(crate) mod stop;
+#[cfg(test)]
+mod tests;

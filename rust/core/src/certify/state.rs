@@ -1,0 +1,233 @@
+//! What a search knows, whatever order it works in: scores, bounds, the leader and the spend.
+
+use super::audit::Audit;
+use super::bounds::Bounds;
+use crate::base::prefetch::prefetch;
+use crate::config::ladder::Ladder;
+use crate::config::setup::{MAX_SEEDS, Setup};
+use crate::envelope::Evidence;
+use crate::goal::shortlist::Shortlist;
+use crate::goal::{Leader, Standings};
+use crate::stats::ledger::Ledger;
+use crate::stats::pairs::Pairs;
+use crate::stats::tally::Tally;
+use crate::store::arms::Arms;
+use crate::store::log::{Job, Log};
+use crate::store::metrics::Metrics;
+use crate::store::spend::Spend;
+
+/// Outside this layer it is read through its methods, and changed only by those of `changes`.
+#[derive(Debug, Clone)]
+pub(crate) struct State {
+    pub(super) setup: Setup,
+    pub(super) ladder: Ladder,
+    pub(super) ledger: Ledger,
+    pub(super) arms: Arms,
+    pub(super) log: Log,
+    pub(super) bounds: Bounds,
+    pub(super) audit: Audit,
+    pub(super) spend: Spend,
+    pub(super) metrics: Metrics,
+    pub(super) pairs: Option<Pairs>,
+    pub(super) shortlist: Shortlist,
+    /// By L.
+    pub(super) standings: Standings,
+
+    /// Whether the stored U's are out of date, so that only a `refresh` may certify.
+    pub(super) stale: bool,
+}
+
+impl State {
+    pub fn new(setup: Setup) -> Self {
+        let arms = setup.capacity.len();
+        let ladder = Ladder::new(&setup);
+        let ledger = Ledger::new(&setup);
+        let bounds = Bounds::new(&setup, &ladder, &ledger);
+        let mut state = Self {
+            arms: Arms::new(&setup, bounds.round_seeds.clone()),
+            // Untouched pages cost nothing, and growing a long log would.
+            log: Log::with_capacity(2 * arms),
+            standings: Standings::new(&setup, bounds.noise.known()),
+            bounds,
+            audit: Audit::new(&setup),
+            spend: Spend::new(&setup),
+            metrics: Metrics::default(),
+            pairs: setup.paired().then(Pairs::default),
+            shortlist: Shortlist::new(&setup, false),
+
+            stale: false,
+            setup,
+            ladder,
+            ledger,
+        };
+        state.metrics.cover(&state.setup.metrics, arms);
+        state.mask(0);
+        state
+    }
+
+    #[inline]
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    #[inline]
+    pub fn ladder(&self) -> &Ladder {
+        &self.ladder
+    }
+
+    #[inline]
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    #[inline]
+    pub fn arms(&self) -> &Arms {
+        &self.arms
+    }
+
+    #[inline]
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    #[inline]
+    pub fn bounds(&self) -> &Bounds {
+        &self.bounds
+    }
+
+    #[inline]
+    pub fn audit(&self) -> &Audit {
+        &self.audit
+    }
+
+    #[inline]
+    pub fn spend(&self) -> &Spend {
+        &self.spend
+    }
+
+    #[inline]
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    #[inline]
+    pub fn shortlist(&self) -> &Shortlist {
+        &self.shortlist
+    }
+
+    #[inline]
+    pub fn standings(&self) -> &Standings {
+        &self.standings
+    }
+
+    #[inline]
+    pub fn leader(&self) -> Option<Leader> {
+        self.standings.leader()
+    }
+
+    #[inline]
+    pub fn stale(&self) -> bool {
+        self.stale
+    }
+
+    /// Hints that `arm` will soon be told.
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        prefetch(&self.arms[arm]);
+        self.bounds.envelope.prefetch(arm);
+        self.spend.prefetch(arm);
+        for column in self.metrics.positions() {
+            prefetch(&column[arm as usize]);
+        }
+    }
+
+    /// Reads what a step of `arm` is planned from. Unlike a hint, a read is never dropped by a busy
+    /// processor, and those made in a group wait together.
+    #[inline(always)]
+    pub fn touch(&self, arm: u32) {
+        std::hint::black_box((self.arms[arm], self.spend.unit_cost(arm)));
+        for column in self.metrics.positions() {
+            std::hint::black_box(column[arm as usize]);
+        }
+        self.bounds.envelope.prefetch(arm);
+    }
+
+    pub fn max_seeds(&self) -> u32 {
+        let stated = self.setup.max_seeds.map_or(MAX_SEEDS, |n| n.min(MAX_SEEDS));
+        if self.setup.target.is_none() {
+            return stated;
+        }
+        // A bias left at the top rung can hold the gap at ε however small the radii get.
+        let room = self.setup.tuning.seeds.finest * self.setup.epsilon
+            / self.bounds.noise.at(self.ladder.top());
+        stated.min(
+            self.bounds
+                .radii(self.arms.len() as u32 - 1)
+                .lower
+                .seeds_for(room)
+                .max(self.setup.tuning.seeds.least_cap),
+        )
+    }
+
+    /// The job that takes this seed to `rung`, from its checkpoint where it has one.
+    #[inline]
+    pub fn job(&self, arm: u32, seed: u32, rung: u8) -> Job {
+        let saved = self.arms.checkpoint(arm, seed, rung);
+        Job::new(
+            arm,
+            seed,
+            saved.filter(|&from| self.ladder.resumes(from, rung)),
+            rung,
+        )
+    }
+
+    #[inline]
+    pub fn price(&self, job: &Job) -> f64 {
+        self.spend.price(job, &self.ladder)
+    }
+
+    /// Whether one more job, at this price, fits the budget.
+    #[inline]
+    pub fn affords(&self, price: f64) -> bool {
+        let within = |budget| self.spend.committed + price <= budget;
+        self.setup.budget.is_none_or(within) && self.log.has_ids_for(1)
+    }
+
+    /// U from the arm's scores and the bounds as they now stand.
+    #[inline]
+    pub fn upper(&self, arm: u32) -> f64 {
+        match self.arms[arm].failed() {
+            true => f64::NEG_INFINITY,
+            false => self.bounds.upper(arm, self.arms.tallies(arm, &self.log)),
+        }
+    }
+
+    /// A guess at the arm's value, to order work by. −∞ when there is none.
+    #[inline]
+    pub fn expected(&self, arm: u32) -> f64 {
+        let record = &self.arms[arm];
+        match record.rung() {
+            None => f64::NEG_INFINITY,
+            Some(rung) if rung == self.ladder.top() => record.score,
+            Some(rung) => self.bounds.envelope.expected(arm, rung, record.score),
+        }
+    }
+
+    /// The arm's tally at the top rung.
+    pub fn finish(&self, arm: u32) -> Option<Tally> {
+        let highest = self.arms.highest(arm);
+        highest.filter(|tally| tally.rung == self.ladder.top())
+    }
+
+    pub fn evidence(&self) -> Evidence<'_> {
+        Evidence {
+            arms: &self.arms,
+            log: &self.log,
+            ladder: &self.ladder,
+            noise: &self.bounds.noise,
+            violations: &self.audit.violations,
+            standings: &self.standings,
+            terms: self.terms(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The settings of a calibrated envelope.
+
+use super::setup::{MAX_SEEDS, Setup};
+use crate::base::error::{Result, ensure, ensure_each, ensure_non_negative};
+
+const SEEDS_WITH_NOISE: u32 = 4;
+
+/// The settings of a calibrated envelope.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Calibration {
+    /// The exponents to pick from. Empty: read from the log-log slope of the rises.
+    pub alphas: Vec<f64>,
+    /// The arms to finish. `None`: about 1/δ.
+    pub arms: Option<usize>,
+    /// The seeds of each. `None`: one without noise, and four with it.
+    pub seeds: Option<u32>,
+    /// ρ.
+    pub inflation: f64,
+}
+
+impl Default for Calibration {
+    fn default() -> Self {
+        Self {
+            alphas: vec![0.5],
+            arms: None,
+            seeds: None,
+            inflation: 0.1,
+        }
+    }
+}
+
+impl Calibration {
+    pub(crate) fn check(&self, setup: &Setup) -> Result<()> {
+        let sound = |alpha: f64| (1e-3..=8.0).contains(&alpha);
+        ensure_each("the envelope's alpha", &self.alphas, "0.001 to 8", sound)?;
+        ensure_non_negative("the envelope's inflation", &[self.inflation])?;
+        ensure!(
+            self.arms != Some(0),
+            "the envelope's arms must be at least 1"
+        );
+        ensure!(
+            self.seeds != Some(0),
+            "the envelope's seeds must be at least 1"
+        );
+        ensure!(
+            setup.fidelities.len() > 1 || setup.target.is_none(),
+            "target needs at least two rungs to calibrate on"
+        );
+        Ok(())
+    }
+
+    /// Without noise, seed 0 is the truth and another seed would blur it.
+    pub(crate) fn seeds(&self, setup: &Setup) -> u32 {
+        let most = setup.max_seeds.filter(|_| setup.noisy());
+        let most = most.unwrap_or(if setup.noisy() { MAX_SEEDS } else { 1 });
+        self.seeds.unwrap_or(SEEDS_WITH_NOISE).min(most)
+    }
+}

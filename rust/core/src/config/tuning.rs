@@ -1,0 +1,131 @@
+//! The constants that were chosen by experiment, each with its reason. Benchmarks vary them by name.
+
+use crate::base::error::{Result, ensure};
+
+/// Declares a struct of options, its defaults, and `set`.
+macro_rules! options {
+    ($(#[$about:meta])* $name:ident { $($(#[$why:meta])* $field:ident: $kind:ty = $value:expr,)* }) => {
+        $(#[$about])*
+        #[derive(Debug, Clone, Copy, PartialEq)]
+        pub(crate) struct $name {
+            $($(#[$why])* pub $field: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $value,)* }
+            }
+        }
+
+        impl $name {
+            /// Returns whether there is such an option.
+            fn set(&mut self, name: &str, value: f64) -> bool {
+                match name {
+                    $(stringify!($field) => self.$field = value as $kind,)*
+                    _ => return false,
+                }
+                true
+            }
+        }
+    };
+}
+
+options! {
+    /// For the best-first scheduler. None can make a certificate wrong.
+    BestFirstOptions {
+        /// The share of the spend for arms that look better than the leader: they raise the bar.
+        promise_share: f64 = 0.15,
+        /// The same, under a budget too small to certify with, where a good answer is all that can
+        /// be had; and for a front, whose many members must be finished before they park anything.
+        high_promise_share: f64 = 0.5,
+        /// Past this part of the budget, such arms always come first.
+        closing: f64 = 0.7,
+        /// Steps that have a share of their own are looked for once per this part of the pool.
+        turns: usize = 4096,
+        /// The first rung is swept in about this many blocks, which keeps memory access sequential.
+        blocks: usize = 1024,
+        /// The share of the spend that goes to finishing parked arms.
+        audit_share: f64 = 0.02,
+        /// The arms audited whatever they cost, when the envelope comes from an earlier search.
+        least_audit_of_earlier: usize = 2,
+        /// Random draws made in search of a parked arm, before waiting for another turn.
+        audit_draws: usize = 16,
+        /// While there is no fit, idle workers take one arm in this many up each rung.
+        halving: usize = 3,
+    }
+}
+
+options! {
+    /// For seeds at the top rung.
+    SeedOptions {
+        /// The share of the spend beyond the sweep that buys seeds for the champion.
+        lead_share: f64 = 0.12,
+        /// The share of the spend for seeds bought ahead of need, by workers that would be idle.
+        spare_share: f64 = 0.1,
+        /// Those are added until a gap looks set to close with this many standard errors to spare.
+        spare_errors: f64 = 0.7,
+        /// An arm's seeds out may be this many times those counted, plus one.
+        most_ahead: u32 = 8,
+        /// How many arms the rivals that only wait for a higher bar count as.
+        waiting_rivals: f64 = 10.0,
+        /// With more jobs out than this, workers have enough to do without a search through them.
+        most_out: usize = 2048,
+        /// The same under a wider goal, whose many last contenders would have it made far more often.
+        most_out_when_wider: usize = 256,
+        /// The most rivals that are set aside to wait for their guards' seeds.
+        most_deferred: usize = 4096,
+        /// Up to this many seeds, a rival counts on its own guard's L to rise to its mean.
+        patience: u32 = 8,
+        /// With a target beyond the top rung, seeds stop when a radius is this part of ε.
+        finest: f64 = 0.125,
+        /// But never before there are this many, which calibrating and measuring may need.
+        least_cap: u32 = 64,
+    }
+}
+
+options! {
+    /// For the stops on the ladder, and for scans of the pool.
+    PaceOptions {
+        /// Each stop is at least this many times the fidelity of the one before. Closer rungs add
+        /// jobs and little news.
+        least_ratio_resumed: f64 = 1.15,
+        /// Without resume every stop is paid for in full, so fewer pay.
+        least_ratio_from_scratch: f64 = 1.9,
+        /// A pool of up to this many arms is cheap to scan.
+        small_pool: usize = 10_000,
+        /// Its stale bounds are refreshed when the spend has grown by this factor.
+        small_growth: f64 = 1.02,
+        /// The same for a larger pool.
+        large_growth: f64 = 1.25,
+        /// The same while some arms have no score, and so nothing can be certified.
+        sweep_growth: f64 = 2.0,
+    }
+}
+
+/// The tuned constants of a search. The figures in the docs are those of the defaults.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Tuning {
+    pub(crate) best_first: BestFirstOptions,
+    pub(crate) seeds: SeedOptions,
+    pub(crate) pace: PaceOptions,
+}
+
+impl Tuning {
+    /// Sets one constant, for a benchmark. The names may change in any release.
+    ///
+    /// ```
+    /// let mut tuning = cash_core::Tuning::default();
+    /// assert!(tuning.set("best_first.audit_share", 0.05).is_ok());
+    /// assert!(tuning.set("best_first.luck", 1.0).is_err());
+    /// ```
+    pub fn set(&mut self, name: &str, value: f64) -> Result<()> {
+        let known = match name.split_once('.') {
+            Some(("best_first", field)) => self.best_first.set(field, value),
+            Some(("seeds", field)) => self.seeds.set(field, value),
+            Some(("pace", field)) => self.pace.set(field, value),
+            _ => false,
+        };
+        ensure!(NotFound: known, "tuning has no constant {name:?}");
+        Ok(())
+    }
+}

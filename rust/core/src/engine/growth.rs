@@ -1,0 +1,30 @@
+//! Arms that join a search after it has begun.
+
+use crate::base::error::{Result, ensure};
+use crate::config::setup::Setup;
+use crate::engine::Engine;
+
+impl Engine {
+    /// Takes in a batch of arms. `setup` is this search's own, with the batch appended to each
+    /// column. Batch b pays for its bounds with 1/(b(b+1)) of the ledger's share for later batches,
+    /// so it may be chosen from the scores so far. A search that had stopped goes on.
+    pub fn grow(&mut self, setup: Setup) -> Result<()> {
+        setup.check()?;
+        let state = &mut self.state;
+        let (before, arms) = (state.arms().len(), setup.capacity.len());
+        ensure!(Unsupported: setup.rounds.is_none(), "policy 'rounds' needs a fixed pool");
+        ensure!(
+            arms > before
+                && setup.fidelities == state.setup().fidelities
+                && setup.signals.len() == state.setup().signals.len()
+                && setup.metrics.len() == state.setup().metrics.len(),
+            "a grown pool must have more arms, and the same rungs and columns"
+        );
+        state.grow(setup);
+        (self.certificate, self.step) = (None, None);
+        self.scheduler.take_limits(&self.state);
+        self.refresh();
+        self.review();
+        Ok(())
+    }
+}

@@ -1,0 +1,279 @@
+//! The event loop. Jobs go out here, outcomes come in through `outcomes`, and `review` ends it.
+
+mod adopt;
+mod estimate;
+mod growth;
+mod outcomes;
+mod review;
+pub(crate) mod summary;
+pub(crate) mod trace;
+
+use std::ops::Range;
+
+use crate::base::error::{Result, ensure};
+use crate::certify::state::State;
+use crate::certify::stop::{Certificate, StopReason};
+use crate::config::setup::Setup;
+use crate::engine::trace::Trace;
+use crate::scheduler::{self, Action, Purpose, Scheduler, Step};
+use crate::store::attempts::Attempts;
+use crate::store::log::Job;
+
+/// One search.
+#[derive(Debug, Clone)]
+pub struct Engine {
+    state: State,
+    scheduler: Box<dyn Scheduler>,
+    attempts: Attempts,
+    /// The step whose jobs are going out.
+    step: Option<Step>,
+    certificate: Option<Certificate>,
+    trace: Trace,
+    stop: Option<StopReason>,
+    /// The jobs counted and their cost, at the last refresh.
+    refreshed: (usize, f64),
+}
+
+impl Engine {
+    /// Checks the set-up and starts a search.
+    pub fn new(setup: Setup) -> Result<Self> {
+        setup.check()?;
+        let state = State::new(setup);
+        let mut engine = Self {
+            scheduler: scheduler::build(&state),
+            state,
+            attempts: Attempts::default(),
+            step: None,
+            certificate: None,
+            trace: Trace::default(),
+            stop: None,
+            refreshed: (0, 0.0),
+        };
+        if !engine.setup().earlier.is_empty() {
+            engine.refresh();
+        }
+        engine.review();
+        Ok(engine)
+    }
+
+    /// The set-up, with its limits as they now stand.
+    pub fn setup(&self) -> &Setup {
+        &self.state.setup()
+    }
+
+    /// Every job issued, indexed by id.
+    pub fn jobs(&self) -> &[Job] {
+        &self.state.log().jobs
+    }
+
+    /// The ids of the jobs that are out, oldest first.
+    pub fn jobs_out(&self) -> impl Iterator<Item = u32> + '_ {
+        self.state.log().out()
+    }
+
+    /// Why the search has stopped, or `None` while it runs.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.stop
+    }
+
+    /// The trainer's seed for a job, below 2^31. Distinct for the repeats of one arm.
+    #[inline]
+    pub fn random_seed(&self, job: &Job) -> u32 {
+        let setup = self.setup();
+        let stream = match setup.shared_seeds {
+            true => (self.state.bounds().batch(job.arm) as u64).wrapping_neg(),
+            false => u64::from(job.arm) + 1,
+        };
+        // SplitMix64's finaliser. Stored checkpoints depend on these values: never change them.
+        let mut z = (setup
+            .seed
+            .wrapping_add(1)
+            .wrapping_mul(0xD1B5_4A32_D192_ED03))
+        .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        ((z >> 33) as u32).wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
+    }
+
+    /// Issues at most `most` jobs, and returns their ids: fewer when more would be waste, and none
+    /// only while jobs are out or once the search has stopped.
+    pub fn ask(&mut self, most: usize) -> Range<u32> {
+        let first = self.jobs().len();
+        while self.stop.is_none() && self.jobs().len() - first < most {
+            match self.next_job() {
+                Some(job) => {
+                    self.issue(job);
+                    // Lost work goes first, one job at a time.
+                    let room = if self.attempts.any_waiting() {
+                        0
+                    } else {
+                        most - (self.jobs().len() - first)
+                    };
+                    let arms = self.scheduler.sweep_run(&self.state, room);
+                    if !arms.is_empty() {
+                        self.scheduler
+                            .charge(Purpose::Sweep, self.state.start(arms));
+                    }
+                }
+                None if self.state.log().count_out() == 0 => self.review(),
+                None => break,
+            }
+        }
+        first as u32..self.jobs().len() as u32
+    }
+
+    /// Changes ε, the budget and the cap on seeds. A stopped search goes on if they call for it.
+    /// The bounds hold at all times, so none of these costs any δ.
+    pub fn set_limits(
+        &mut self,
+        epsilon: f64,
+        budget: Option<f64>,
+        max_seeds: Option<u32>,
+    ) -> Result<()> {
+        self.setup().check_limits(epsilon, budget, max_seeds)?;
+        let holds = self.state.set_limits(epsilon, budget, max_seeds);
+        self.certificate = self
+            .certificate
+            .take()
+            .filter(|held| holds && held.gap <= epsilon);
+        self.step = None;
+        self.scheduler.take_limits(&self.state);
+        self.refresh();
+        self.review();
+        Ok(())
+    }
+
+    /// Says that these arms' checkpoints are gone, so that their next jobs start from scratch.
+    pub fn forget(&mut self, arms: &[u32]) -> Result<()> {
+        let size = self.state.arms().len();
+        for &arm in arms {
+            ensure!(
+                NotFound: (arm as usize) < size,
+                "arms must be rows of the pool, below {size}, got {arm}"
+            );
+        }
+        for &arm in arms {
+            self.state.forget(arm);
+        }
+        self.review();
+        Ok(())
+    }
+
+    /// The job to issue next: lost work first, then the scheduler's steps.
+    #[inline]
+    fn next_job(&mut self) -> Option<Job> {
+        let state = &mut self.state;
+        if let Some(lost) = self.attempts.next(|job| !state.arms()[job.arm].failed()) {
+            let job = state.job(lost.arm, lost.seed, lost.rung);
+            if state.affords(state.price(&job)) {
+                return Some(job);
+            }
+        }
+        loop {
+            let step = match self.step {
+                Some(step) => step,
+                None => match self.scheduler.next(state)? {
+                    Action::Run(step) => {
+                        if step.purpose == Purpose::Audit {
+                            state.note_drawn(step.arm);
+                        }
+                        *self.step.insert(step)
+                    }
+                    Action::Pair(arm) => {
+                        state.pair(arm);
+                        continue;
+                    }
+                    Action::BoundAgain(arm) => {
+                        state.bound_again(arm);
+                        continue;
+                    }
+                },
+            };
+            let seed = step.next_seed(state);
+            if seed < step.seeds && !state.arms()[step.arm].failed() {
+                let job = state.job(step.arm, seed, step.rung);
+                if state.affords(state.price(&job)) {
+                    return Some(job);
+                }
+            }
+            self.step = None;
+        }
+    }
+
+    #[inline]
+    fn issue(&mut self, job: Job) {
+        let state = &mut self.state;
+        let price = state.price(&job);
+        let fresh = !self.attempts.awaits(&job);
+        if !fresh {
+            self.attempts.reissue(&job, state.log().jobs.len() as u32);
+        } else if let Some(step) = self.step {
+            self.scheduler.charge(step.purpose, price);
+            self.step = self.step.filter(|step| job.seed + 1 < step.seeds);
+        }
+        state.issue(job, price, fresh);
+    }
+
+    /// Has the scheduler take back the arms that lose their place.
+    fn elect(&mut self) {
+        for arm in self.state.elect() {
+            self.scheduler.take_back_leader(&self.state, arm);
+        }
+    }
+
+    /// A refresh scans the pool, so one waits until enough jobs or enough cost have gone by.
+    fn refresh_is_due(&self) -> bool {
+        let state = &self.state;
+        if !state.stale() {
+            return false;
+        }
+        let arms = state.arms().len();
+        let (jobs, cost) = self.refreshed;
+        let pace = &state.setup().tuning.pace;
+        let growth = match state.arms().started == arms {
+            true if arms <= pace.small_pool => pace.small_growth,
+            true => pace.large_growth,
+            false => pace.sweep_growth,
+        };
+        state.log().counted.len() - jobs >= arms || state.spend().counted() >= growth * cost
+    }
+
+    fn refresh(&mut self) {
+        self.state.refresh();
+        self.scheduler.rebuild(&self.state);
+        self.trace.reopen();
+        self.refreshed = (self.state.log().counted.len(), self.state.spend().counted());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How often a serial search with a learned envelope scans its whole pool.
+    fn scans(arms: u32) -> usize {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let value: Vec<f64> = (0..arms)
+            .map(|_| rng.f64() + rng.f64() + rng.f64())
+            .collect();
+        let fidelities = vec![1.0, 3.0, 9.0, 27.0];
+        let setup = Setup::new(vec![1.0; arms as usize], fidelities.clone(), 0.01);
+        let mut engine = Engine::new(setup).unwrap();
+        let mut scans = 0;
+        while engine.stop_reason().is_none() {
+            let (before, id) = (engine.refreshed, engine.ask(1).start);
+            let job = engine.jobs()[id as usize];
+            let score = value[job.arm as usize] - rng.f64() / fidelities[job.rung as usize];
+            engine.tell(&[id], &[score], None).unwrap();
+            scans += usize::from(engine.refreshed != before);
+        }
+        scans
+    }
+
+    /// All other work for a report is constant or logarithmic, so its time stays flat.
+    #[test]
+    fn a_hundred_times_the_trials_take_no_more_scans() {
+        let (few, many) = (scans(1_000), scans(100_000));
+        assert!(few > 0 && many < 2 * few && many < 50, "{few} and {many}");
+    }
+}

@@ -1,0 +1,205 @@
+//! What comes back from jobs: scores, costs and failures. A batch applies whole or not at all.
+
+use std::collections::HashMap;
+
+use crate::base::error::{Result, ensure, ensure_positive};
+use crate::config::setup::{Metric, Source};
+use crate::engine::Engine;
+use crate::store::log::Fate;
+use crate::store::metrics::Finding;
+
+/// How many jobs ahead an arm is fetched into cache.
+const LOOK_AHEAD: usize = 64;
+
+impl Engine {
+    /// Takes in the scores of jobs, and what each cost if that was measured.
+    ///
+    /// A score that is not finite fails its arm. Telling a job again with the same score does
+    /// nothing, and with another score is an error. Of several attempts at the same work, the
+    /// first to be told counts.
+    pub fn tell(&mut self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
+        self.tell_measured(ids, scores, costs, &[])
+    }
+
+    /// The same, with a column of `readings` for each measured metric of the set-up. Those of jobs
+    /// at the first rung count, and must be finite where the score is.
+    pub fn tell_measured(
+        &mut self,
+        ids: &[u32],
+        scores: &[f64],
+        costs: Option<&[f64]>,
+        readings: &[Vec<f64>],
+    ) -> Result<()> {
+        self.check_tell(ids, scores, costs)?;
+        self.check_readings(ids, scores, readings)?;
+        let (mut at, mut fetched) = (0, 0);
+        while at < ids.len() {
+            if costs.is_none() && readings.is_empty() && self.attempts.none() {
+                let run = self.state.record_firsts(&ids[at..], &scores[at..]);
+                self.scheduler
+                    .take_back_firsts(&self.state, &ids[at..at + run]);
+                at += run;
+            }
+            if at < ids.len() {
+                // Many at once, as each one that misses the page tables holds up what follows it.
+                if at >= fetched {
+                    fetched = ids.len().min(at + LOOK_AHEAD);
+                    for &soon in &ids[at..fetched] {
+                        self.state.prefetch(self.jobs()[soon as usize].arm);
+                    }
+                }
+                let counts = self.take(ids[at], scores[at], costs.map(|costs| costs[at]));
+                if counts && !readings.is_empty() {
+                    self.read(ids[at], readings.iter().map(|column| column[at]).collect());
+                }
+                at += 1;
+            }
+        }
+        if costs.is_some() {
+            self.state.reprice();
+        }
+        self.review();
+        Ok(())
+    }
+
+    /// Gives up on jobs. With `retry` their work goes out again under new ids; without, their arms
+    /// fail. A lost job stays charged to the budget, as its training may well have been paid for.
+    pub fn fail(&mut self, ids: &[u32], retry: bool) -> Result<()> {
+        self.check_ids(ids)?;
+        for &id in ids {
+            let job = self.jobs()[id as usize];
+            match (job.fate, retry) {
+                (Fate::Out, true) => {
+                    self.state.settle(id, Fate::Lost);
+                    self.attempts.lose(&job);
+                }
+                (Fate::Out, false) => self.count(id, Fate::Failed),
+                (Fate::Lost, false) if !self.attempts.counted(&job) => self.count(id, Fate::Failed),
+                (Fate::Scored, false) => self.fail_arm(job.arm),
+                _ => {}
+            }
+        }
+        self.review();
+        Ok(())
+    }
+
+    fn read(&mut self, id: u32, values: Vec<f64>) {
+        let (job, state) = (self.state.log().jobs[id as usize], &mut self.state);
+        if job.rung > 0 || state.arms()[job.arm].failed() {
+            return;
+        }
+        match state.read(job.arm, job.seed, values) {
+            Finding::Nothing => {}
+            Finding::Eligible => self.scheduler.note_finished(state, job.arm),
+            Finding::Excluded => self.scheduler.drop_failed(state, job.arm),
+        }
+    }
+
+    /// Returns whether the job counts, and had not before.
+    #[inline]
+    pub(super) fn take(&mut self, id: u32, score: f64, cost: Option<f64>) -> bool {
+        let state = &mut self.state;
+        let job = &state.log().jobs[id as usize];
+        if !matches!(job.fate, Fate::Out | Fate::Lost) {
+            return false;
+        }
+
+        let late = job.fate == Fate::Lost && self.attempts.counted(job);
+        state.note_score(id, score, cost);
+        match score.is_finite() {
+            _ if late => state.settle(id, Fate::Late),
+            true => self.count(id, Fate::Scored),
+            false => self.count(id, Fate::Diverged),
+        }
+        !late
+    }
+
+    /// Makes job `id` the attempt at its work that counts.
+    #[inline(always)]
+    fn count(&mut self, id: u32, fate: Fate) {
+        let state = &mut self.state;
+        let job = state.log().jobs[id as usize];
+        if let Some(overtaken) = self.attempts.count(&job).filter(|&other| other != id) {
+            state.settle(overtaken, Fate::Lost);
+        }
+        state.settle(id, fate);
+
+        if fate != Fate::Scored {
+            return self.fail_arm(job.arm);
+        }
+        state.record(id);
+        if job.rung == state.ladder().top() {
+            self.scheduler.note_finished(state, job.arm);
+        }
+        if state.arms()[job.arm].idle() {
+            // What is left of a step was planned without these results.
+            self.step = self.step.filter(|step| step.arm != job.arm);
+            self.scheduler.take_back(state, job.arm);
+        }
+    }
+
+    fn fail_arm(&mut self, arm: u32) {
+        self.state.fail(arm);
+        self.scheduler.drop_failed(&self.state, arm);
+    }
+
+    fn check_ids(&self, ids: &[u32]) -> Result<()> {
+        let highest = ids.iter().copied().max();
+        if let Some(id) = highest {
+            ensure!(
+                NotFound: (id as usize) < self.jobs().len(),
+                "job {id} was not issued by this search"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_readings(&self, ids: &[u32], scores: &[f64], readings: &[Vec<f64>]) -> Result<()> {
+        let wanted = self.state.metrics().count_measured();
+        ensure!(
+            readings.len() == wanted && readings.iter().all(|column| column.len() == ids.len()),
+            "each job needs a reading of each of the {wanted} measured metrics"
+        );
+        let measured = |metric: &&Metric| matches!(metric.source, Source::Measured { .. });
+        for (Metric { name, .. }, column) in
+            self.setup().metrics.iter().filter(measured).zip(readings)
+        {
+            for ((&id, score), value) in ids.iter().zip(scores).zip(column) {
+                ensure!(
+                    value.is_finite() || !score.is_finite() || self.jobs()[id as usize].rung > 0,
+                    "job {id} has no finite metric '{name}'. The pool has no such column, so each \
+                     job at the first rung must measure it"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tell(&self, ids: &[u32], scores: &[f64], costs: Option<&[f64]>) -> Result<()> {
+        let jobs = ids.len();
+        for (name, values) in [("scores", Some(scores)), ("cost", costs)] {
+            let length = values.map_or(jobs, <[f64]>::len);
+            ensure!(
+                length == jobs,
+                "{name} has length {length}, but jobs has length {jobs}"
+            );
+        }
+        ensure_positive("cost", costs.unwrap_or_default())?;
+        self.check_ids(ids)?;
+        let may_repeat = !ids.is_sorted_by(|a, b| a < b);
+        let mut seen = HashMap::new();
+        for (&id, &score) in ids.iter().zip(scores) {
+            let job = &self.jobs()[id as usize];
+            let earlier = match job.fate {
+                Fate::Scored | Fate::Diverged | Fate::Late => job.score,
+                _ if may_repeat => *seen.entry(id).or_insert(score),
+                _ => continue,
+            };
+            ensure!(
+                Conflict: earlier == score || !earlier.is_finite() && !score.is_finite(),
+                "job {id} was already told the score {earlier}, and cannot be told {score}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! Reading a search: the verdict, and a row for each arm and job.
+
+use std::borrow::Cow;
+
+use crate::engine::Engine;
+use crate::envelope::Violation;
+use crate::envelope::{Basis, Fitted};
+use crate::scheduler::furthest;
+use crate::stats::ledger::Ledger;
+
+use crate::certify::stop::StopReason;
+use crate::engine::trace::Moment;
+
+/// The verdict so far. Scores are in the user's own sign.
+#[derive(Debug, Clone)]
+pub struct Summary {
+    /// The leader; without one, the arm that has got furthest with the best score.
+    pub best: Option<u32>,
+    /// The top arms, the front or the smallest good arm, by falling L.
+    pub answer: Vec<u32>,
+    /// `best` is certified against this many arms from the top of the prior ranking.
+    pub certified_top: usize,
+    /// Why the search has stopped, or `None` while it runs.
+    pub stop_reason: Option<StopReason>,
+    /// Whether the certificate is a theorem: a given envelope and a known σ.
+    pub proved: bool,
+    /// The highest U among the other arms, less the leader's L. Infinite without a leader.
+    pub gap: f64,
+    /// The cost of the work that counts.
+    pub cost: f64,
+    /// Where the envelope comes from.
+    pub basis: Basis,
+    /// How many more arms it needs finished before it bounds any.
+    pub finishers_wanted: usize,
+    /// How δ was shared out.
+    pub ledger: Ledger,
+    /// The arms that are neither parked nor failed, the leader included.
+    pub racing: usize,
+    /// The arms that failed.
+    pub failed: usize,
+    /// The arms that are above some limit.
+    pub excluded: usize,
+    /// The parked arms drawn for the audit.
+    pub audited: Vec<u32>,
+    /// The arms that ended above their earlier bound.
+    pub violations: Vec<Violation>,
+    /// σ for each rung, or its upper bound.
+    pub sigma: Vec<f64>,
+    /// Whether the data refute that noise is equal across arms.
+    pub unequal_noise: bool,
+}
+
+/// Where an arm stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// The answer.
+    Best,
+    /// It may still be more than ε better than the leader.
+    Racing,
+    /// It gets no jobs, unless the envelope widens or the leader falls.
+    Parked,
+    /// It diverged or failed for good.
+    Failed,
+    /// It is above some limit.
+    Excluded,
+    /// Part of the answer, beside the best.
+    Chosen,
+}
+
+/// One arm. Scores and bounds are in the user's own sign.
+#[derive(Debug, Clone, Copy)]
+pub struct ArmRow {
+    /// Where it stands.
+    pub status: Status,
+    /// The highest rung with a counted score.
+    pub rung: Option<u8>,
+    /// The seeds counted there.
+    pub seeds: u32,
+    /// Their mean.
+    pub score: f64,
+    /// U: the best that it could be, if it is the best arm. No confidence bound for other arms.
+    pub optimistic: f64,
+    /// L: a bound that holds for all arms at once.
+    pub assured: f64,
+}
+
+impl Engine {
+    /// This search with every bound up to date, for reading. Reading never changes a decision, so
+    /// a search whose bounds are stale is copied.
+    pub fn refreshed(&self) -> Cow<'_, Self> {
+        if !self.state.stale() || self.certificate.is_some() {
+            return Cow::Borrowed(self);
+        }
+        let mut copy = self.clone();
+        copy.state.refresh();
+        Cow::Owned(copy)
+    }
+
+    /// The arm that would be returned now.
+    pub fn best(&self) -> Option<u32> {
+        let certified = self.certificate.as_ref().map(|held| held.best);
+        certified
+            .or(self.shortlisted().map(|(_, arm)| arm))
+            .or(self.state.leader().map(|leader| leader.arm))
+            .or_else(|| furthest(&self.state).filter(|&arm| self.state.metrics().eligible(arm)))
+    }
+
+    /// The last certified stage of a shortlist, and the best arm that its certificate holds for.
+    fn shortlisted(&self) -> Option<(usize, u32)> {
+        let state = &self.state;
+        let (arms, then) = state.shortlist().certified?;
+
+        let now = state
+            .leader()
+            .filter(|now| now.lower >= then.lower)
+            .unwrap_or(then);
+        (!state.arms()[now.arm].failed() && !state.refuted()).then_some((arms, now.arm))
+    }
+
+    /// The arms that answer the question so far.
+    pub fn answer(&self) -> Vec<u32> {
+        match &self.certificate {
+            Some(held) => held.answer.clone(),
+            None if self.state.standings().one_guard() => self.best().into_iter().collect(),
+            None => self.state.answer(),
+        }
+    }
+
+    /// The member whose L an arm is held against.
+    pub fn guard(&self, arm: u32) -> Option<u32> {
+        self.state.guard(arm).map(|guard| guard.arm)
+    }
+
+    /// The arm's mean on each measured metric.
+    pub fn readings(&self, arm: u32) -> impl Iterator<Item = f64> {
+        self.state.metrics().means(arm)
+    }
+
+    /// The verdict, from the bounds as last computed: see [`Engine::refreshed`]. Scans the pool.
+    pub fn summary(&self) -> Summary {
+        let state = &self.state;
+        let (envelope, noise) = (state.bounds().envelope(), state.bounds().noise());
+        let best = self.best();
+        let signed = |violation: &Violation| Violation {
+            bound: state.arms().sign * violation.bound,
+            score: state.arms().sign * violation.score,
+            ..*violation
+        };
+        let racing = match self.certificate {
+            Some(_) => 1,
+            None => (0..state.arms().len() as u32)
+                .filter(|&arm| matches!(self.status(arm, best), Status::Best | Status::Racing))
+                .count(),
+        };
+        let certified = self.stop_reason() == Some(StopReason::Certified);
+        Summary {
+            best,
+            answer: self.answer(),
+            certified_top: match certified {
+                true => state.arms().len(),
+                false => self.shortlisted().map_or(0, |(arms, _)| arms),
+            },
+            stop_reason: self.stop_reason(),
+            proved: certified && envelope.proves() && noise.known(),
+            gap: self
+                .certificate
+                .as_ref()
+                .map_or_else(|| state.gap(), |held| held.gap),
+            cost: state.spend().counted(),
+            basis: envelope.basis(),
+            finishers_wanted: envelope.finishers_wanted(),
+            ledger: *state.ledger(),
+            racing,
+            failed: state.arms().failed,
+            excluded: state.arms().excluded,
+            audited: state.audit().drawn().collect(),
+            violations: state.audit().violations.values().map(signed).collect(),
+            sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
+            unequal_noise: noise.unequal(),
+        }
+    }
+
+    #[inline]
+    fn status(&self, arm: u32, best: Option<u32>) -> Status {
+        let record = &self.state.arms()[arm];
+        if record.excluded() {
+            Status::Excluded
+        } else if record.failed() {
+            Status::Failed
+        } else if best == Some(arm) {
+            Status::Best
+        } else if self.certificate.is_some() || self.state.parks(arm) {
+            Status::Parked
+        } else {
+            Status::Racing
+        }
+    }
+
+    /// The row of one arm of the pool, given the [`best`](Engine::best) arm. It is for the caller to
+    /// mark the rest of the [`answer`](Engine::answer) as chosen.
+    pub fn arm_row(&self, arm: u32, best: Option<u32>) -> ArmRow {
+        let state = &self.state;
+        let (record, sign) = (&state.arms()[arm], state.arms().sign);
+        let member = || {
+            state
+                .standings()
+                .members()
+                .iter()
+                .find(|member| member.arm == arm)
+        };
+        let assured = match record.rung() >= Some(state.bounds().lower_from) {
+            true => member().map_or(state.lower(arm), |member| member.lower),
+            false => f64::NEG_INFINITY,
+        };
+        ArmRow {
+            status: self.status(arm, best),
+            rung: record.rung(),
+            seeds: state.arms().highest(arm).map_or(0, |tally| tally.n),
+            score: sign * record.score,
+            optimistic: sign * record.upper,
+            assured: sign * assured,
+        }
+    }
+
+    /// The envelope as it was last fitted. `None` if it is given, or has no fit yet.
+    pub fn envelope(&self) -> Option<Fitted> {
+        self.state
+            .bounds()
+            .envelope()
+            .fitted(&self.state.evidence())
+    }
+
+    /// Moments of the search so far, spaced by the growth of its spend.
+    pub fn trace(&self) -> &[Moment] {
+        &self.trace.moments
+    }
+
+    /// The ids of the jobs that count, in the order that their outcomes came.
+    pub fn counted(&self) -> &[u32] {
+        &self.state.log().counted
+    }
+
+    /// What one unit of fidelity of an arm of the pool is now taken to cost.
+    pub fn unit_cost(&self, arm: u32) -> f64 {
+        self.state.spend().unit_cost(arm)
+    }
+
+    /// The cost reported for an issued job, or else its price.
+    pub fn charge(&self, id: u32) -> f64 {
+        let state = &self.state;
+        state.spend().charge(id, state.log(), state.ladder())
+    }
+}

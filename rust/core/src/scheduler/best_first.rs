@@ -1,0 +1,494 @@
+//! Best-first scheduling: serve the arm with the highest U, and raise the bar on the side.
+//!
+//! Every started arm that waits for no result is in one place: the queue of rivals, the probes, or
+//! set aside. Entries are not removed when an arm moves on; they are checked when they surface.
+
+use std::ops::Range;
+
+use super::budget::BudgetGuard;
+use super::champion::{self, Champion};
+use super::halving::Halving;
+use super::probes::Probes;
+use super::sweep::Sweep;
+use super::{Action, Purpose, Scheduler, Step, step};
+use crate::base::queue::Queue;
+use crate::certify::state::State;
+use crate::certify::stop::StopReason;
+use crate::config::setup::Question;
+
+/// Where `next` goes on, after it has asked for something other than a step.
+#[derive(Debug, Clone, Copy)]
+enum Resume {
+    Rivals,
+    Bench(usize),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct BestFirst {
+    sweep: Sweep,
+    probes: Probes,
+    halving: Halving,
+    /// By U.
+    rivals: Queue,
+    /// By expected value: the arms that look better than the leader.
+    hopefuls: Queue,
+    /// The envelope's, by rung. Most arms need no forecast to be ruled out as hopefuls.
+    least_slack: Vec<f64>,
+    champion: Champion,
+    /// The hopeful that was served last, and its expected value then.
+    favourite: Option<(f64, u32)>,
+    /// Rivals that came up and could not be served: out of seeds or of budget.
+    bench: Vec<u32>,
+    /// Rivals that the seeds out look set to park, and the jobs counted when that was so.
+    deferred: (Vec<u32>, usize),
+    budget: BudgetGuard,
+    spent: [f64; 7],
+    promise_share: f64,
+    resume: Option<Resume>,
+    /// Rivals to serve before the next look at the other purposes.
+    turn: usize,
+}
+
+fn least_slack(state: &State) -> Vec<f64> {
+    let rungs = 0..=state.ladder().top();
+    rungs
+        .map(|k| state.bounds().envelope().least_slack(k))
+        .collect()
+}
+
+impl BestFirst {
+    pub fn new(state: &State) -> Self {
+        let mut rng = fastrand::Rng::with_seed(state.setup().seed);
+        let mut scheduler = Self {
+            sweep: Sweep::new(state, &mut rng),
+            probes: Probes::new(rng),
+            halving: Halving::new(state),
+            rivals: Queue::with_capacity(state.arms().len() * 5 / 4),
+            hopefuls: Queue::with_capacity(0),
+            least_slack: least_slack(state),
+            champion: Champion::new(state),
+            favourite: None,
+            bench: Vec::new(),
+            deferred: (Vec::new(), 0),
+            budget: BudgetGuard::default(),
+            spent: [0.0; 7],
+            promise_share: 0.0,
+            resume: None,
+            turn: 0,
+        };
+        scheduler.take_limits(state);
+        scheduler
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, state: &State, arm: u32) {
+        let upper = state.arms()[arm].upper;
+        if !state.standings().one_guard() && state.parks(arm) {
+            return;
+        }
+        self.rivals.push(upper, arm);
+        let slack = |rung| self.least_slack[rung as usize];
+        let mean = self.champion.mean_for(state, arm);
+        if upper > mean && upper - state.arms()[arm].rung().map_or(0.0, slack) > mean {
+            let expected = state.expected(arm);
+            if expected > mean {
+                self.hopefuls.push(expected, arm);
+            }
+        }
+    }
+
+    /// A parked arm is let go, unless it shows that all below it are parked too.
+    #[inline(always)]
+    fn top_rival(&mut self, state: &State) -> Option<(f64, u32)> {
+        loop {
+            let (upper, arm) = self.rivals.peek(|upper, arm| {
+                let record = &state.arms()[arm];
+                record.idle() && record.upper == upper && !state.leads(arm) && !state.cleared(arm)
+            })?;
+            if state.standings().speaks_for_the_rest(arm) || !state.parks(arm) {
+                return Some((upper, arm));
+            }
+            self.pop_rival(state);
+        }
+    }
+
+    /// The arms with jobs out, and the rivals that are set aside.
+    #[inline]
+    fn outside_queue(&self, state: &State) -> impl Iterator<Item = u32> {
+        let out = state
+            .log()
+            .out()
+            .map(|id| state.log().jobs[id as usize].arm);
+        out.chain(self.bench.iter().chain(&self.deferred.0).copied())
+    }
+
+    #[inline(always)]
+    fn pop_rival(&mut self, state: &State) {
+        self.rivals.pop();
+        for soon in self.rivals.upcoming() {
+            state.touch(soon);
+        }
+    }
+
+    /// The next arm of the sweep, with a look at the other purposes between its blocks.
+    #[inline]
+    fn sweep_or_aside(&mut self, state: &State) -> Option<Step> {
+        loop {
+            while let Some(arm) = self.sweep.within_block() {
+                let step = Step::new(arm, 0, 1, Purpose::Sweep);
+                if !state.arms()[arm].started() && self.budget.fits(state, &step) {
+                    return Some(step);
+                }
+            }
+            if self.turn == 0
+                && let Some(step) = self.aside(state)
+            {
+                return Some(step);
+            }
+            if !self.sweep.begin_block() {
+                return None;
+            }
+        }
+    }
+
+    /// Steps that go before the sweep and the rivals, each within its share.
+    fn aside(&mut self, state: &State) -> Option<Step> {
+        self.champion.update(state);
+        self.probes.calibrate(state, self.sweep.over());
+        while let Some(step) = self.probes.next(state) {
+            if self.budget.fits(state, &step) {
+                return Some(step);
+            }
+            self.probes.abandon(step.arm);
+            self.enqueue(state, step.arm);
+        }
+        let committed = state.spend().committed;
+        let closing = |budget: f64| committed > state.setup().tuning.best_first.closing * budget;
+        if (self.spent[Purpose::Promise as usize] < self.promise_share * committed
+            || state.setup().budget.is_some_and(closing))
+            && let Some(step) = self.promise(state)
+        {
+            return Some(step);
+        }
+        let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
+        if self.spent[Purpose::Lead as usize] < state.setup().tuning.seeds.lead_share * beyond_sweep
+            && self.face_top_rival(state)
+            && let Some(step) = self.lead(state, self.champion.safe_to_repeat(state))
+        {
+            return Some(step);
+        }
+        let auditing = state.leader().is_some() && !self.budget.short;
+        auditing.then(|| self.probes.audit(state)).flatten()
+    }
+
+    /// Returns whether seeds for the champion could help against that rival.
+    fn face_top_rival(&mut self, state: &State) -> bool {
+        if state.standings().one_guard() {
+            return true;
+        }
+        self.sweep.over()
+            && self.top_rival(state).is_some_and(|(upper, arm)| {
+                self.champion.face(state, arm);
+                self.champion.favour_weakest(state);
+                upper <= self.champion.mean + state.setup().epsilon
+            })
+    }
+
+    /// Advances the arm with the best expected value, if that beats the champion's mean.
+    fn promise(&mut self, state: &State) -> Option<Step> {
+        loop {
+            let (expected, arm) = self.hopefuls.peek(|expected, arm| {
+                let record = &state.arms()[arm];
+                record.idle() && state.expected(arm) == expected
+            })?;
+            self.champion.face(state, arm);
+            let outclassed =
+                expected <= self.champion.mean && !state.standings().speaks_for_the_rest(arm);
+            if outclassed || state.parks(arm) {
+                self.hopefuls.pop();
+                for soon in self.hopefuls.upcoming() {
+                    state.touch(soon);
+                }
+                continue;
+            }
+            if expected <= self.champion.mean
+                || expected < self.hope(state) - self.doubt(state, arm)
+            {
+                return None;
+            }
+            self.hopefuls.pop();
+            let step = match state.finish(arm) {
+                Some(_) => step::narrow(state, arm, self.champion.mean),
+                None => {
+                    step::measure(state, arm).or(Some(step::climb(state, arm, Purpose::Promise)))
+                }
+            };
+            if let Some(mut step) = step.filter(|step| self.budget.fits(state, step)) {
+                step.purpose = Purpose::Promise;
+                if expected > self.hope(state) && state.standings().one_guard() {
+                    self.favourite = Some((expected, arm));
+                }
+                return Some(step);
+            }
+        }
+    }
+
+    /// How far an arm may look behind the favourite and still be served beside it.
+    fn doubt(&self, state: &State, arm: u32) -> f64 {
+        0.5 * (state.arms()[arm].upper - state.expected(arm))
+    }
+
+    /// The expected value of the favourite, while its job is out.
+    #[inline]
+    fn hope(&self, state: &State) -> f64 {
+        let out = self
+            .favourite
+            .filter(|&(_, arm)| state.arms()[arm].busy() && state.finish(arm).is_none());
+        out.map_or(f64::NEG_INFINITY, |(expected, _)| expected)
+    }
+
+    /// The step, if there is one and the budget allows it.
+    #[inline]
+    fn paid(&mut self, state: &State, step: Option<Step>) -> Option<Step> {
+        step.filter(|step| self.budget.fits(state, step))
+    }
+
+    fn lead(&mut self, state: &State, arm: Option<u32>) -> Option<Step> {
+        self.paid(state, champion::one_more(state, arm?, Purpose::Lead))
+    }
+
+    /// Serves the rival with the highest U, unless the jobs that are out look set to park it.
+    #[inline]
+    fn narrow(&mut self, state: &State) -> Option<Action> {
+        if self.deferred.1 != state.log().counted.len() {
+            self.deferred.1 = state.log().counted.len();
+            for arm in self.deferred.0.drain(..) {
+                self.rivals.push(state.arms()[arm].upper, arm);
+            }
+        }
+        loop {
+            let (upper, arm) = self.top_rival(state)?;
+            if state.pair_is_due(arm) {
+                self.resume = Some(Resume::Rivals);
+                return Some(Action::Pair(arm));
+            }
+            if state.standings().speaks_for_the_rest(arm) && state.parks(arm) {
+                return None;
+            }
+            self.champion.face(state, arm);
+            if state.log().count_out() > 0 {
+                let unfitted = upper == f64::INFINITY && !self.probes.none();
+                if unfitted || upper <= self.hope(state) {
+                    return None;
+                }
+                if state.standings().speaks_for_the_rest(arm) {
+                    if self.champion.will_park(state, upper) {
+                        return None;
+                    }
+                } else if upper <= self.champion.bar_to_come(state) {
+                    // Lower rivals have other guards, and need not wait.
+                    if self.deferred.0.len() >= state.setup().tuning.seeds.most_deferred {
+                        return None;
+                    }
+                    self.pop_rival(state);
+                    self.deferred.0.push(arm);
+                    continue;
+                }
+            }
+            if let Some(step) = self.paid(state, champion::before_rival(state, arm)) {
+                return Some(Action::Run(step));
+            }
+            self.pop_rival(state);
+            if state.stale() && !state.bounds().noise().known() {
+                let fresh = state.upper(arm);
+                if fresh < upper {
+                    self.rivals.push(fresh, arm);
+                    self.resume = Some(Resume::Rivals);
+                    return Some(Action::BoundAgain(arm));
+                }
+            }
+            let impatient = !state.standings().speaks_for_the_rest(arm)
+                && state
+                    .arms()
+                    .highest(arm)
+                    .is_some_and(|tally| tally.n > state.setup().tuning.seeds.patience);
+            let target = match impatient {
+                true => self.champion.bar_to_come(state),
+                false => self.champion.mean.max(state.bar(arm)),
+            };
+            match step::narrow(state, arm, target).filter(|step| self.budget.fits(state, step)) {
+                Some(step) => return Some(Action::Run(step)),
+                None => self.bench.push(arm),
+            }
+        }
+    }
+
+    /// What is left when no rival can be served.
+    fn when_idle(&mut self, state: &State) -> Option<Action> {
+        self.turn = 0;
+        let aside = self.aside(state).map(Action::Run);
+        aside.or_else(|| self.serve_bench(state, 0))
+    }
+
+    /// Buys seeds for the guards of the rivals on the bench, from this place on.
+    fn serve_bench(&mut self, state: &State, from: usize) -> Option<Action> {
+        for at in from..self.bench.len() {
+            let arm = self.bench[at];
+            if state.pair_is_due(arm) {
+                self.resume = Some(Resume::Bench(at));
+                return Some(Action::Pair(arm));
+            }
+            self.champion.face(state, arm);
+            if state.arms()[arm].upper > self.champion.bar_to_come(state)
+                && !state.leads(arm)
+                && !state.cleared(arm)
+                && !step::floored(state, arm, self.champion.mean)
+            {
+                let guard = state.guard(arm).map(|guard| guard.arm);
+                let step = self
+                    .lead(state, self.champion.arm)
+                    .or_else(|| self.lead(state, guard));
+                if step.is_some() {
+                    return step.map(Action::Run);
+                } else if state.standings().one_guard() || self.budget.short {
+                    break;
+                }
+            }
+        }
+        self.fill(state).map(Action::Run)
+    }
+
+    /// Work for a worker that would be idle.
+    fn fill(&mut self, state: &State) -> Option<Step> {
+        let waiting = self.top_rival(state).map(|(upper, _)| upper);
+        if waiting == Some(f64::INFINITY) && !self.probes.none() {
+            let step = self.halving.next(state);
+            return self.paid(state, step);
+        }
+        let spare = self.spent[Purpose::Spare as usize]
+            < state.setup().tuning.seeds.spare_share * state.spend().committed;
+        let ahead = spare.then(|| self.champion.speculate(state, waiting));
+        self.paid(state, ahead.flatten())
+            .or_else(|| self.paid(state, self.budget.last_step(state)))
+    }
+}
+
+impl Scheduler for BestFirst {
+    fn take_limits(&mut self, state: &State) {
+        let pressed = state.setup().budget.is_some_and(|budget| {
+            let arms = 0..state.arms().len() as u32;
+            let unit_costs: f64 = arms.map(|arm| state.spend().unit_cost(arm)).sum();
+            budget < 2.0 * unit_costs * state.ladder().fidelity(0)
+        });
+        self.promise_share = match pressed || matches!(state.setup().question, Question::Front) {
+            true => state.setup().tuning.best_first.high_promise_share,
+            false => state.setup().tuning.best_first.promise_share,
+        };
+        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed));
+    }
+
+    fn halted(&self) -> Option<StopReason> {
+        self.budget.short.then_some(StopReason::Budget)
+    }
+
+    fn charge(&mut self, purpose: Purpose, price: f64) {
+        self.spent[purpose as usize] += price;
+    }
+
+    #[inline(always)]
+    fn take_back(&mut self, state: &State, arm: u32) {
+        if !self.probes.take_back(state, arm) {
+            self.halving.note(state, arm);
+            self.enqueue(state, arm);
+        }
+        self.budget.note(state, arm);
+    }
+
+    fn note_finished(&mut self, state: &State, arm: u32) {
+        self.champion.note_score(state, arm);
+    }
+
+    fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
+        for &id in ids {
+            self.take_back(state, state.log().jobs[id as usize].arm);
+        }
+    }
+
+    fn take_back_leader(&mut self, state: &State, arm: u32) {
+        if state.arms()[arm].idle() {
+            self.enqueue(state, arm);
+        }
+    }
+
+    fn drop_failed(&mut self, state: &State, arm: u32) {
+        self.probes.abandon(arm);
+        self.champion.note_failed(state, arm);
+        self.budget.drop_failed(state, arm);
+    }
+
+    fn rebuild(&mut self, state: &State) {
+        self.rivals.clear();
+        self.hopefuls.clear();
+        self.bench.clear();
+        self.deferred.0.clear();
+        self.probes.rebuild();
+        self.favourite = None;
+        self.least_slack = least_slack(state);
+        self.champion.rebuild(state);
+        if std::mem::take(&mut self.budget.short) && state.arms().started < state.arms().len() {
+            self.sweep.restart();
+        }
+        for (arm, record) in state.arms().iter() {
+            if record.idle() {
+                self.enqueue(state, arm);
+                self.budget.note(state, arm);
+            }
+        }
+    }
+
+    fn looks_settled(&mut self, state: &State) -> bool {
+        let parked = |arm: u32| state.leads(arm) || state.parks(arm);
+        state.leader().is_some()
+            && state.arms().started == state.arms().len()
+            && self.probes.none()
+            && self.outside_queue(state).all(parked)
+            && self
+                .top_rival(state)
+                .is_none_or(|(_, arm)| state.parks(arm))
+    }
+
+    fn contenders(&mut self, state: &State) -> Option<Vec<u32>> {
+        state.standings().one_guard().then(|| {
+            let top = self.top_rival(state).map(|(_, arm)| arm);
+            let probes = self.probes.climbing().iter().copied();
+            self.outside_queue(state).chain(probes).chain(top).collect()
+        })
+    }
+
+    fn owes_audit(&mut self, state: &State) -> bool {
+        !self.budget.short && self.probes.due(state).is_some()
+    }
+
+    /// Most of a large pool's jobs go out this way, unless a budget has to be asked about each.
+    fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
+        let unchecked =
+            state.setup().budget.is_none() && state.log().has_ids_for(state.arms().len());
+        let most = if unchecked { most } else { 0 };
+        self.sweep.take(most, |arm| !state.arms()[arm].started())
+    }
+
+    fn next(&mut self, state: &State) -> Option<Action> {
+        match self.resume.take() {
+            Some(Resume::Bench(at)) => return self.serve_bench(state, at),
+            Some(Resume::Rivals) => {}
+            None => {
+                if let Some(step) = self.sweep_or_aside(state) {
+                    return Some(Action::Run(step));
+                }
+                let turns = state.arms().len() / state.setup().tuning.best_first.turns;
+                self.turn = self.turn.checked_sub(1).unwrap_or(turns);
+            }
+        }
+        self.narrow(state).or_else(|| self.when_idle(state))
+    }
+}

@@ -1,0 +1,154 @@
+//! The order of work. A scheduler reads the state and returns steps. It writes no bound, so it can
+//! make a proof dear but never wrong. A fitted envelope is only as good as the curves that it is
+//! shown, which is why some steps are drawn at random.
+
+mod best_first;
+mod budget;
+mod champion;
+mod halving;
+mod probes;
+mod rounds;
+mod step;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use dyn_clone::DynClone;
+
+use crate::certify::state::State;
+use crate::certify::stop::StopReason;
+
+pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
+    /// The next step, whose first job fits the budget. `None` when any would be waste.
+    fn next(&mut self, state: &State) -> Option<Action>;
+
+    /// Up to `most` neighbouring arms whose first jobs are the next steps.
+    fn sweep_run(&mut self, _state: &State, _most: usize) -> Range<u32> {
+        0..0
+    }
+
+    /// Sees a job of this purpose go out.
+    fn charge(&mut self, _purpose: Purpose, _price: f64) {}
+
+    /// Takes back an arm whose jobs have all returned.
+    fn take_back(&mut self, state: &State, arm: u32);
+
+    /// The same for the arms of these jobs, each of which gave its arm a first score.
+    fn take_back_firsts(&mut self, _state: &State, _ids: &[u32]) {}
+
+    /// Takes in a score at the top rung.
+    fn note_finished(&mut self, _state: &State, _arm: u32) {}
+
+    /// Takes back an arm that has lost the lead.
+    fn take_back_leader(&mut self, _state: &State, _arm: u32) {}
+
+    fn drop_failed(&mut self, state: &State, arm: u32);
+
+    /// Sees that the limits have changed, or the arms that may run.
+    fn take_limits(&mut self, _state: &State) {}
+
+    /// Plans again, after bounds or limits have changed. It may scan the pool.
+    fn rebuild(&mut self, state: &State);
+
+    /// Whether a scan for a certificate is worth its time.
+    fn looks_settled(&mut self, state: &State) -> bool;
+
+    /// A few arms, if it can name them, of which one holds the gap open, unless its last step does.
+    fn contenders(&mut self, _state: &State) -> Option<Vec<u32>> {
+        None
+    }
+
+    /// Whether the audit has yet to spend its share.
+    fn owes_audit(&mut self, _state: &State) -> bool {
+        false
+    }
+
+    /// Why it has no step to give, if it knows.
+    fn halted(&self) -> Option<StopReason>;
+}
+
+dyn_clone::clone_trait_object!(Scheduler);
+
+pub(crate) fn build(state: &State) -> Box<dyn Scheduler> {
+    match &state.setup().rounds {
+        Some(rounds) => Box::new(rounds::InRounds::new(state, rounds)),
+        None => Box::new(best_first::BestFirst::new(state)),
+    }
+}
+
+/// What the scheduler wants next. After any but a step, it is asked again at once.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Action {
+    Run(Step),
+    /// Bring this arm's paired test up to date.
+    Pair(u32),
+    /// Compute this arm's U again, as σ has changed.
+    BoundAgain(u32),
+}
+
+/// Why a step is taken. Each purpose has its own share of the spend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Give an arm its first score.
+    Sweep,
+    /// Lower the highest U.
+    Narrow,
+    /// Finish an arm that looks better than the leader.
+    Promise,
+    /// Raise the leader's L.
+    Lead,
+    /// Buy seeds ahead of need, for workers that would be idle.
+    Spare,
+    /// Finish an arm for the envelope's fit, or one that the audit has drawn.
+    Probe,
+    /// The first step of an arm that is drawn from the parked.
+    Audit,
+}
+
+/// Run one arm at one rung, with the seeds from `first` up to `seeds` that it has not run there.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Step {
+    pub arm: u32,
+    pub rung: u8,
+    pub first: u32,
+    pub seeds: u32,
+    pub purpose: Purpose,
+}
+
+impl Step {
+    #[inline]
+    pub fn new(arm: u32, rung: u8, seeds: u32, purpose: Purpose) -> Self {
+        Self {
+            arm,
+            rung,
+            first: 0,
+            seeds,
+            purpose,
+        }
+    }
+
+    #[inline]
+    pub fn next_seed(&self, state: &State) -> u32 {
+        state.arms().issued(self.arm, self.rung).max(self.first)
+    }
+}
+
+/// Orders arms by how far they have got, and then by their score there.
+#[inline]
+fn progress(state: &State, arm: u32) -> (Option<u8>, f64) {
+    (state.arms()[arm].rung(), state.arms()[arm].score)
+}
+
+/// The best arm at the highest rung reached. Scans the pool.
+pub(crate) fn furthest(state: &State) -> Option<u32> {
+    let arms = state.arms().iter();
+    arms.filter(|(_, record)| !record.failed() && record.rung().is_some())
+        .map(|(arm, _)| arm)
+        .reduce(|a, b| match progress(state, b) > progress(state, a) {
+            true => b,
+            false => a,
+        })
+}

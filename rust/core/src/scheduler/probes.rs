@@ -1,0 +1,166 @@
+//! Arms that are finished whatever their bounds say: to fit the envelope, or to audit it.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::{Purpose, Step, step};
+
+use crate::certify::state::State;
+
+#[derive(Debug, Clone)]
+pub(super) struct Probes {
+    /// Every arm that was ever a probe.
+    chosen: BTreeSet<u32>,
+    climbing: BTreeSet<u32>,
+    ready: VecDeque<u32>,
+    /// The next arm to audit. It is kept until it is affordable, or cheap arms would be favoured.
+    drawn: Option<u32>,
+    audit_spend: f64,
+    /// The number of jobs counted before the pool is searched for probes again.
+    next_search: usize,
+    rng: fastrand::Rng,
+}
+
+impl Probes {
+    pub fn new(rng: fastrand::Rng) -> Self {
+        Self {
+            chosen: BTreeSet::new(),
+            climbing: BTreeSet::new(),
+            ready: VecDeque::new(),
+            drawn: None,
+            audit_spend: 0.0,
+            next_search: 1,
+            rng,
+        }
+    }
+
+    pub fn none(&self) -> bool {
+        self.climbing.is_empty()
+    }
+
+    pub fn climbing(&self) -> &BTreeSet<u32> {
+        &self.climbing
+    }
+
+    /// Takes back an idle arm. Returns whether it is a probe that is still climbing.
+    #[inline]
+    pub fn take_back(&mut self, state: &State, arm: u32) -> bool {
+        if self.none() || !self.climbing.contains(&arm) {
+            return false;
+        }
+        let seeds = state
+            .bounds()
+            .envelope()
+            .probe_seeds()
+            .min(state.max_seeds());
+        if state.finish(arm).is_some_and(|tally| tally.n >= seeds) {
+            self.climbing.remove(&arm);
+            return false;
+        }
+        self.ready.push_back(arm);
+        true
+    }
+
+    /// Looks at every probe again, in case a step of one was dropped.
+    pub fn rebuild(&mut self) {
+        let dropped = self.climbing.iter().filter(|arm| !self.ready.contains(arm));
+        self.ready.extend(dropped.copied().collect::<Vec<_>>());
+    }
+
+    pub fn abandon(&mut self, arm: u32) {
+        self.climbing.remove(&arm);
+    }
+
+    /// The next rung of a probe.
+    pub fn next(&mut self, state: &State) -> Option<Step> {
+        let free = |arm: u32| !state.arms()[arm].busy() && !state.arms()[arm].failed();
+        let waiting = |arm: &u32| free(*arm) && self.climbing.contains(arm);
+        let arm = std::iter::from_fn(|| self.ready.pop_front()).find(waiting)?;
+        let seeds = state
+            .bounds()
+            .envelope()
+            .probe_seeds()
+            .min(state.max_seeds());
+        Some(match state.arms().highest(arm) {
+            Some(tally) if tally.n < seeds => Step::new(arm, tally.rung, seeds, Purpose::Probe),
+            _ => {
+                let step = step::climb(state, arm, Purpose::Probe);
+                Step {
+                    seeds: step.seeds.max(seeds),
+                    ..step
+                }
+            }
+        })
+    }
+
+    /// Starts the probes that the envelope needs for its first fit, once there is a fair choice of
+    /// arms: when the sweep is back, or has cost as much as the probes will.
+    pub fn calibrate(&mut self, state: &State, swept: bool) {
+        let wanted = state.bounds().envelope().finishers_wanted();
+        let counted = state.log().counted.len();
+        let blind = !state.bounds().envelope().picks_by_score();
+        let quiet = swept && state.log().count_out() == 0 || blind && state.log().jobs.is_empty();
+        if wanted <= self.climbing.len() || counted < self.next_search && !quiet {
+            return;
+        }
+        let arms = state.arms().len() as f64;
+        let span = state.ladder().fidelity(state.ladder().top()) / state.ladder().fidelity(0);
+        let enough = (wanted as f64 * span).min(0.9 * arms);
+        let pressed = |budget: f64| state.spend().committed >= budget / 4.0;
+        let early = !quiet && !blind && (counted as f64) < enough;
+        if early && !state.setup().budget.is_some_and(pressed) {
+            return;
+        }
+        self.next_search = counted + 1 + state.arms().len() / 16;
+        let count = wanted - self.climbing.len();
+        for arm in state
+            .bounds()
+            .envelope()
+            .probes(count, &self.chosen, &state.evidence())
+        {
+            self.start(arm);
+        }
+    }
+
+    fn start(&mut self, arm: u32) {
+        self.chosen.insert(arm);
+        self.climbing.insert(arm);
+        self.ready.push_back(arm);
+    }
+
+    /// A parked arm drawn at random, and the price of finishing it, if the audit's share covers that.
+    pub fn due(&mut self, state: &State) -> Option<(u32, f64)> {
+        let (top, options) = (state.ladder().top(), &state.setup().tuning.best_first);
+        let parked = |arm: &u32| {
+            let record = &state.arms()[*arm];
+            let open = record.idle() && !self.chosen.contains(arm) && record.rung() < Some(top);
+            open && state.parks(*arm)
+        };
+        let draw = |_| match state.shortlist().arms() {
+            Some(arms) => arms[self.rng.usize(..arms.len())],
+            None => self.rng.u32(..state.arms().len() as u32),
+        };
+        self.drawn =
+            (self.drawn.filter(parked)).or_else(|| (0..options.audit_draws).map(draw).find(parked));
+        let arm = self.drawn?;
+        let price = state.price(&state.job(arm, 0, top));
+        let covered = self.audit_spend + price <= options.audit_share * state.spend().committed
+            || !state.setup().earlier.is_empty()
+                && state.audit().drawn().len() < options.least_audit_of_earlier;
+        (covered && state.affords(price)).then_some((arm, price))
+    }
+
+    /// A step toward finishing the arm that is due.
+    pub fn audit(&mut self, state: &State) -> Option<Step> {
+        let (arm, price) = self.due(state)?;
+        self.audit_spend += price;
+        if !state.bounds().envelope().learns() {
+            // No fit needs the rungs between.
+            return Some(Step::new(arm, state.ladder().top(), 1, Purpose::Audit));
+        }
+        self.start(arm);
+        self.next(state).map(|step| Step {
+            purpose: Purpose::Audit,
+            ..step
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! One arm's next step: the next rung, or more seeds where it is.
+
+use super::{Purpose, Step};
+use crate::stats::tally::Tally;
+
+use crate::certify::state::State;
+use crate::config::setup::MAX_SEEDS;
+
+/// The first move on the cheapest foreseen way to bring the arm's U down to `target`.
+/// `None` when the arm has nothing left to run.
+#[inline]
+pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
+    let tally = state.arms().highest(arm)?;
+    if let Some(step) = measure(state, arm) {
+        return Some(step);
+    }
+    let bounds = state.bounds();
+    let step = |rung, seeds| Step::new(arm, rung, seeds, Purpose::Narrow);
+    if tally.rung == state.ladder().top() {
+        let room = target - bounds.ceiling(arm, &tally);
+        let seeds = repeat(state, arm, &tally, room).filter(|_| !floored(state, arm, target));
+        return seeds.map(|seeds| step(tally.rung, seeds));
+    }
+    let next = state.ladder().next(tally.rung);
+    let sigma = bounds.noise().of(&tally);
+    if !bounds.envelope().repeats_narrow(tally.rung) || sigma == 0.0 {
+        return Some(climb(state, arm, Purpose::Narrow));
+    }
+    let forecast = bounds.envelope().forecast(arm, tally.rung, tally.mean);
+    let room = target - forecast.ceiling;
+    if room <= 0.0 {
+        return Some(climb(state, arm, Purpose::Narrow));
+    }
+    let wanted = |room: f64, sigma: f64| bounds.radii(arm).upper.seeds_for(room / sigma);
+    let (here, have) = (state.ladder().fidelity(tally.rung), tally.n);
+    let stay = f64::from(wanted(room, sigma).saturating_sub(have)) * here;
+    // The cheapest higher rung, supposing that the arm goes on as forecast.
+    let mut cheapest: Option<(f64, u32)> = None;
+    for rung in state.ladder().path(next) {
+        let there = state.ladder().fidelity(rung);
+        let saved = if state.ladder().resumes(tally.rung, rung) {
+            here
+        } else {
+            0.0
+        };
+        if there - saved > cheapest.map_or(stay, |(cost, _)| cost) {
+            break;
+        }
+        let slack = match rung == state.ladder().top() {
+            true => 0.0,
+            false => {
+                let bias = bounds.envelope().forecast(arm, rung, 0.0);
+                bias.ceiling - bias.expected
+            }
+        };
+        let sigma = Some(bounds.noise().at(rung))
+            .filter(|s| s.is_finite())
+            .unwrap_or(sigma);
+        let seeds = wanted(target - forecast.expected - slack, sigma);
+        let cost = f64::from(seeds) * there - f64::from(seeds.min(have)) * saved;
+        if cost <= cheapest.map_or(stay, |(cost, _)| cost) {
+            cheapest = Some((cost, seeds));
+        }
+    }
+    if (cheapest.is_none() || bounds.noise().wants_repeats(tally.rung))
+        && let Some(seeds) = repeat(state, arm, &tally, room)
+    {
+        return Some(step(tally.rung, seeds));
+    }
+    let seeds = cheapest.map_or(1, |(_, seeds)| seeds.min(have));
+    Some(step(next, seeds.max(state.arms().issued(arm, next) + 1)))
+}
+
+/// More seeds at the first rung, for an arm whose metrics are in doubt. Until it is finished,
+/// measuring costs no more than its training has.
+#[inline]
+pub(super) fn measure(state: &State, arm: u32) -> Option<Step> {
+    let rung = state.arms()[arm]
+        .rung()
+        .filter(|_| !state.metrics().eligible(arm))?;
+    let (first, ladder) = (
+        state.arms().issued_anywhere(arm, 0, state.log()),
+        state.ladder(),
+    );
+    let due =
+        rung == ladder.top() || f64::from(first) * ladder.fidelity(0) <= ladder.fidelity(rung);
+    let seeds = (first + first.div_ceil(2))
+        .min(state.setup().max_seeds.unwrap_or(MAX_SEEDS).min(MAX_SEEDS));
+    (due && seeds > first).then_some(Step {
+        first,
+        ..Step::new(arm, 0, seeds, Purpose::Narrow)
+    })
+}
+
+/// Whether the bias that is left at the top rung keeps this finished arm's U more than ε above
+/// `target`, however many seeds it runs.
+pub(super) fn floored(state: &State, arm: u32, target: f64) -> bool {
+    let finish = state.finish(arm).filter(|_| state.setup().target.is_some());
+    finish.is_some_and(|tally| {
+        let least = state.bounds().ceiling(arm, &tally) - state.bounds().upper_margin(arm, &tally);
+        least > target.max(tally.mean) + state.setup().epsilon
+    })
+}
+
+/// One seed, up one rung. The arm has a score, and is not at the top.
+#[inline]
+pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
+    let rung = state.arms()[arm]
+        .rung()
+        .map_or(0, |k| state.ladder().next(k));
+    Step::new(arm, rung, state.arms().issued(arm, rung) + 1, purpose)
+}
+
+/// How many seeds to have at this tally's rung, on the way to a radius within `room`. The count at
+/// most about triples, as the mean will move.
+fn repeat(state: &State, arm: u32, tally: &Tally, room: f64) -> Option<u32> {
+    let sigma = state.bounds().noise().of(tally);
+    if sigma == 0.0 || tally.issued >= state.max_seeds() {
+        return None;
+    }
+    let wanted = state.bounds().radii(arm).upper.seeds_for(room / sigma);
+    let least = tally.issued + 1;
+    // A paired test may end the matter long before the radius would.
+    let paired = state.setup().paired() && tally.rung == state.ladder().top();
+    let most = if paired {
+        tally.n + tally.n / 3 + 2
+    } else {
+        3 * tally.n + 1
+    };
+    Some(wanted.clamp(least, least.max(most)).min(state.max_seeds()))
+}
