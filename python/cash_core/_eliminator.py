@@ -34,7 +34,7 @@ from .checkpoints import CheckpointStore
 
 
 class Eliminator:
-    """Finds an arm within `epsilon` of the best, with probability 1 − `delta`, at little cost.
+    """Finds an arm within `epsilon` of the best at little cost, and stops at a risk of `delta`.
 
     Args:
         pool: Each arm's capacity, or a table (Polars, pandas, list of dicts) with a row per arm.
@@ -42,7 +42,11 @@ class Eliminator:
             `Rungs(...)`, for several dimensions.
         epsilon: How far behind the best the answer may be, in the unit of the score.
         capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
-            several, for a fitted mix of them.
+            several, for a fitted mix of them. The default envelope needs none.
+        features: The columns that its forecast reads, beside capacity. By default all numbers,
+            booleans and short lists of choices, but no names or ids.
+        within_top: The share of the pool that may end more than `epsilon` better than the answer.
+            With one, such as 0.001, the cost does not grow with the pool.
         top_k: Find this many of the best arms, for `result.top`.
         pareto: Find the trade-off between the score and these metrics, for `result.front`.
         smallest: Find the arm that is lowest on this metric, among those within `epsilon`.
@@ -87,6 +91,8 @@ class Eliminator:
         fidelities: ArrayLike | Rungs,
         epsilon: float,
         capacity: str | Sequence[str] | None = None,
+        features: Sequence[str] | None = None,
+        within_top: float | None = None,
         top_k: int | None = None,
         pareto: str | Sequence[str] | None = None,
         smallest: str | None = None,
@@ -110,8 +116,8 @@ class Eliminator:
     ) -> None:
         self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
         arms = pool if isinstance(pool, Pool) else Pool(pool, capacity)
-        self._first = read_settings(arms, self._given)
-        self._search = Search(arms, self._first, journal)
+        self._search = Search(arms, read_settings(arms, self._given), journal)
+        self._first = self._search.first
         self._lock = threading.RLock()
         # Jobs that are out, though no one is running them. `ask` gives them again first.
         self._handed_back: Integers | None = None

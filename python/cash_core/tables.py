@@ -26,6 +26,7 @@ from ._io.logs.sweep import read_sweep
 from ._io.table_files import Source
 from ._results.result import Result
 from ._spec.arguments import Floats, Integers, indices, integer
+from ._spec.features import feature_names
 from ._spec.goals import named_columns
 from ._spec.jobs import Job, Jobs
 from ._spec.pool import Pool
@@ -40,7 +41,8 @@ class CurveTable:
 
     Args:
         curves: Whatever `read_curves` reads.
-        arms: A second table with a row per arm, for `capacity` and other columns.
+        arms: A second table with a row per arm. A forecast reads its columns, and the settings
+            that the log itself has.
         capacity: The column or setting that holds capacity. Without it, all capacities are equal.
         fidelities: The rungs, among the table's own. By default they step down from the last by
             a factor of about 1.6.
@@ -66,6 +68,7 @@ class CurveTable:
         self._sweep, self._arms = read_sweep(curves, Hints(**reading)), arms
         self.direction = direction or self._sweep.direction()
         self._grid = grid = Grid(number_runs(self._sweep.points))
+        self._capacity_names = [] if capacity is None else [capacity]
         listed = grid.points.group_by("arm").agg(pl.min("run"), pl.max("seed") + 1).sort("run")
         self.names: list[Any] = listed["arm"].to_list()
         self.seeds: Integers = listed["seed"].to_numpy().astype(np.int64)
@@ -168,6 +171,9 @@ class CurveTable:
             self.capacity, None, {name: self.column(name) for name in named_columns(changes)}
         )
         pool.labels = self.names
+        named = feature_names(changes.get("features")) or []
+        pool.described = self._sweep.settings(pl.Series(self.names), self._arms, named)
+        pool.capacity_names = self._capacity_names
         return Eliminator(pool, epsilon=epsilon, **arguments)
 
     def replay(

@@ -114,6 +114,14 @@ class TableFile:
         self.require(column, values.is_not_null() | missing, "a number")
         return values / (1 + 99 * text.str.ends_with("%").cast(pl.Float64))
 
+    def typed(self, column: str) -> pl.Series:
+        """The column as numbers if it holds nothing else, and otherwise as it is."""
+        cells = self.column(column)
+        try:
+            return self.numbers(column) if cells.dtype == pl.String else cells
+        except ValueError:
+            return cells
+
     def finite_numbers(self, column: str) -> pl.Series:
         values = self.numbers(column)
         self.require(column, values.is_finite(), "a finite number")

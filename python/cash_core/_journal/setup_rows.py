@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from .._engine import __version__
+from .._spec.cells import plain
 from .._spec.pool import Pool, Table
 from .._spec.settings import Settings
 from .file import Row
@@ -40,6 +40,8 @@ _FIXED = {
     "metrics": "question or constraints",
     "metric_values": "pool (its metrics)",
     "prior": "prior",
+    "named_features": "features",
+    "within_top": "within_top",
     "unit_cost": "unit_cost",
     "measured": "unit_cost",
     "minimize": "direction",
@@ -47,7 +49,8 @@ _FIXED = {
     "seed": "seed",
 }
 LIMITS = ("epsilon", "budget", "max_seeds")
-_STORED = (*_FIXED, *LIMITS, "whole_fidelities")
+# A search goes on with the features that it began with, whatever a later version would read.
+_STORED = (*_FIXED, *LIMITS, "whole_fidelities", "features", "feature_kinds")
 # Long arrays are cut into rows of this many items, far below SQLite's limit.
 _PIECE = 1 << 24
 
@@ -122,15 +125,6 @@ def same_rows(old: Table | None, new: Table | None) -> bool:
 
 def _as_json(table: Table | None, sort: bool = False) -> str:
     rows = table.to_dicts() if isinstance(table, pl.DataFrame) else table
-    text = json.dumps(rows, default=_plain, skipkeys=True)
+    text = json.dumps(rows, default=plain, skipkeys=True)
     # After a round trip every key is text, so they can be sorted.
     return json.dumps(json.loads(text), sort_keys=True) if sort else text
-
-
-def _plain(value: Any) -> Any:
-    """A stand-in for a value that JSON lacks, the same in every process."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -17,6 +17,7 @@ _HEADLINES = {
     "parked": "is parked",
     "failed": "failed",
     "excluded": "is excluded",
+    "untried": "never ran",
 }
 # With more rungs than this, only the last are listed.
 _LISTED = 8
@@ -55,6 +56,14 @@ def _against(result: Facts, row: dict[str, Any]) -> str:
     return f"{own} It lost to {rival}: that is {margin}, and epsilon is {settings.epsilon:g}."
 
 
+def _untried(result: Facts, row: dict[str, Any]) -> str:
+    if row["forecast"] is not None:
+        return f"From its columns, it is forecast to end at {row['forecast']:.6g}. {_against(result, row)}"
+    if inside(result).summary["left_out"]:
+        return "within_top needs only a sample of the pool, and may have left it out."
+    return "Nothing rules it out yet."
+
+
 def _above_limits(result: Facts, row: dict[str, Any]) -> str:
     values = (
         (m, row.get(f"{m['name']}_metric", row.get(m["name"])))
@@ -79,6 +88,8 @@ def explain(result: Facts, arm: int) -> str:
         lines.append(f"Reason: {row['reason']}. The certificate does not cover it.")
     elif status == "excluded":
         lines.append(_above_limits(result, row))
+    elif status == "untried":
+        lines[1] = _untried(result, row)
     elif status in ("best", "chosen") and math.isfinite(row["assured"]):
         parked = result.arms.filter(guard=arm, status="parked")
         lines.append(

@@ -17,6 +17,10 @@ from .._spec.settings import Settings
 from . import frames
 
 
+# The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
+_REMAINING = (0.25, 4.0)
+
+
 class Facts:
     """The attributes of `Result`, which describes them."""
 
@@ -34,13 +38,17 @@ class Facts:
         self.score: float | None = None
         self.fidelity: float | None = None
         self.config: dict[str, Any] | None = None
+        self._shown: dict[str, Any] = {}
         if self.best is not None:
             self.score, rung, _ = summary["best_row"]
             self.fidelity, self.config = settings.fidelities[rung], origin.configs[self.best]
+            if isinstance(origin.configs, Pool):
+                self._shown = origin.configs.shown(self.best)
         self.stop_reason: str = summary["stop_reason"]
         self.certified: bool = self.stop_reason == "certified"
         self.proved: bool = summary["proved"]
         self.gap: float = summary["gap"]
+        self.risk: float = summary["risk"]
         self.cost: float = summary["cost"]
         self.basis: str = summary["basis"]
 
@@ -51,8 +59,15 @@ class Facts:
 
     @cached_property
     def expected_remaining(self) -> float | None:
-        """A rough guess at the cost still to come. None until there is a leader to go by."""
+        """A rough guess at the cost from here to a certificate. It is 0 only with one, and None
+        while there is nothing to go by."""
         return self._engine.expected_remaining()
+
+    @property
+    def expected_remaining_range(self) -> tuple[float, float] | None:
+        """A range that holds the true remaining cost about four times in five."""
+        guess = self.expected_remaining
+        return None if guess is None else (guess * _REMAINING[0], guess * _REMAINING[1])
 
     @cached_property
     def envelope(self) -> FittedEnvelope | None:
@@ -62,8 +77,9 @@ class Facts:
 
     @cached_property
     def arms(self) -> pl.DataFrame:
-        """A row for each arm, in the order of the pool."""
-        return frames.arms_frame(self._engine, self._settings, self._notes)
+        """A row for each arm, in the order of the pool, and with its columns."""
+        pool = self._origin.configs
+        return frames.arms_frame(self._engine, self._settings, self._notes, pool if isinstance(pool, Pool) else None)
 
     @cached_property
     def log(self) -> pl.DataFrame:
@@ -85,6 +101,8 @@ class Inside(NamedTuple):
     configs: Pool | Mapping[int, dict[str, Any]]
     labels: Sequence[Any]
     observed: bool
+    # The settings of the best arm.
+    shown: dict[str, Any]
 
     @property
     def size(self) -> int:
@@ -96,4 +114,4 @@ class Inside(NamedTuple):
 
 def inside(facts: Facts) -> Inside:
     configs = facts._origin.configs
-    return Inside(facts._settings, facts._summary, configs, facts._labels, facts._observed)
+    return Inside(facts._settings, facts._summary, configs, facts._labels, facts._observed, facts._shown)

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from .._engine import FATES, NO_ARM, NO_RUNG, STATUSES, Engine
 from .._spec.arguments import Floats, Integers
+from .._spec.cells import as_column
 from .._spec.notes import LOG_COLUMNS, Notes
+from .._spec.pool import Pool
 from .._spec.settings import Settings
 
 _FAILED = STATUSES.index("failed")
 _DIVERGED = FATES.index("diverged")
 _SCORED = FATES.index("scored")
 _UNGUARDED = ["best", "failed", "excluded"]
+OWN_COLUMNS = ("arm", "status", "fidelity", "seeds", "score", "optimistic", "assured", "cost", "reason", "guard", "forecast")
 _OVERTAKEN = "another attempt reported first"
 
 
@@ -87,7 +90,7 @@ def _metrics(batches: Sequence[tuple[Integers, dict[str, Floats]]]) -> pl.DataFr
     return pl.DataFrame(columns, nan_to_null=True).unique("id", keep="first")
 
 
-def arms_frame(engine: Engine, settings: Settings, notes: Notes) -> pl.DataFrame:
+def arms_frame(engine: Engine, settings: Settings, notes: Notes, pool: Pool | None) -> pl.DataFrame:
     columns = engine.arms()
     size = len(settings.capacity)
     failed = columns["status"] == _FAILED
@@ -108,8 +111,22 @@ def arms_frame(engine: Engine, settings: Settings, notes: Notes) -> pl.DataFrame
     )
     guard = pl.Series("guard", columns["guard"]).set(frame["status"].is_in(_UNGUARDED), None)
     frame = frame.with_columns(pl.col("score").fill_nan(None), guard.replace(NO_ARM, None))
-    return frame.with_columns(
+    frame = frame.with_columns(pl.Series("forecast", columns["forecast"], nan_to_null=True))
+    frame = frame.with_columns(
         pl.Series(f"{name}_metric" if name in frame.columns else name, values, nan_to_null=True)
         for name, values in metrics.items()
         if name != "capacity"
     )
+    return frame.with_columns(_settings_of(pool, frame.columns)) if pool else frame
+
+
+def _settings_of(pool: Pool, taken: list[str]) -> list[pl.Series]:
+    """The pool's own columns. One whose name is taken ends in _setting, unless it says the same."""
+    columns = []
+    for name in pool.settings():
+        cells = pool.cells(name)
+        if name not in taken or name in OWN_COLUMNS:
+            column = cells if isinstance(cells, pl.Series) else as_column(cells)
+            column = as_column(column.to_list()) if column.dtype == pl.Object else column
+            columns.append(column.alias(f"{name}_setting" if name in taken else name))
+    return columns

@@ -24,7 +24,9 @@ class Result(Facts):
         score: The mean score of `best` at `fidelity`.
         fidelity: The highest fidelity that `best` has reached.
         config: The pool's row for `best`.
-        certified: Whether `best` is within ε of the best arm, with probability 1 − δ.
+        certified: Whether the risk is at most δ, and so the search has stopped.
+        risk: The chance that the answer is not what was asked for. It is a bound if `proved`, and
+            an estimate if not. A power law gives none short of a certificate, so it is then 1.
         certified_top: With a `prior` and a budget, `best` is certified against this many arms from
             the top of that ranking.
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
@@ -73,6 +75,12 @@ class Result(Facts):
             "_all_notes": None,
             "_origin": self._origin._replace(configs={}),
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A result from release f24676c has none of these.
+        risk = state["_settings"].delta if state["certified"] else 1.0
+        self.__dict__ |= {"risk": risk, "_shown": {}} | state
+        self._summary = {"untried": 0, "left_out": 0} | self._summary
 
     def __repr__(self) -> str:
         return wording.describe(self)

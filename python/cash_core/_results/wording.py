@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from .._spec.cells import as_text
 from .._spec.settings import Settings
 from .facts import Facts, inside
 
 # The most failed arms that are named.
 _NAMED = 10
+# The most settings that are shown, and the most letters of each.
+_SHOWN, _LETTERS = 12, 40
 _WHY_NOT = {
     "running": "the search is still running",
     "budget": "the budget ran out",
@@ -27,6 +30,13 @@ def assumptions(result: Facts) -> list[str]:
     whom = "the best arm" if settings.question == "top" else "every arm"
     whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
     said = [_envelope(settings).format(whom), _noise(settings)]
+    if read := settings.feature_names:
+        said.insert(1, f"The forecast reads the columns {_listed(range(len(read)), len(read), read.__getitem__)}.")
+    if summary["left_out"]:
+        said.append(
+            f"A uniform sample stands for the pool, and {summary['left_out']:,} arms were left "
+            "out of it. It is drawn so as to hold an arm from the top share."
+        )
     if summary["unequal_noise"]:
         said.append("The data refute equal noise across arms, so the bounds were widened.")
     if settings.monotone_from is not None:
@@ -51,9 +61,11 @@ def assumptions(result: Facts) -> list[str]:
         failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
         listed = _listed(failed.to_list(), summary["failed"], name)
         said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
+        reason = " ".join(str(result.arms["reason"][failed[0]]).split())
+        said[-1] += f" Arm {name(failed[0])}: {reason if len(reason) < 300 else f'{reason[:100]} ... {reason[-200:]}'}"
     if summary["violations"]:
         arm, rung, bound, score = summary["violations"][0]
-        outcome = "is refuted" if summary["basis"] == "given" else "was refitted to cover them"
+        outcome = "is refuted" if summary["basis"] == "given" else "was refitted with them"
         said.append(
             f"The audit found {len(summary['violations']):,} arm(s) that beat their earlier bound, "
             f"so the envelope {outcome}: arm {name(arm)} was bounded by {bound:.6g} at fidelity "
@@ -75,8 +87,8 @@ def _envelope(settings: Settings) -> str:
         )
     if settings.g is None:
         return (
-            "The learned envelope holds for {}: its curve is like those of the arms "
-            "that were trained further. This is fitted, not proved."
+            "The learned envelope holds for {}: it ends as do the arms that are like it, in "
+            "columns and in curve, and that were trained further. This is fitted, not proved."
         )
     return (
         "The given envelope holds for {}: at fidelity f its mean is at most "
@@ -113,22 +125,63 @@ def _listed(arms: Sequence[int], count: int, name: Callable[[int], str]) -> str:
     return ", ".join(map(name, arms[:_NAMED])) + (" and more" if count > _NAMED else "")
 
 
-def _claim(settings: Settings) -> str:
+def _claim(result: Facts) -> str:
+    settings, summary = inside(result).settings, inside(result).summary
     metrics, epsilon = settings.metrics or [], f"{settings.epsilon:g}"
     compared = " and ".join(metric["name"] for metric in metrics if metric["compared"])
     limits = [f"{m['name']} <= {m['limit']:g}" for m in metrics if m["limit"] is not None]
-    arms = f"{len(settings.capacity):,} arms" + (
+    arms = f"{inside(result).size - summary['failed'] - summary['excluded']:,} arms" + (
         f" (those with {', '.join(limits)})" if limits else ""
     )
     if settings.question == "front":
         return f"each of {arms} has one here within {epsilon} and no higher in {compared}"
     if settings.top_k > 1:
         return f"no other of {arms} beats any of these by more than {epsilon}"
+    if settings.within_top is not None:
+        return f"at most {100 * settings.within_top:.3g}% of {arms} end more than {epsilon} better"
     claim = f"within {epsilon} of the best of {arms}"
     if settings.question == "smallest":
         near = settings.epsilon / (2 if settings.noisy else 1)
         return f"{claim}, and none with less {compared} is within {near:g}"
     return claim
+
+
+def _setting(value: object) -> str:
+    text = f"{value:.6g}" if isinstance(value, float) else " ".join(as_text(value).split())
+    return text if len(text) <= _LETTERS else f"{text[: _LETTERS - 3]}..."
+
+
+def settings_of_best(result: Facts) -> str:
+    shown = [(name, v) for name, v in inside(result).shown.items() if v is not None]
+    listed = ", ".join(f"{name}={_setting(value)}" for name, value in shown[:_SHOWN])
+    return listed + (", ..." if len(shown) > _SHOWN else "")
+
+
+def percent(chance: float) -> str:
+    if chance < 0.001:
+        return "under 0.1%"
+    return f"{chance:.0%}" if chance >= 0.1 else f"{chance:.1%}"
+
+
+def _terms(result: Facts) -> str:
+    """Only a theorem is stated with a probability."""
+    settings = inside(result).settings
+    if result.basis == "given" and not settings.guessed and settings.sigma is not None:
+        return f"with probability {1 - settings.delta:.6g} (proved; given envelope)."
+    risk = percent(result.risk if result.certified else settings.delta)
+    return f"at an estimated risk of {risk} (not proved; {result.basis} envelope)."
+
+
+def _coverage(result: Facts) -> list[str]:
+    summary = inside(result).summary
+    counts = [f"{summary[kind]:,} {kind}" for kind in ("untried", "failed", "excluded") if summary[kind]]
+    return [f"Of {inside(result).size:,} arms: {', '.join(counts)}."] if counts else []
+
+
+def remaining(result: Facts) -> str:
+    """Empty if there is no guess."""
+    guess, ends = result.expected_remaining, result.expected_remaining_range
+    return f"about {amount(guess)} ({amount(ends[0])} to {amount(ends[1])})" if guess and ends else ""
 
 
 def verdict(result: Facts) -> list[str]:
@@ -140,20 +193,22 @@ def verdict(result: Facts) -> list[str]:
         mean = f", mean of {seeds} seeds" if seeds > 1 else ""
         lines.append(
             f"{'Best' if result.certified else 'Best guess'}: arm {name(result.best)}, "
-            f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}."
+            f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}; "
+            f"{'lower' if settings.minimize else 'higher'} is better."
         )
+    if shown := settings_of_best(result):
+        lines.append(f"Its settings: {shown}.")
     if len(summary["answer"]) > 1:
         kind = "Top" if result.front is None else "Front"
         listed = _listed(summary["answer"], len(summary["answer"]), name)
         lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
-    terms = (
-        f"with probability {1 - settings.delta:.6g} "
-        f"({'proved' if result.proved else 'not proved'}; {result.basis} envelope)."
-    )
+    terms = _terms(result)
     if result.certified:
-        lines.append(f"Certified: {_claim(settings)}, {terms}")
+        lines.append(f"Certified: {_claim(result)}, {terms}")
     else:
-        lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.")
+        risk = f" The estimated risk is {percent(result.risk)}." if result.risk < 1 else ""
+        lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.{risk}")
+    lines += _coverage(result)
     if result.certified_top and not result.certified:
         lines.append(
             f"It is within {settings.epsilon:g} of the best of the prior's first "
@@ -163,8 +218,8 @@ def verdict(result: Facts) -> list[str]:
         f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
         f"{len(summary['audited']):,} parked arm(s) audited."
     )
-    if result.expected_remaining:
-        lines.append(f"Expected remaining spend: about {amount(result.expected_remaining)}.")
+    if left := remaining(result):
+        lines.append(f"Expected remaining spend: {left}.")
     if len(result.lost):
         lost = amount(float(result.lost["cost"].sum()))
         lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
@@ -181,10 +236,11 @@ def amount(cost: float) -> str:
 
 
 def progress_line(result: Facts) -> str:
-    budget, remaining = inside(result).settings.budget, result.expected_remaining
+    budget, left = inside(result).settings.budget, result.expected_remaining
     spend = f"spend {amount(result.cost)}"
     spend += "" if budget is None else f" of {amount(budget)}"
-    spend += f" (about {amount(remaining)} to go)" if remaining else ""
+    spend += f" (about {amount(left)} to go)" if left else ""
     leader = "none" if result.best is None else f"arm {result.best} ({result.score:.4g})"
     racing = inside(result).summary["racing"]
-    return f"{spend} | {racing:,} in the race | leader {leader} | gap {result.gap:.3g}"
+    line = f"{spend} | {racing:,} in the race | leader {leader} | gap {result.gap:.3g}"
+    return f"{line} | estimated risk {percent(result.risk)}" if result.basis == "learned" else line

@@ -30,6 +30,8 @@ class Search:
     def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
         self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
         self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
+        # As the search began, before any arms were added.
+        self.first = settings
         # The journal's batches that the program has yet to add again.
         self._expected: list[Batch] = []
         # Whether the engine holds something that the journal does not.
@@ -55,6 +57,7 @@ class Search:
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
+        self.first = stored.settings
         self.pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
         self.origin = Origin.of(stored.search, self.pool, self.settings)
         limits = events.limits(wanted)

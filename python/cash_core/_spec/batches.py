@@ -9,6 +9,7 @@ import numpy as np
 
 from .arguments import Floats
 from .envelopes import Heuristic, PowerLaw
+from .features import features_like
 from .pool import Pool, Table
 from .settings import Settings, read_settings
 
@@ -45,10 +46,12 @@ def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str,
         given["g"] = envelope.scale * arms.capacity / first.capacity.max()
     if "g" in given:
         given["envelope"] = PowerLaw(given["g"], first.alpha)
-    settings = read_settings(arms, given)
+    settings = read_settings(arms, given | {"features": []})
     for name in first.known_metrics().keys() ^ settings.known_metrics().keys():
         raise ValueError(f"{name!r} must be a column of both the pool and the new arms, or neither")
     columns = {name: getattr(settings, name) for name in _PER_ARM}
+    if first.feature_kinds:
+        columns["features"] = features_like(arms, first.feature_kinds, bool(first.named_features))
     return Batch(
         {
             name: np.full(len(arms), value) if isinstance(value, float) else value

@@ -32,10 +32,24 @@ def _metrics(settings: Settings) -> list[dict[str, Any]]:
     return [m | {"source": source(m["name"], m["measured"])} for m in settings.metrics or ()]
 
 
+def _features(settings: Settings) -> list[tuple[Any, bool]]:
+    kinds, values = settings.feature_kinds or [], settings.features
+    columns = [] if values is None else np.split(values, len(kinds))
+    return [(column, choices) for column, (_, choices) in zip(columns, kinds, strict=True)]
+
+
+def _earlier(settings: Settings) -> list[dict[str, Any]]:
+    return [
+        curve | {"features": list(map(curve.get("features", {}).get, settings.feature_names))}
+        for curve in settings.earlier or ()
+    ]
+
+
 def setup_of(settings: Settings) -> dict[str, Any]:
     same = ("capacity", "fidelities", "whole_fidelities", "prior", "epsilon", "delta", "target")
     same_too = (
         "monotone_from",
+        "within_top",
         "shared_seeds",
         "budget",
         "max_seeds",
@@ -55,7 +69,8 @@ def setup_of(settings: Settings) -> dict[str, Any]:
             "values": settings.sigma,
         },
         "envelope": _envelope(settings),
-        "earlier": settings.earlier or [],
+        "earlier": _earlier(settings),
+        "features": _features(settings),
         "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
         "unit_cost": _unit_cost(settings),
         "tuning": list(settings.tuning.items()),

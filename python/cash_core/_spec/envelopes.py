@@ -31,9 +31,10 @@ class PowerLaw:
 
 @dataclass(frozen=True)
 class Learned:
-    """The default envelope, fitted rung by rung on the curves of the search itself.
+    """The default envelope: a forecast of each arm's final score from its columns and its curve so
+    far, fitted on the search itself. Arms that it rules out may never run.
 
-    It needs no settings. Its certificates are measured to be right, not proved to be.
+    It needs no settings. Its risk is an estimate, and not a proof.
 
     >>> Learned()
     Learned()

@@ -11,6 +11,7 @@ import polars as pl
 
 from .._engine import MAX_ARMS
 from .arguments import Floats, floats
+from .cells import own_copy
 
 Table = pl.DataFrame | list[dict[str, Any]]
 
@@ -20,11 +21,14 @@ class Pool:
 
     # The columns of capacity, by name, if there are several. `capacity` is then the first.
     mix: dict[str, Floats] | None = None
+    capacity_names: Sequence[str] = ()
 
     # What to call the arms in sentences, if not by their rows.
     labels: Sequence[Any] = ()
     # Columns of numbers that were read apart from the rows.
     _apart: Mapping[str, Floats] = MappingProxyType({})
+    # What a forecast reads in place of the rows, if there are none or their cells are text.
+    described: pl.DataFrame | None = None
 
     def __init__(self, pool: Any, capacity: str | Sequence[str] | None) -> None:
         if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
@@ -41,11 +45,11 @@ class Pool:
                 raise ValueError(f"capacity names the column {capacity!r}, but pool is no table")
             self.capacity = floats("pool", pool).copy()
         elif capacity is None:
-            raise ValueError(f"capacity must name a column of the pool: one of {self.names()}")
+            self.capacity = np.zeros(len(pool))
         else:
             names = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
             columns = [self.column("capacity", name) for name in names]
-            self.capacity = columns[0]
+            self.capacity, self.capacity_names = columns[0], names
             if len(set(names)) > 1:
                 self.mix = dict(zip(map(str, names), columns, strict=True))
 
@@ -60,9 +64,9 @@ class Pool:
 
     def joined(self, more: Pool) -> Pool:
         capacity, tables = np.concatenate([self.capacity, more.capacity]), (self.table, more.table)
+        frames = [table for table in tables if isinstance(table, pl.DataFrame)]
         if self.table is None and more.table is None:
             return Pool.of(capacity, None)
-        frames = [table for table in tables if isinstance(table, pl.DataFrame)]
         if len(frames) == 2 and frames[0].schema == frames[1].schema:
             return Pool.of(capacity, pl.concat(frames))
         return Pool.of(capacity, [*self._rows(), *more._rows()])
@@ -81,6 +85,20 @@ class Pool:
         rows = self.table or [{"capacity": None}]
         return list(dict.fromkeys(name for row in [*rows, self._apart] for name in row))
 
+    def settings(self) -> list[str]:
+        """The columns that a forecast may read."""
+        table = self.table if self.described is None else self.described
+        if isinstance(table, pl.DataFrame):
+            return table.columns
+        names = dict.fromkeys(name for row in table or () for name in row)
+        return [name for name in names if isinstance(name, str)]
+
+    def cells(self, name: str) -> pl.Series | list[Any]:
+        table = self.table if self.described is None else self.described
+        if isinstance(table, pl.DataFrame):
+            return table[name]
+        return [row.get(name) for row in table or ()]
+
     def column(self, argument: str, name: object) -> Floats:
         """The numbers in the column that `argument` names."""
         if not isinstance(name, str):
@@ -94,12 +112,19 @@ class Pool:
             return floats(label, self.table[name].to_numpy())
         return floats(label, [row.get(name) for row in self.table])
 
+    def shown(self, arm: int) -> dict[str, Any]:
+        """The arm's settings, for a sentence."""
+        if self.table is None:
+            known = self.described is not None and arm < len(self.described)
+            return self.described.row(arm, named=True) if known else {}  # type: ignore[union-attr]
+        return self[arm]
+
     def __getitem__(self, arm: int) -> dict[str, Any]:
         if self.table is None:
             return {"capacity": float(self.capacity[arm])}
         if isinstance(self.table, pl.DataFrame):
             return self.table.row(arm, named=True)
-        return dict(self.table[arm])
+        return own_copy(self.table[arm])  # type: ignore[no-any-return]
 
 
 def _table(pool: Any) -> Table | None:
@@ -116,5 +141,5 @@ def _table(pool: Any) -> Table | None:
         for at, row in enumerate(pool):
             if not isinstance(row, Mapping):
                 raise TypeError(f"pool must hold only dicts, got {row!r} at position {at}")
-        return [dict(row) for row in pool]
+        return [own_copy(dict(row)) for row in pool]
     return None

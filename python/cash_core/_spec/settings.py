@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from .._engine import MAX_RUNGS, MAX_SEEDS
 from . import tuning
 from .arguments import Floats, flag, floats, integer, number, per_arm, vector
 from .envelopes import Calibrated, read_envelope
+from .features import feature_names, read_features
 from .fitted import FittedEnvelope
 from .goals import read_goal
 from .pool import Pool
@@ -55,6 +56,10 @@ class Settings:
     metrics: list[dict[str, Any]] | None = None
     metric_values: Floats | None = None  # the columns of the known metrics, end to end
     prior: Floats | None = None
+    named_features: list[str] | None = None  # the argument
+    feature_kinds: list[list[Any]] | None = None  # each one's name, and whether it holds choices
+    features: Floats | None = None  # their columns, end to end
+    within_top: float | None = None
     # The engine's constants that a benchmark varies. They are not stored.
     tuning: Mapping[str, float] = field(default_factory=tuning.current)
 
@@ -66,6 +71,10 @@ class Settings:
         names = [metric["name"] for metric in self.metrics or () if not metric["measured"]]
         columns = [] if self.metric_values is None else np.split(self.metric_values, len(names))
         return dict(zip(names, columns, strict=True))
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for name, _ in self.feature_kinds or ()]
 
     @property
     def direction(self) -> str:
@@ -90,7 +99,7 @@ class Settings:
             dict(zip(self.signal_names or ["capacity"], fit["weights"], strict=True)),
             fit["alpha"],
             [list(cell) for cell in fit["reach"]],
-            fit["curves"],
+            [c | {"features": dict(zip(self.feature_names, c["features"], strict=True))} for c in fit["curves"]],
             self.calibration and self.calibration | {"alphas": [fit["alpha"]]},
         )
 
@@ -120,10 +129,14 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         monotone_from = 0.0
     if envelope is None and (rounds is not None or target is not None):
         envelope = Calibrated()
+    if pool.table is not None and not pool.capacity_names and callable(getattr(envelope, "g", None)):
+        raise ValueError(f"the envelope's g is a function of capacity, so capacity must name a column of the pool: one of {pool.names()}")
+    within_top = given["within_top"]
     settings = Settings(
         **read_envelope(envelope, pool.capacity),
         **read_goal(pool, given),
         vectors=vectors,
+        within_top=None if within_top is None else number("within_top", within_top),
         signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
         signal_names=None if pool.mix is None else list(pool.mix),
         target=target,
@@ -149,7 +162,10 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         _check_fitted(envelope, settings)
     if pool.mix is not None and settings.g is not None:
         raise ValueError("capacity names several columns, and only a fitted envelope can mix them")
-    return settings
+    named = feature_names(given["features"])
+    if named and settings.basis != "learned":
+        raise ValueError(f"features are read by the learned envelope, and this one is {settings.basis}")
+    return replace(settings, **read_features(pool, named)) if settings.basis == "learned" else settings
 
 
 def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:

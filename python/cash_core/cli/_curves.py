@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the log").add_argument
     add("--metric", help="the score (default: the only metric, or the only one of validation)")
     add("--capacity", metavar="COLUMN", help="such as params (default: all capacities are equal)")
-    add("--arms", metavar="FILE", help="a second table, with a row per run, that has that column")
+    add("--arms", metavar="FILE", help="a second table, with a row of settings for each run")
     add("--format", choices=FORMATS, help="default: found by itself")
     add("--run", metavar="COLUMN", help="the column that names the runs")
     add("--step", metavar="COLUMN", help="the column of epochs or steps")
@@ -29,9 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(arguments: argparse.Namespace) -> CurveTable:
-    naming_columns = ("capacity", "pareto", "smallest", "limit", "prior")
-    if arguments.arms and not any(getattr(arguments, flag) for flag in naming_columns):
-        raise ValueError("--arms needs --capacity, the column to read from it")
     _options.check_report(arguments.report)
     table = CurveTable(
         arguments.curves,

@@ -77,6 +77,31 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
     }
 
 
+def refutation(table: CurveTable, result: Result) -> str:
+    """What the log's final scores say against the certificate. Empty if it holds."""
+    settings = inside(result).settings
+    if not result.certified or result.best is None or settings.measured_metrics:
+        return ""
+    values = table.values(settings.noisy) * (-1 if settings.minimize else 1)
+    covered = ~result.arms["status"].is_in(["failed", "excluded"]).to_numpy()
+    bar = np.full(len(table), values[result.top].min())
+    if result.front is not None:
+        known, bar = settings.known_metrics(), np.full(len(table), -np.inf)
+        compared = [known[m["name"]] for m in settings.metrics or () if m["compared"]]
+        for member in result.front:
+            guarded = np.all([column[member] <= column for column in compared], axis=0)
+            bar[guarded] = np.maximum(bar[guarded], values[member])
+    covered[result.top] = False
+    lead = np.where(covered & np.isfinite(values), values - bar, -np.inf)
+    ahead = int(np.sum(lead > settings.epsilon * (1 + 1e-9)))
+    if ahead <= (settings.within_top or 0) * len(table):
+        return ""
+    return (
+        f"This certificate is wrong: in your log, {ahead:,} run(s) end more than "
+        f"{settings.epsilon:g} better than its answer, {table.names[int(lead.argmax())]} by {lead.max():.3g}."
+    )
+
+
 def _found(pick: Any, regret: float, winner: Any, epsilon: float) -> str:
     if pick is not None and pick == winner:
         return f"Yes: {pick}"

@@ -30,6 +30,10 @@ def numbers(text: str) -> list[float]:
     return [_number(part) for part in text.split(",")]
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def _sigma(text: str) -> Any:
     if text == "estimate":
         return text
@@ -55,6 +59,8 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--direction", choices=["maximize", "minimize"], help=_DIRECTION)
     add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")
     add("--budget", type=float, help="cap on the cost")
+    add("--within-top", type=float, metavar="SHARE", help="this share of the pool may end better")
+    add("--features", type=_names, metavar="A,B", help="the columns to forecast from (default: all)")
     add("--top-k", type=int, metavar="K", help="find the K best")
     add("--pareto", action="append", metavar="NAME", help="find the trade-off against this metric")
     add("--smallest", metavar="NAME", help="find the good arm that is lowest on this metric")
@@ -103,7 +109,7 @@ def _envelope(arguments: argparse.Namespace) -> Envelope | None:
 
 
 def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("epsilon", "delta", "sigma", "budget", "seed", "policy", "shared_seeds")
+    names = ("epsilon", "delta", "sigma", "budget", "seed", "policy", "shared_seeds", "features", "within_top")
     noisy = getattr(arguments, "noisy", [])
     return {
         name: getattr(arguments, name) for name in (*names, "top_k", "pareto", "smallest", "prior")
@@ -121,9 +127,9 @@ def check_report(path: Path | None) -> None:
         raise ValueError(f"the report's name must end in .html, got {path}")
 
 
-def write_report(path: Path | None, result: Result, findings: Sequence[str] = ()) -> None:
+def write_report(path: Path | None, result: Result, findings: Sequence[str] = (), refutation: str = "") -> None:
     if path is not None:
-        path.write_text(page(result, findings), encoding="utf-8", errors="replace")
+        path.write_text(page(result, findings, refutation), encoding="utf-8", errors="replace")
         print(f"Wrote the report {path}.", file=sys.stderr)
 
 
@@ -135,7 +141,7 @@ def save_envelope(arguments: argparse.Namespace, result: Result) -> None:
 
 
 def verdict(result: Result) -> dict[str, Any]:
-    names = ("best", "score", "certified", "proved", "gap", "cost", "basis", "stop_reason")
+    names = ("best", "score", "certified", "proved", "risk", "gap", "cost", "basis", "stop_reason")
     wider = ("top", "front", "certified_top", "assumptions")
     return {name: getattr(result, name) for name in (*names, *wider)}
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 
 from . import _curves, _options
-from ._hindsight import findings, outcome
+from ._hindsight import findings, outcome, refutation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +23,11 @@ def main(arguments: argparse.Namespace) -> None:
     table, logged = _curves.read(arguments), arguments.logged_costs
     result = table.replay(logged_costs=logged, **_options.search_arguments(arguments))
     fields = outcome(table, result, logged)
-    found = findings(fields, result)
+    found, wrong = findings(fields, result), refutation(table, result)
     _options.save_envelope(arguments, result)
-    _options.write_report(arguments.report, result, [_curves.reading(table), *found])
+    _options.write_report(arguments.report, result, [_curves.reading(table), *found], wrong)
     if arguments.json:
-        _options.print_json(_options.verdict(result) | fields)
+        _options.print_json(_options.verdict(result) | fields | {"wrong": bool(wrong)})
     else:
         explained = map(result.explain, _curves.explained(arguments, table))
-        print(_curves.reading(table), result, "\n".join(found), *explained, sep="\n\n")
+        print(*filter(None, [wrong]), _curves.reading(table), result, "\n".join(found), *explained, sep="\n\n")

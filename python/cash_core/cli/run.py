@@ -14,6 +14,8 @@ import tempfile
 from contextlib import ExitStack
 from typing import Any
 
+import polars as pl
+
 from .._eliminator import Eliminator
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
@@ -66,7 +68,10 @@ def _pool(file: TableFile, capacity: str | None, settings: dict[str, Any]) -> Po
     names += [] if settings["unit_cost"] in (None, "measured") else [settings["unit_cost"]]
     capacities = file.finite_numbers(capacity) if capacity else [0.0] * len(file.frame)
     columns = {name: floats(name, file.finite_numbers(name)) for name in names}
-    return Pool.of(floats("capacity", capacities), file.frame.to_dicts(), columns)
+    pool = Pool.of(floats("capacity", capacities), file.frame.to_dicts(), columns)
+    pool.described = pl.DataFrame([file.typed(name) for name in file.frame.columns])
+    pool.capacity_names = [file.column(capacity).name] if capacity else []
+    return pool
 
 
 def _rungs(path: str, resume_along: list[str]) -> Rungs:
@@ -88,7 +93,7 @@ def main(arguments: argparse.Namespace) -> None:
     settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
     settings["direction"] = arguments.direction or "maximize"
     files = [
-        read_table(path, [arguments.capacity or ""]) for path in (arguments.pool, *arguments.add)
+        read_table(path, [arguments.capacity] if arguments.capacity else []) for path in (arguments.pool, *arguments.add)
     ]
     pools = [_pool(file, arguments.capacity, settings) for file in files]
     for file in files[1:]:

@@ -53,7 +53,7 @@ def search(
             each time.
         batch: The arms proposed at a time.
         run: Further arguments of `Eliminator.run`, such as `workers`.
-        arguments: Those of `Eliminator`. `capacity` names a choice, or a cell that `row` adds.
+        arguments: Those of `Eliminator`. The forecast reads the choices, and what `row` adds.
     """
     if not number("budget", budget) < math.inf:
         raise ValueError(f"budget must be finite, as the space may never run out; got {budget}")

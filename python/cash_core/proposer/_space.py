@@ -12,6 +12,8 @@ import numpy as np
 from .._spec.arguments import Floats, integer, number
 
 Choices = dict[str, Any]
+# Sampling gives up on the last, rare members of a space after this many draws for each arm.
+_MOST_ROUNDS = 50
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,22 @@ class Space:
 
     def row(self, choices: Choices) -> dict[str, Any]:
         return {**choices, **(self._row(choices) if self._row else {})}
+
+    def sample(self, count: int, seed: int = 0) -> list[dict[str, Any]]:
+        """A pool of `count` different members, drawn uniformly; or all, if there are fewer.
+
+        >>> Space({"depth": Integer(1, 3), "act": ["relu"]}).sample(5)
+        [{'act': 'relu', 'depth': 2}, {'act': 'relu', 'depth': 1}, {'act': 'relu', 'depth': 3}]
+        """
+        wanted = min(integer("count", count, 1), self.size)
+        rng = np.random.default_rng(integer("seed", seed, 0))
+        drawn: dict[tuple[float, ...], Choices] = {}
+        for _ in range(_MOST_ROUNDS):
+            for choices in map(self._choices, self._draw(count, rng)):
+                drawn.setdefault(self._point(choices), choices)
+                if len(drawn) == wanted:
+                    return list(map(self.row, drawn.values()))
+        return list(map(self.row, drawn.values()))
 
     def _draw(self, count: int, rng: np.random.Generator) -> Floats:
         points = rng.random((count, len(self.choices)))

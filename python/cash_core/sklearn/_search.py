@@ -16,8 +16,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel
 
 from .._eliminator import Eliminator
-from .._spec.arguments import integer
+from .._spec.arguments import floats, integer
 from .._spec.ladder import ladder
+from .._spec.pool import Pool
 from ._folds import SAMPLES, Folds, length, nested_order
 from ._race import Evaluation, Race
 from ._results import cv_results
@@ -181,7 +182,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
     def _search(self, folds: Folds, candidates: list[Any], seed: int) -> list[Evaluation]:
         rungs = self.n_resources_
         search = Eliminator(
-            self._capacities(candidates),
+            Pool.of(floats("capacity", self._capacities(candidates)), candidates),
             fidelities=rungs,
             epsilon=self.epsilon,
             delta=self.delta,

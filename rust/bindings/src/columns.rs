@@ -11,13 +11,14 @@ pub const NO_RUNG: u8 = u8::MAX;
 pub const NO_ARM: u32 = u32::MAX;
 
 /// A status crosses as its place in this list.
-pub const STATUSES: [(Status, &str); 6] = [
+pub const STATUSES: [(Status, &str); 7] = [
     (Status::Best, "best"),
     (Status::Racing, "racing"),
     (Status::Parked, "parked"),
     (Status::Failed, "failed"),
     (Status::Excluded, "excluded"),
     (Status::Chosen, "chosen"),
+    (Status::Untried, "untried"),
 ];
 /// So does a fate.
 pub const FATES: [(Fate, &str); 6] = [
@@ -109,6 +110,9 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     dict.set_item("stop_reason", stop_reason)?;
     dict.set_item("proved", summary.proved)?;
     dict.set_item("gap", summary.gap)?;
+    dict.set_item("risk", summary.risk)?;
+    dict.set_item("untried", summary.untried)?;
+    dict.set_item("left_out", summary.left_out)?;
     dict.set_item("cost", summary.cost)?;
     dict.set_item("basis", basis)?;
     dict.set_item("ledger", summary.ledger.shares().to_vec())?;
@@ -136,7 +140,10 @@ fn put<T: Element>(
 
 pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
     let (best, capacity) = (search.best(), &search.setup().capacity);
-    let rows = || (0..capacity.len() as u32).map(|arm| search.arm_row(arm, best));
+    let rows: Vec<_> = (0..capacity.len() as u32)
+        .map(|arm| search.arm_row(arm, best))
+        .collect();
+    let rows = || rows.iter();
     let mut costs = vec![0.0; capacity.len()];
     for &id in search.counted() {
         costs[search.jobs()[id as usize].arm as usize] += search.charge(id);
@@ -159,6 +166,7 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
     put(&dict, "score", rows().map(|row| row.score))?;
     put(&dict, "optimistic", rows().map(|row| row.optimistic))?;
     put(&dict, "assured", rows().map(|row| row.assured))?;
+    put(&dict, "forecast", rows().map(|row| row.forecast))?;
     put(&dict, "cost", costs.into_iter())?;
     Ok(dict)
 }

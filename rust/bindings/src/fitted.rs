@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 #[pyo3(from_item_all)]
 pub struct PlainCurve {
     capacity: Vec<f64>,
+    features: Vec<Option<f64>>,
     rungs: Vec<u16>,
     scores: Vec<f64>,
     noise: Vec<f64>,
@@ -18,6 +19,7 @@ impl From<PlainCurve> for Curve {
         let stops = plain.rungs.into_iter().zip(plain.scores).zip(plain.noise);
         Self {
             capacity: plain.capacity,
+            features: plain.features,
             stops: stops
                 .map(|((rung, score), noise)| Stop {
                     rung: rung.try_into().unwrap_or(u8::MAX),
@@ -34,6 +36,7 @@ impl From<Curve> for PlainCurve {
     fn from(curve: Curve) -> Self {
         Self {
             capacity: curve.capacity,
+            features: curve.features,
             rungs: curve.stops.iter().map(|stop| stop.rung.into()).collect(),
             scores: curve.stops.iter().map(|stop| stop.score).collect(),
             noise: curve.stops.iter().map(|stop| stop.noise).collect(),

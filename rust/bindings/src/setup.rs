@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cash_core::{
-    Calibration, EnvelopeSetup, Fitting, Metric, PerArm, Question, Rounds, Setup, Sigma, Source,
+    Calibration, EnvelopeSetup, Feature, Metric, PerArm, Question, Rounds, Setup, Sigma, Source,
     Tuning, UnitCost,
 };
 use numpy::PyReadonlyArray1;
@@ -67,7 +67,7 @@ fn envelope(setup: &Object<'_>) -> PyResult<EnvelopeSetup> {
             seeds: get(&fields, "seeds")?,
             inflation: get(&fields, "inflation")?,
         }),
-        "learned" => EnvelopeSetup::Learned(Fitting::default()),
+        "learned" => EnvelopeSetup::Learned,
         other => return unknown("envelope", other),
     })
 }
@@ -147,6 +147,13 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
     Ok(Setup {
         capacity: column(get(setup, "capacity")?)?,
         signals: each(setup, "signals", column)?,
+        features: each(setup, "features", |(values, categorical)| {
+            Ok(Feature {
+                values: column(values)?,
+                categorical,
+            })
+        })?,
+        within_top: get(setup, "within_top")?,
         fidelities: get(setup, "fidelities")?,
         progress: get(setup, "progress")?,
         resumes: get(setup, "resumes")?,

@@ -52,7 +52,7 @@ pub use config::calibration::Calibration;
 pub use config::curve::{Curve, Stop};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
-    EnvelopeSetup, Fitting, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
+    EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
     Source, UnitCost,
 };
 pub use config::tuning::Tuning;

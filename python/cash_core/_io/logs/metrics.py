@@ -22,7 +22,7 @@ _LOW = {
     "nll",
     "wer",
     "cer",
-    "logloss",
+    "logloss", "mlogloss", "msle", "rmsle", "crossentropy", "bpc", "bpb", "fid", "eer", "losses", "errors",
 }
 _HIGH = {
     "acc",
@@ -37,6 +37,13 @@ _HIGH = {
     "reward",
     "iou",
     "miou",
+}
+_HIGH_ALONE = re.compile(r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|r2|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])")
+_OUTCOMES = {
+    *("score", "value", "values", "metric", "metrics", "objective", "result", "best", "final", "test", "rank"),
+    *("state", "status", "done", "pruned", "stopped", "diverged", "winner", "completed", "system"),
+    *("cost", "time", "timestamp", "runtime", "duration", "seconds", "date", "datetime", "flos"),
+    *("pid", "hostname", "ip", "restore", "checkpoint"),
 }
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _BOOKKEEPING = re.compile(
@@ -53,9 +60,19 @@ def direction_of(metric: str) -> str | None:
     """None unless the name leaves no doubt."""
     words = _words(metric)
     low, high = bool(words & _LOW), bool(words & _HIGH) or key_of(metric) == "score"
-    if low == high or words & {"neg", "negative", "minus", "inverse"}:
+    # These name a loss too, as in dice_loss and top1_error.
+    high = high or (not low and bool(_HIGH_ALONE.search(metric.casefold())))
+    if words & {"neg", "negative", "minus"}:
+        # The negative log-likelihood is itself a loss.
+        return "maximize" if low and not high else "minimize" if "likelihood" in words else None
+    if low == high or "inverse" in words:
         return None
     return "minimize" if low else "maximize"
+
+
+def is_outcome(name: str) -> bool:
+    """Whether a column may say how a run went."""
+    return bool(_words(name) & (_LOW | _HIGH | _VALIDATION | _OUTCOMES)) or direction_of(name) is not None
 
 
 def may_be_metric(name: str) -> bool:

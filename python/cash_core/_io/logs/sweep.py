@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,11 +17,11 @@ from . import folders, sheets, studies
 from .log import RUNS, Hints, Log, Part
 from .metrics import direction_of
 from .points import arms_of, metric_of, points_of
+from .settings import PREFIXES, settings_of
 
 FORMATS = (*sheets.LAYOUTS, *folders.LAYOUTS)
 REPEATS = ("last", "first", "continue")
-# What the tools put before the name of a setting.
-_PREFIXES = ("", "params_", "user_attrs_", "config/", "params.")
+_PREFIXES = ("", "user_attrs_", *PREFIXES)
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,23 @@ class Sweep:
             )
         return found
 
+    def _parts(self, source: Any, names: Sequence[str]) -> tuple[Hints, list[Part]]:
+        if source is None:
+            return self._hints, [*self._log.settings, *self._log.parts]
+        table = read_table(source, (*RUNS, *names))
+        run = table.first_of([*self._hints.runs, "number", *RUNS]) or table.frame.columns[0]
+        return Hints(run=run), [Part(table)]
+
+    def settings(self, arms: pl.Series, source: Any = None, named: Sequence[str] = ()) -> pl.DataFrame:
+        """A row for each of these arms, from the log, and from a second table if there is one."""
+        columns: dict[str, pl.Series] = {}
+        for hints, parts in [self._parts(None, named), *([self._parts(source, named)] if source is not None else [])]:
+            columns |= settings_of(parts, hints, arms, [self.metric, self._log.step or ""], named).to_dict()
+        return pl.DataFrame(columns)
+
     def column(self, name: str, arms: pl.Series, source: Any = None) -> Floats:
         """A number for each of these arms, from a second table if there is that `source`."""
-        hints, parts = self._hints, [*self._log.settings, *self._log.parts]
-        if source is not None:
-            table = read_table(source, (*RUNS, name))
-            run = table.first_of([*hints.runs, "number", *RUNS]) or table.frame.columns[0]
-            hints, parts = Hints(run=run), [Part(table)]
+        hints, parts = self._parts(source, [name])
         found = [(p, n) for p in parts if (n := p.table.first_of(x + name for x in _PREFIXES))]
         where = parts[0].table.name if len(parts) == 1 else "the log"
         if not found:

@@ -19,6 +19,7 @@ from ..facts import Facts, inside
 _MOST_ROWS, _CARD_ROWS = 5000, 8
 _MOST_BYTES = 2_000_000
 _LONGEST_CELL = 200
+_HEADLINES = {"certified": "Certified", "estimated": "Certified by an estimate, not a proof", "open": "Not certified", "wrong": "This certificate is wrong"}
 _HEADINGS = {"optimistic": "bound", "guard": "held against"}
 
 
@@ -39,24 +40,16 @@ def _table(result: Facts, most: int) -> tuple[list[str], list[list[Any]]]:
     ]
     arms = result.arms.top_k(most, by=order).sort(order, descending=True)
     arms = arms.select(column for column in arms if column.null_count() < len(arms))
-    configs = inside(result).configs
-    extra = [configs[arm] if len(configs) else {} for arm in arms["arm"]]
-    settings = [
-        name
-        for name in dict.fromkeys(n for row in extra for n in row)
-        if name not in arms.columns or name == "arm"
-    ]
     rows = []
-    for row, config in zip(arms.iter_rows(named=True), extra, strict=True):
+    for row in arms.iter_rows(named=True):
         if inside(result).labels:
             row |= {
                 name: inside(result).name(row[name])
                 for name in ("arm", "guard")
                 if row.get(name) is not None
             }
-        rows.append([_cell(value) for value in (*row.values(), *map(config.get, settings))])
-    headings = [_HEADINGS.get(name, name) for name in arms.columns]
-    return [*headings, *(_cell(str(name)) for name in settings)], rows
+        rows.append([_cell(value) for value in row.values()])
+    return [_cell(_HEADINGS.get(name, name)) for name in arms.columns], rows
 
 
 def _as_json(columns: list[str], rows: list[list[Any]]) -> str:
@@ -85,8 +78,8 @@ def card(result: Facts) -> str:
     )
 
 
-def page(result: Facts, findings: Sequence[str] = ()) -> str:
-    """`findings` are further sentences, for the top of the page."""
+def page(result: Facts, findings: Sequence[str] = (), refutation: str = "") -> str:
+    """`findings` are further sentences. A `refutation` of the certificate goes before all else."""
     from .plots import plots
 
     columns, rows = _table(result, _MOST_ROWS)
@@ -100,10 +93,12 @@ def page(result: Facts, findings: Sequence[str] = ()) -> str:
     verdict, assumptions = _verdict(result)
     size, here = len(inside(result).settings.capacity), Path(__file__).parent
     some = f"The {len(rows):,} arms that got furthest, of {size:,}"
+    state = "certified" if result.proved else "estimated" if result.certified else "open"
+    state = "wrong" if refutation else state
     return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
-        state="certified" if result.certified else "open",
-        headline="Certified" if result.certified else "Not certified",
-        verdict=verdict,
+        state=state,
+        headline=_HEADLINES[state],
+        verdict=_each("p", [refutation] if refutation else []) + verdict,
         findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
         assumptions=assumptions,
         figures="".join(figures),

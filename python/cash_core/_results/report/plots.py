@@ -14,8 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from ..facts import Facts, inside
+from ..frames import OWN_COLUMNS
 
 _CURVES, _POINTS = 240, 1500
+_SETTINGS, _CHOICES = 4, 12
 _COLOURS = colormaps["viridis"]
 _QUARTERS = ("Smallest quarter", "Second", "Third", "Largest quarter")
 _LEADER = "#d62728"
@@ -224,9 +226,66 @@ def _front(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
     return "Arms that stopped early are shown at their last score."
 
 
+def _telling(result: Facts, rows: pl.DataFrame) -> list[str]:
+    """The settings by which the arms' ends differ most."""
+    names = [name for name in dict.fromkeys([*inside(result).shown]) if name in rows.columns]
+    names = [name for name in names if name not in OWN_COLUMNS and rows[name].n_unique() > 1]
+    ranks = rows["end"].rank().to_numpy()
+
+    def explained(name: str) -> float:
+        cells = rows[name]
+        if cells.dtype.is_numeric():
+            cells = (6 * cells.rank("min") / (len(cells) + 1)).floor()
+        elif cells.dtype.is_nested() or cells.n_unique() > _CHOICES:
+            return 0.0
+        groups = cells.cast(pl.String).fill_null("").rank("dense").to_numpy()
+        counts, sums = (np.bincount(groups, by)[1:] for by in (None, ranks - ranks.mean()))
+        return float((sums**2 / counts).sum() / (ranks.var() + 1e-9) - len(counts))
+
+    scored = sorted(((explained(name), name) for name in names), reverse=True)
+    return [name for score, name in scored[:_SETTINGS] if score > 0]
+
+
+def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    if "forecast" not in result.arms.columns:
+        return None
+    rows = result.arms.with_columns(end=pl.coalesce("forecast", "score")).drop_nulls("end")
+    rows = _sample(rows, _POINTS).filter(pl.col("end").is_finite())
+    names = _telling(result, rows) if len(rows) > 2 else []
+    if not names:
+        return None
+    settings, untried = inside(result).settings, rows["status"] == "untried"
+    finished = rows["fidelity"] == settings.fidelities[-1]
+    groups = (
+        (untried, "Untried: forecast", {"color": "#9ecae1", "marker": "+"}),
+        (~untried & ~finished, "Stopped early", {"color": "lightgrey"}),
+        (finished, "Finished", {"color": "#404040"}),
+        (rows["status"] == "best", "Leader", {"color": _LEADER, "s": 36}),
+    )
+    panels = figure.subplots(-(-len(names) // 2), min(2, len(names)), sharey=True, squeeze=False).ravel()
+    for panel, name in zip(panels, names, strict=False):
+        x: Any = rows[name].fill_nan(None) if rows[name].dtype.is_float() else rows[name]
+        if not x.dtype.is_numeric():
+            x = x.cast(pl.String).fill_null("none").str.replace_all(r"[[:cntrl:]]", " ").str.head(16)
+        elif x.min() > 0 and x.max() > 50 * x.min():
+            panel.set(xscale="log")
+        for chosen, label, style in groups:
+            if chosen.any():
+                panel.scatter(x.filter(chosen).to_numpy(), rows["end"].filter(chosen), label=label, **{"s": 9} | style)
+        panel.set(xlabel="".join(filter(str.isprintable, name[:40])))
+    for panel in panels[len(names) :]:
+        panel.remove()
+    _without_outliers(panels[0], rows["end"].to_numpy(), settings.minimize)
+    panels[0].set(ylabel="Final score")
+    figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, fontsize=8, ncols=4, loc="outside upper center")
+    said = "its forecast" if result.basis == "learned" else "its last score"
+    return f"The settings that matter most. An arm that is not finished is shown at {said}."
+
+
 _PLOTS: dict[str, Callable[[Figure, Facts, pl.DataFrame], str | None]] = {
     "The front": _front,
     "Leader and gap": _progress,
+    "Score by setting": _settings,
     "Learning curves": _curves,
     "The envelope and its audit": _envelope,
     "Spend": _spend,

@@ -1,8 +1,10 @@
 //! Parts that know nothing of a search.
 
+pub(crate) mod draw;
 pub(crate) mod error;
 pub(crate) mod isotonic;
 pub(crate) mod levels;
+pub(crate) mod listed;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
 pub(crate) mod queue;

@@ -10,7 +10,16 @@ const MOST_THREADS: usize = 8;
 /// Calls `work` on disjoint parts of `items`, with the index at which each starts. The threads end
 /// with the call: a standing pool would not survive the forks of a data loader.
 pub(crate) fn in_parts<T: Send>(items: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
-    let wanted = (items.len() / LEAST_PART).min(MOST_THREADS);
+    in_parts_of(LEAST_PART, items, work);
+}
+
+/// The same for work that is worth a thread at `least` items.
+pub(crate) fn in_parts_of<T: Send>(
+    least: usize,
+    items: &mut [T],
+    work: impl Fn(usize, &mut [T]) + Sync,
+) {
+    let wanted = (items.len() / least).min(MOST_THREADS);
     if wanted < 2 {
         return work(0, items);
     }

@@ -6,7 +6,8 @@ use super::state::State;
 use crate::config::setup::{Question, Setup, Source};
 use crate::envelope::{Envelope, Evidence};
 use crate::goal::Terms;
-use crate::goal::shortlist::Shortlist;
+use crate::goal::sample::sample;
+use crate::goal::shortlist::{FIRST_STAGE, Shortlist};
 use crate::stats::tally::Tally;
 use crate::store::log::{Fate, Job};
 use crate::store::metrics::Finding;
@@ -44,6 +45,9 @@ impl State {
     /// Prices the jobs that are out by the latest timings.
     pub fn reprice(&mut self) {
         self.spend.reprice(&self.log, &self.ladder);
+        if self.usual_cost == 0.0 || self.log.counted.len() < 64 {
+            self.note_usual_cost();
+        }
     }
 
     pub fn tidy(&mut self) {
@@ -94,6 +98,40 @@ impl State {
         self.with_evidence(|envelope, seen| envelope.grow(&setup, seen));
         self.setup = setup;
         self.mask(before);
+        self.draw_sample(before);
+    }
+
+    /// Under `within_top`, leaves out all but a sample of the arms from `first` on, and a prior's favourites.
+    pub(super) fn draw_sample(&mut self, first: usize) {
+        let Some(share) = self.setup.within_top else {
+            return;
+        };
+        let eligible =
+            (first as u32..self.arms.len() as u32).filter(|&arm| !self.arms[arm].failed());
+        let batch = self.bounds.batch(first as u32);
+        let chance = self.ledger.sample_of_batch(batch);
+        let mut kept = sample(
+            eligible.collect(),
+            share,
+            chance,
+            self.setup.seed.wrapping_add(batch as u64),
+        );
+        kept.extend(self.shortlist.order.iter().take(FIRST_STAGE));
+        self.arms.keep_only(first, kept);
+        for arm in (first as u32..self.arms.len() as u32).filter(|&arm| self.arms[arm].left_out()) {
+            self.bounds.envelope.note_failed(arm);
+        }
+    }
+
+    /// Lets in an arm that `within_top` left out, as it has run after all.
+    pub fn admit(&mut self, arm: u32) {
+        self.arms.admit(arm);
+    }
+
+    pub(super) fn note_usual_cost(&mut self) {
+        let arms = (0..self.arms.len() as u32).step_by(self.arms.len().div_ceil(256));
+        let count = arms.len() as f64;
+        self.usual_cost = arms.map(|arm| self.spend.unit_cost(arm)).sum::<f64>() / count;
     }
 
     /// Excludes the arms from `first` on that are known to be above a limit.
@@ -148,6 +186,12 @@ impl State {
             self.spend.count(id, &self.log, &self.ladder);
             run += 1;
         }
+        if run > 0 && self.bounds.envelope.outlook().is_some() {
+            self.stale |= self.with_evidence(|envelope, seen| {
+                let arms = ids[..run].iter().map(|&id| seen.log.jobs[id as usize].arm);
+                arms.fold(false, |news, arm| envelope.note_score(arm, seen) | news)
+            });
+        }
         if run > 0 {
             let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
             let jobs = &self.log.jobs;
@@ -177,10 +221,7 @@ impl State {
         }
         let score = self.arms[arm].score;
         let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
-        if let Some(from) = climbed_from {
-            let (from, to) = ((from, before.score), (rung, score));
-            self.stale |= self.bounds.envelope.observe(arm, from, to, &self.ladder);
-        }
+        self.stale |= self.with_evidence(|envelope, seen| envelope.note_score(arm, seen));
         let plain = !before.repeated() && rung < self.ladder.top();
         let upper = if plain {
             let margin = self.bounds.upper_margin(arm, &Tally::single(rung, score));
@@ -235,6 +276,9 @@ impl State {
     /// It builds the evidence field by field, as [`State::evidence`] would borrow the envelope too.
     fn with_evidence<T>(&mut self, change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T) -> T {
         let evidence = Evidence {
+            setup: &self.setup,
+            stage: self.shortlist.arms(),
+            pressed: self.pressed(),
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,
@@ -249,27 +293,34 @@ impl State {
         change(self.bounds.envelope.as_mut(), &evidence)
     }
 
+    /// The arms with a score at this rung or above. Scans the pool.
+    fn arms_from(&self, rung: u8) -> Vec<u32> {
+        self.arms
+            .entrants()
+            .filter(|&arm| self.arms[arm].rung() >= Some(rung))
+            .collect()
+    }
+
     /// Refits the envelope, and computes every bound again. Scans the pool.
     pub fn refresh(&mut self) {
+        self.note_usual_cost();
         if !self.bounds.noise.known() || self.standings.forgets() {
             self.standings.clear();
-            for arm in 0..self.arms.len() as u32 {
-                if self.arms[arm].rung() >= Some(self.bounds.lower_from) {
-                    self.raise(arm, None);
-                }
+            for arm in self.arms_from(self.bounds.lower_from) {
+                self.raise(arm, None);
             }
             self.elect();
         }
         self.with_evidence(|envelope, seen| envelope.refit(seen));
         let rest_from = self.bounds.envelope.set_uppers(&mut self.arms);
-        for arm in 0..self.arms.len() as u32 {
-            if self.arms[arm].rung() >= Some(rest_from) {
-                self.arms.set_upper(arm, self.upper(arm));
-            }
+        for arm in self.arms_from(rest_from) {
+            self.arms.set_upper(arm, self.upper(arm));
         }
         if let Some(pairs) = &mut self.pairs {
             pairs.restart();
-            (0..self.arms.len() as u32).for_each(|arm| self.pair(arm));
+            self.arms_from(self.ladder.top())
+                .into_iter()
+                .for_each(|arm| self.pair(arm));
         }
         self.stale = false;
     }

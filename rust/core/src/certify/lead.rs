@@ -121,10 +121,11 @@ impl State {
             return f64::INFINITY;
         };
         if !self.standings.one_guard() || self.pairs.is_some() {
-            return self.gap_among(0..self.arms.len() as u32);
+            return self.gap_among(self.arms.entrants());
         }
         let mut highest = f64::NEG_INFINITY;
-        for (arm, record) in self.arms.iter() {
+        for arm in self.arms.entrants() {
+            let record = &self.arms[arm];
             if record.upper > highest && arm != leader.arm {
                 highest = record.upper;
             }

@@ -5,7 +5,7 @@ use super::bounds::Bounds;
 use crate::base::prefetch::prefetch;
 use crate::config::ladder::Ladder;
 use crate::config::setup::{MAX_SEEDS, Setup};
-use crate::envelope::Evidence;
+use crate::envelope::{Evidence, Prospect};
 use crate::goal::shortlist::Shortlist;
 use crate::goal::{Leader, Standings};
 use crate::stats::ledger::Ledger;
@@ -35,6 +35,8 @@ pub(crate) struct State {
 
     /// Whether the stored U's are out of date, so that only a `refresh` may certify.
     pub(super) stale: bool,
+    /// The mean unit cost of a sample of the arms, as of the last refresh.
+    pub(super) usual_cost: f64,
 }
 
 impl State {
@@ -56,12 +58,15 @@ impl State {
             shortlist: Shortlist::new(&setup, false),
 
             stale: false,
+            usual_cost: 0.0,
             setup,
             ladder,
             ledger,
         };
         state.metrics.cover(&state.setup.metrics, arms);
         state.mask(0);
+        state.draw_sample(0);
+        state.note_usual_cost();
         state
     }
 
@@ -128,6 +133,45 @@ impl State {
     #[inline]
     pub fn stale(&self) -> bool {
         self.stale
+    }
+
+    /// Each arm's prospect. Empty unless the envelope forecasts every arm, and has been fitted.
+    #[inline]
+    pub fn prospects(&self) -> &[Prospect] {
+        self.bounds
+            .envelope
+            .outlook()
+            .map_or(&[], |outlook| outlook.prospects)
+    }
+
+    /// The sum of their chances at the last fit.
+    pub fn risk(&self) -> f64 {
+        self.bounds
+            .envelope
+            .outlook()
+            .map_or(f64::INFINITY, |outlook| outlook.risk)
+    }
+
+    /// How many more arms the envelope needs finished before it bounds any.
+    pub fn finishers_wanted(&self) -> usize {
+        self.bounds.envelope.finishers_wanted(&self.evidence())
+    }
+
+    /// The cost of a usual arm's full training. 0 until one has been measured.
+    pub fn training(&self) -> f64 {
+        self.usual_cost * self.ladder.fidelity(self.ladder.top())
+    }
+
+    /// How many of those the rest of the budget would pay for.
+    pub fn trainings_left(&self) -> Option<f64> {
+        Some((self.setup.budget? - self.spend.committed) / self.training())
+    }
+
+    /// Whether the budget is too small to count on a certificate.
+    #[inline]
+    pub fn pressed(&self) -> bool {
+        self.trainings_left()
+            .is_some_and(|left| left < self.setup.tuning.guided.horizon)
     }
 
     /// Hints that `arm` will soon be told.
@@ -221,6 +265,9 @@ impl State {
 
     pub fn evidence(&self) -> Evidence<'_> {
         Evidence {
+            setup: &self.setup,
+            stage: self.shortlist.arms(),
+            pressed: self.pressed(),
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,

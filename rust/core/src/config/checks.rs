@@ -96,7 +96,7 @@ impl Setup {
                 ensure_non_negative("the envelope's alpha", &[*alpha])?;
             }
             EnvelopeSetup::Calibrated(calibration) => calibration.check(self)?,
-            EnvelopeSetup::Learned(_) => {
+            EnvelopeSetup::Learned => {
                 ensure!(
                     Unsupported: self.target.is_none(),
                     "target needs a power law, given or calibrated: a learned envelope knows \
@@ -123,6 +123,12 @@ impl Setup {
             );
             ensure_each("the pool's capacity", signal, "finite", f64::is_finite)?;
         }
+        ensure!(
+            self.features
+                .iter()
+                .all(|feature| feature.values.len() == arms),
+            "each feature needs one value for each arm"
+        );
         let signals = self.signals.len().max(1);
         ensure!(
             self.earlier.iter().all(|curve| curve.fits(signals, rungs)),
@@ -145,6 +151,13 @@ impl Setup {
             compared > 0 || matches!(self.question, Question::Top(_)),
             "this question needs a metric to compare arms on"
         );
+        if let Some(share) = self.within_top {
+            ensure!(
+                share > 0.0 && share < 1.0,
+                "within_top must be a share strictly between 0 and 1, got {share}"
+            );
+            ensure!(Unsupported: self.question == Question::Top(1), "within_top asks for one good arm: it does not go with top_k, pareto or smallest");
+        }
         let mut plain = self.question == Question::Top(1) && self.prior.is_none();
         if let Some(prior) = &self.prior {
             column("prior", prior)?;

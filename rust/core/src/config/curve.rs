@@ -16,6 +16,8 @@ pub struct Stop {
 pub struct Curve {
     /// Its value in each column of capacity.
     pub capacity: Vec<f64>,
+    /// Its value in each of the set-up's features, where that is known.
+    pub features: Vec<Option<f64>>,
     /// By rising rung.
     pub stops: Vec<Stop>,
     /// Whether it ended above its bound, so that the envelope must be widened to cover it.

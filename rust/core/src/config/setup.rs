@@ -67,29 +67,17 @@ pub enum EnvelopeSetup {
     },
     /// A power law, fitted on arms that are finished for the purpose.
     Calibrated(Calibration),
-    /// Fitted rung by rung on the search's own curves.
-    Learned(Fitting),
+    /// A forecast from each arm's columns and curve, fitted on the search's own curves.
+    Learned,
 }
 
-/// The settings of a learned envelope. They are here so that benchmarks can vary them.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Fitting {
-    /// The arms finished before the first fit.
-    pub finishers: usize,
-    /// The part of an arm's later surprises that stays in its residual at a lower rung.
-    pub carry: f64,
-    /// The part of the variance of final scores presumed unexplained, per e-fold of training.
-    pub doubt: f64,
-}
-
-impl Default for Fitting {
-    fn default() -> Self {
-        Self {
-            finishers: 5,
-            carry: 0.6,
-            doubt: 0.3,
-        }
-    }
+/// A column of the pool that a learned envelope reads.
+#[derive(Debug, Clone)]
+pub struct Feature {
+    /// One for each arm. NaN is a missing value.
+    pub values: Arc<[f64]>,
+    /// Whether they are labels of choices, whose order means nothing.
+    pub categorical: bool,
 }
 
 /// What is wanted, among the arms that keep to every limit.
@@ -137,6 +125,8 @@ pub struct Setup {
     pub capacity: Arc<[f64]>,
     /// Columns whose non-negative mix a fitted envelope takes for capacity. Empty: `capacity`.
     pub signals: Vec<Arc<[f64]>>,
+    /// Further columns, for a learned envelope.
+    pub features: Vec<Feature>,
     /// The rungs, rising.
     pub fidelities: Vec<f64>,
     /// Each rung's 1/ψ, which a power law takes for f. Empty: its fidelity.
@@ -145,6 +135,8 @@ pub struct Setup {
     pub resumes: Vec<Vec<bool>>,
     /// What is wanted.
     pub question: Question,
+    /// The share of the pool that may end more than ε better than the answer. `None`: no arm.
+    pub within_top: Option<f64>,
     /// Limits, and what the question compares arms on.
     pub metrics: Vec<Metric>,
     /// Arms with higher values are tried first.
@@ -199,7 +191,9 @@ impl Setup {
             delta: 0.05,
             monotone_from: None,
             shared_seeds: false,
-            envelope: EnvelopeSetup::Learned(Fitting::default()),
+            envelope: EnvelopeSetup::Learned,
+            features: Vec::new(),
+            within_top: None,
             signals: Vec::new(),
             earlier: Arc::new([]),
             target: None,
@@ -211,6 +205,14 @@ impl Setup {
             resume: true,
             seed: 0,
             tuning: Tuning::default(),
+        }
+    }
+
+    /// The signals, or else the one capacity.
+    pub(crate) fn capacity_columns(&self) -> &[Arc<[f64]>] {
+        match self.signals.is_empty() {
+            true => std::slice::from_ref(&self.capacity),
+            false => &self.signals,
         }
     }
 

@@ -23,6 +23,8 @@ impl Engine {
                     && job.start().is_none_or(|start| start < rung),
                 "job {id} does not fit the pool and the ladder"
             );
+            self.state.admit(arm);
+            let state = &self.state;
             let issued = state.arms().issued_anywhere(arm, rung, state.log());
             ensure!(
                 self.attempts.awaits(&job) || seed == issued.max(state.arms().first_of(seed)),
@@ -54,6 +56,9 @@ impl Engine {
         self.step = None;
         for run in points.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
             for (at, &(arm, seed, rung, score)) in run.iter().enumerate() {
+                if seed == 0 {
+                    self.state.admit(arm);
+                }
                 let state = &self.state;
                 let record = &state.arms()[arm];
                 let news = match seed {

@@ -1,7 +1,10 @@
-//! A guess at what is left to spend. It informs the user, and no decision.
+//! The risk as it stands, and a guess at what is left to spend. They inform the user, and no decision.
 
 use crate::certify::state::State;
+use crate::certify::stop::StopReason;
 use crate::engine::Engine;
+use crate::envelope::normal_tail;
+use crate::scheduler::to_the_top;
 use crate::stats::tally::Tally;
 
 /// The most arms that the guess looks at. A larger pool is sampled.
@@ -9,16 +12,119 @@ const SAMPLE: usize = 20_000;
 /// The most of an arm's slack that is taken to outlast one more rung.
 const SLACK_KEPT: f64 = 0.8;
 
+/// An arm whose chance is p is guessed to need p to this power of the rest of its training.
+const NEEDED: f32 = 0.5;
+
 impl Engine {
-    /// The expected cost from here to a certificate, jobs out included, if arms go on as forecast.
-    /// `None` until some arm is finished and the envelope bounds the others.
-    pub fn expected_remaining(&self) -> Option<f64> {
-        if self.stop_reason().is_some() {
-            return Some(0.0);
+    /// The chance that the answer is not what was asked for. It is at most δ with a certificate. Without
+    /// one it is 1, unless the envelope forecasts every arm.
+    pub fn risk(&self) -> f64 {
+        let (state, delta) = (&self.state, self.setup().delta);
+        let certified = self.stop_reason() == Some(StopReason::Certified);
+        if state.prospects().is_empty() || state.leader().is_none() {
+            return if certified { delta } else { 1.0 };
         }
+        let error = |arm: u32| {
+            let tally = state.finish(arm)?;
+            Some(state.bounds().noise().of(&tally).powi(2) / f64::from(tally.n))
+        };
+        // A finished rival is ahead with the chance that the two means' errors allow.
+        let rivals = state
+            .arms()
+            .entrants()
+            .filter(|&arm| !state.arms()[arm].failed() && !state.leads(arm));
+        let rivals = rivals.filter_map(|arm| {
+            let (own, guard) = (error(arm)?, state.guard(arm));
+            let spread =
+                guard.and_then(|guard| Some((guard.arm, (own + error(guard.arm)?).sqrt())));
+            Some(
+                match spread.filter(|(_, spread)| *spread > 0.0 && state.metrics().eligible(arm)) {
+                    Some((guard, spread)) => {
+                        let lead = state.arms()[guard].score + self.setup().epsilon
+                            - state.arms()[arm].score;
+                        f64::from(normal_tail((lead / spread) as f32))
+                    }
+                    None => f64::from(!state.parks(arm)),
+                },
+            )
+        });
+        let sampled = if state.arms().left_out > 0 {
+            state.ledger().sample
+        } else {
+            0.0
+        };
+        let outside = f64::from(state.shortlist().stage.is_some());
+        (state.risk() + rivals.sum::<f64>() + sampled + outside).min(if certified {
+            delta
+        } else {
+            1.0
+        })
+    }
+
+    /// The expected cost from here to a certificate, if arms go on as forecast. It is 0 only with one, and
+    /// `None` until some arm is finished and the envelope bounds the others, or if none can be had.
+    pub fn expected_remaining(&self) -> Option<f64> {
         let state = &self.state;
-        let stride = state.arms().len().div_ceil(SAMPLE);
-        let sample = || (0..state.arms().len() as u32).step_by(stride);
+        match self.stop_reason() {
+            Some(StopReason::Certified) => return Some(0.0),
+            None | Some(StopReason::Budget) => {}
+            Some(_) => return None,
+        }
+        let out: f64 = self.jobs_out().map(|id| self.charge(id)).sum();
+        let least = out.max(state.training() / 2.0);
+        let forecast = match state.bounds().envelope().outlook() {
+            Some(outlook) if outlook.prospects.is_empty() => return None,
+            Some(_) => self.left_by_chances(),
+            None => 0.0,
+        };
+        Some((forecast + self.left_by_bounds()?).max(least)).filter(|&cost| cost > 0.0)
+    }
+
+    /// What the arms that have a chance need.
+    fn left_by_chances(&self) -> f64 {
+        let state = &self.state;
+        let open = |&arm: &u32| !state.parks(arm) && state.finish(arm).is_none();
+        let (mut left, mut untried, mut unseen) = (0.0, (0.0, 0.0), 0.0);
+        for arm in state.arms().entrants().filter(open) {
+            let prospect = state.prospects()[arm as usize];
+            let step = state.price(
+                &state.job(
+                    arm,
+                    0,
+                    state.arms()[arm]
+                        .rung()
+                        .map_or(0, |k| state.ladder().next(k)),
+                ),
+            );
+            let needed = step.max(
+                f64::from(prospect.need.powf(NEEDED)) * to_the_top(state, arm)
+                    / state.risk().max(1.0).sqrt(),
+            );
+            match (state.arms()[arm].started(), prospect.spread > 0.0) {
+                (true, _) => left += needed,
+                (false, true) => untried = (untried.0 + needed, untried.1 + 1.0),
+                (false, false) => unseen += 1.0,
+            }
+        }
+        left + untried.0 * (1.0 + unseen / f64::max(untried.1, 1.0))
+    }
+
+    /// What the other arms need before their U falls to the bar.
+    fn left_by_bounds(&self) -> Option<f64> {
+        let state = &self.state;
+        let forecast = !state.prospects().is_empty();
+        let stride = if forecast {
+            1
+        } else {
+            state.arms().entrants().len().div_ceil(SAMPLE)
+        };
+        let sample = || {
+            state
+                .arms()
+                .entrants()
+                .step_by(stride)
+                .filter(|&arm| !forecast || state.finish(arm).is_some())
+        };
         let scored =
             || sample().filter(|&a| state.arms()[a].rung().is_some() && !state.arms()[a].failed());
         let leader = state.finish(state.leader()?.arm)?;
@@ -42,7 +148,8 @@ impl Engine {
         let unscored =
             sample().filter(|&a| state.arms()[a].rung().is_none() && !state.arms()[a].failed());
         let unscored: f64 = unscored.map(|arm| state.spend().unit_cost(arm)).sum();
-        let total = stride as f64 * (remaining + unscored * whole / unit_costs);
+        let total = stride as f64
+            * (remaining + unscored * whole / f64::max(unit_costs, f64::MIN_POSITIVE));
         total.is_finite().then_some(total)
     }
 }

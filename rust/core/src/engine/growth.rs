@@ -17,6 +17,7 @@ impl Engine {
             arms > before
                 && setup.fidelities == state.setup().fidelities
                 && setup.signals.len() == state.setup().signals.len()
+                && setup.features.len() == state.setup().features.len()
                 && setup.metrics.len() == state.setup().metrics.len(),
             "a grown pool must have more arms, and the same rungs and columns"
         );

@@ -58,7 +58,7 @@ impl Engine {
 
     /// The set-up, with its limits as they now stand.
     pub fn setup(&self) -> &Setup {
-        &self.state.setup()
+        self.state.setup()
     }
 
     /// Every job issued, indexed by id.
@@ -226,6 +226,9 @@ impl Engine {
         let state = &self.state;
         if !state.stale() {
             return false;
+        }
+        if let Some(due) = self.scheduler.wants_refresh(state) {
+            return due;
         }
         let arms = state.arms().len();
         let (jobs, cost) = self.refreshed;

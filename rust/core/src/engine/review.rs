@@ -74,7 +74,7 @@ impl Engine {
     /// Why no more can be done, if that is so.
     fn dead_end(&mut self) -> Option<StopReason> {
         let arms = self.state.arms();
-        if arms.failed + arms.excluded == arms.len() {
+        if arms.failed + arms.excluded + arms.left_out == arms.len() {
             return Some(match arms.excluded {
                 0 => StopReason::AllFailed,
                 _ => StopReason::Infeasible,
@@ -112,6 +112,9 @@ impl Engine {
         let widened = self.state.end_stage(self.scheduler.halted().is_some());
         if widened {
             self.scheduler.take_limits(&self.state);
+            if !self.state.prospects().is_empty() {
+                self.refresh();
+            }
         }
         widened
     }

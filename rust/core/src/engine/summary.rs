@@ -26,6 +26,8 @@ pub struct Summary {
     pub proved: bool,
     /// The highest U among the other arms, less the leader's L. Infinite without a leader.
     pub gap: f64,
+    /// The chance that the answer is not what was asked for: a bound if `proved`, or else an estimate.
+    pub risk: f64,
     /// The cost of the work that counts.
     pub cost: f64,
     /// Where the envelope comes from.
@@ -40,6 +42,10 @@ pub struct Summary {
     pub failed: usize,
     /// The arms that are above some limit.
     pub excluded: usize,
+    /// The arms that never ran, and are not excluded.
+    pub untried: usize,
+    /// Of those, the ones that `within_top` left out of its sample.
+    pub left_out: usize,
     /// The parked arms drawn for the audit.
     pub audited: Vec<u32>,
     /// The arms that ended above their earlier bound.
@@ -65,6 +71,8 @@ pub enum Status {
     Excluded,
     /// Part of the answer, beside the best.
     Chosen,
+    /// It never ran.
+    Untried,
 }
 
 /// One arm. Scores and bounds are in the user's own sign.
@@ -82,6 +90,8 @@ pub struct ArmRow {
     pub optimistic: f64,
     /// L: a bound that holds for all arms at once.
     pub assured: f64,
+    /// The final score that a learned envelope expects of it. NaN if it is finished, or has no forecast.
+    pub forecast: f64,
 }
 
 impl Engine {
@@ -110,9 +120,10 @@ impl Engine {
         let state = &self.state;
         let (arms, then) = state.shortlist().certified?;
 
+        // A paired test speaks of the leader that it was made against, and of no later one.
         let now = state
             .leader()
-            .filter(|now| now.lower >= then.lower)
+            .filter(|now| now.lower >= then.lower && !state.setup().paired())
             .unwrap_or(then);
         (!state.arms()[now.arm].failed() && !state.refuted()).then_some((arms, now.arm))
     }
@@ -148,8 +159,10 @@ impl Engine {
         };
         let racing = match self.certificate {
             Some(_) => 1,
-            None => (0..state.arms().len() as u32)
-                .filter(|&arm| matches!(self.status(arm, best), Status::Best | Status::Racing))
+            None => state
+                .arms()
+                .entrants()
+                .filter(|&arm| best == Some(arm) || !state.parks(arm))
                 .count(),
         };
         let certified = self.stop_reason() == Some(StopReason::Certified);
@@ -166,13 +179,16 @@ impl Engine {
                 .certificate
                 .as_ref()
                 .map_or_else(|| state.gap(), |held| held.gap),
+            risk: self.risk(),
             cost: state.spend().counted(),
             basis: envelope.basis(),
-            finishers_wanted: envelope.finishers_wanted(),
+            finishers_wanted: state.finishers_wanted(),
             ledger: *state.ledger(),
             racing,
             failed: state.arms().failed,
             excluded: state.arms().excluded,
+            untried: state.arms().len() - state.arms().started + state.arms().left_out,
+            left_out: state.arms().left_out,
             audited: state.audit().drawn().collect(),
             violations: state.audit().violations.values().map(signed).collect(),
             sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
@@ -185,6 +201,8 @@ impl Engine {
         let record = &self.state.arms()[arm];
         if record.excluded() {
             Status::Excluded
+        } else if record.left_out() || !record.started() {
+            Status::Untried
         } else if record.failed() {
             Status::Failed
         } else if best == Some(arm) {
@@ -217,7 +235,18 @@ impl Engine {
             rung: record.rung(),
             seeds: state.arms().highest(arm).map_or(0, |tally| tally.n),
             score: sign * record.score,
-            optimistic: sign * record.upper,
+            optimistic: sign
+                * if record.left_out() {
+                    f64::INFINITY
+                } else {
+                    record.upper
+                },
+            forecast: sign
+                * state
+                    .bounds()
+                    .envelope()
+                    .expected_final(arm, &state.evidence())
+                    .unwrap_or(f64::NAN),
             assured: sign * assured,
         }
     }

@@ -28,8 +28,8 @@ impl Trace {
     /// the gap is dear to find. `contenders` may name a few arms, of which one holds the gap open.
     #[inline]
     pub fn note(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) {
-        let swept = state.arms().started == state.arms().len();
-        let growth = match swept && state.arms().len() > LARGE {
+        let swept = state.arms().started == state.arms().len() || !state.prospects().is_empty();
+        let growth = match swept && state.arms().entrants().len() > LARGE {
             false => 1.03,
             true if state.standings().one_guard() => 1.1,
             true => 2.0,
@@ -53,7 +53,7 @@ impl Trace {
     }
 
     fn gap(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) -> f64 {
-        if state.arms().len() <= LARGE || state.leader().is_none() {
+        if state.arms().entrants().len() <= LARGE || state.leader().is_none() {
             return state.gap();
         }
         if let Some(arms) = contenders() {

@@ -105,11 +105,16 @@ impl Calibrated {
         }
     }
 
+    /// The arms that are still to be finished.
+    fn missing(&self) -> usize {
+        self.wanted.iter().sum()
+    }
+
     fn curves(&self, evidence: &Evidence) -> Vec<Curve> {
         let arms: BTreeSet<u32> = (self.finishers.iter().chain(evidence.violations.keys()))
             .copied()
             .collect();
-        let own = (arms.into_iter()).map(|arm| evidence.curve(arm, &self.capacity));
+        let own = (arms.into_iter()).map(|arm| evidence.curve(arm));
         self.earlier.iter().cloned().chain(own).collect()
     }
 
@@ -230,16 +235,17 @@ impl Envelope for Calibrated {
 
         if joins {
             self.wanted[at] -= 1;
-            self.available[at] -= 1;
+            self.available[at] = self.available[at].saturating_sub(1);
         }
-        joins && self.finishers_wanted() == 0
+        joins && self.missing() == 0
     }
 
     fn note_failed(&mut self, arm: u32) -> bool {
-        let (at, waited) = (bin(self.strata.rank(arm)), self.finishers_wanted() > 0);
-        self.available[at] -= usize::from(!self.finishers.contains(&arm));
+        let (at, waited) = (bin(self.strata.rank(arm)), self.missing() > 0);
+        self.available[at] =
+            self.available[at].saturating_sub(usize::from(!self.finishers.contains(&arm)));
         self.wanted[at] = self.wanted[at].min(self.available[at]);
-        waited && self.finishers_wanted() == 0
+        waited && self.missing() == 0
     }
 
     fn refit(&mut self, evidence: &Evidence) {
@@ -250,7 +256,7 @@ impl Envelope for Calibrated {
             self.law = None;
         }
         let curves = self.curves(evidence);
-        if self.finishers_wanted() > 0 || curves.is_empty() {
+        if self.missing() > 0 || curves.is_empty() {
             return;
         }
         let alphas = match self.settings.alphas.is_empty() {
@@ -273,23 +279,14 @@ impl Envelope for Calibrated {
             .min_by(|a, b| area(a).total_cmp(&area(b)));
     }
 
-    fn finishers_wanted(&self) -> usize {
-        self.wanted.iter().sum()
+    fn finishers_wanted(&self, _evidence: &Evidence) -> usize {
+        self.missing()
     }
 
     fn probe_seeds(&self) -> u32 {
-        if self.finishers_wanted() > 0 {
-            self.seeds
-        } else {
-            1
-        }
+        if self.missing() > 0 { self.seeds } else { 1 }
     }
 
-    fn picks_by_score(&self) -> bool {
-        false
-    }
-
-    /// Arms drawn at random within each bin, largest bin first.
     fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
         let (mut open, mut wanted) = ([const { Vec::new() }; BINS], self.wanted);
         for (arm, record) in evidence.arms.iter().filter(|(_, r)| !r.failed()) {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::listed::Listed;
 use crate::config::curve::{Curve, Stop};
 use crate::config::ladder::Ladder;
+use crate::config::setup::Setup;
 use crate::goal::{Standings, Terms};
 use crate::stats::noise::Noise;
 use crate::store::arms::Arms;
-use crate::store::capacity::Capacity;
+use crate::store::features::present;
 use crate::store::log::Log;
 
 /// A finished arm that ended above its earlier bound by more than noise explains.
@@ -24,6 +26,7 @@ pub struct Violation {
 }
 
 pub(crate) struct Evidence<'a> {
+    pub setup: &'a Setup,
     pub arms: &'a Arms,
     pub log: &'a Log,
     pub ladder: &'a Ladder,
@@ -32,16 +35,22 @@ pub(crate) struct Evidence<'a> {
     pub violations: &'a BTreeMap<u32, Violation>,
     pub standings: &'a Standings,
     pub terms: Terms<'a>,
+    /// The arms of a shortlist's stage, unless it is the last.
+    pub stage: Option<&'a [u32]>,
+    /// Whether the budget is too small to count on a certificate.
+    pub pressed: bool,
 }
 
-impl Evidence<'_> {
-    /// The score above which an arm would change the answer.
-    pub fn bar(&self, arm: u32) -> f64 {
-        let guard = self.standings.guard(arm, self.terms);
-        guard.map_or(f64::NEG_INFINITY, |guard| guard.lower + self.terms.epsilon)
+impl<'a> Evidence<'a> {
+    /// The arms that are in the race for now.
+    #[inline]
+    pub fn field(&self) -> Listed<'a> {
+        self.stage
+            .map_or(self.arms.entrants(), |arms| Listed::new(Some(arms), 0))
     }
 
-    pub fn curve(&self, arm: u32, capacity: &Capacity) -> Curve {
+    pub fn curve(&self, arm: u32) -> Curve {
+        let (setup, at) = (self.setup, arm as usize);
         let mut stops: Vec<Stop> = (self.arms.tallies(arm, self.log))
             .map(|tally| Stop {
                 rung: tally.rung,
@@ -52,7 +61,16 @@ impl Evidence<'_> {
         stops.dedup_by_key(|stop| stop.rung);
         stops.reverse();
         Curve {
-            capacity: capacity.values(arm),
+            capacity: setup
+                .capacity_columns()
+                .iter()
+                .map(|column| column[at])
+                .collect(),
+            features: setup
+                .features
+                .iter()
+                .map(|f| Some(present(f.values[at])))
+                .collect(),
             stops,
             beat_bound: self.violations.contains_key(&arm),
         }

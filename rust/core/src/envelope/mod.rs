@@ -5,6 +5,7 @@ mod evidence;
 mod fitted;
 mod learned;
 mod power_law;
+mod prospect;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -14,8 +15,9 @@ use dyn_clone::DynClone;
 pub(crate) use evidence::Evidence;
 pub use evidence::Violation;
 pub use fitted::{Fitted, Reach};
+pub(crate) use learned::normal_tail;
+pub(crate) use prospect::{Outlook, Prospect};
 
-use crate::config::ladder::Ladder;
 use crate::config::setup::{EnvelopeSetup, Setup};
 use crate::stats::ledger::Ledger;
 use crate::store::arms::Arms;
@@ -28,7 +30,7 @@ pub enum Basis {
     Given,
     /// A power law, fitted on arms that were finished for the purpose.
     Calibrated,
-    /// Fitted on the search's own curves. It covers noise below the top rung too.
+    /// A forecast, fitted on the search's own curves. It covers noise below the top rung too.
     Learned,
 }
 
@@ -107,11 +109,6 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         self.forecast(arm, rung, score).expected
     }
 
-    /// At most any arm's ceiling less its guess, at this rung. It spares most arms the guess.
-    fn least_slack(&self, _rung: u8) -> f64 {
-        0.0
-    }
-
     /// Sets the U of the arms at low rungs in one pass, if it can. Returns the first rung left out.
     fn set_uppers(&self, _arms: &mut Arms) -> u8 {
         0
@@ -128,9 +125,8 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     /// Hints that `arm` will soon be forecast.
     fn prefetch(&self, _arm: u32) {}
 
-    /// Sees seed 0 of an arm climb `from` one (rung, score) `to` another. Returns whether that is
-    /// worth a refit.
-    fn observe(&mut self, _arm: u32, _from: (u8, f64), _to: (u8, f64), _ladder: &Ladder) -> bool {
+    /// Sees an arm's new score, before its U is asked for. Returns whether that is worth a refit.
+    fn note_score(&mut self, _arm: u32, _evidence: &Evidence) -> bool {
         false
     }
 
@@ -148,7 +144,7 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     fn refit(&mut self, _evidence: &Evidence) {}
 
     /// How many more arms must be finished before it bounds anything.
-    fn finishers_wanted(&self) -> usize {
+    fn finishers_wanted(&self, _evidence: &Evidence) -> usize {
         0
     }
 
@@ -157,9 +153,14 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         Vec::new()
     }
 
-    /// Whether that choice has to wait for first scores.
-    fn picks_by_score(&self) -> bool {
-        true
+    /// Every arm's prospect, if it forecasts arms that have not run too.
+    fn outlook(&self) -> Option<Outlook<'_>> {
+        None
+    }
+
+    /// The final score that such an envelope expects of an unfinished arm.
+    fn expected_final(&self, _arm: u32, _evidence: &Evidence) -> Option<f64> {
+        None
     }
 
     /// The seeds that a probe runs at each rung.
@@ -188,8 +189,6 @@ pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
             settings,
             ledger.envelope,
         )),
-        EnvelopeSetup::Learned(fitting) => {
-            Box::new(learned::Learned::new(setup, *fitting, ledger.envelope))
-        }
+        EnvelopeSetup::Learned => Box::new(learned::Learned::new(setup, ledger.envelope)),
     }
 }

@@ -3,6 +3,7 @@
 
 mod axis;
 mod front;
+pub(crate) mod sample;
 pub(crate) mod shortlist;
 mod smallest;
 mod standings;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::config::setup::{Question, Setup};
 use crate::goal::Leader;
 
-const FIRST_STAGE: usize = 32;
+pub(crate) const FIRST_STAGE: usize = 32;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Shortlist {
@@ -20,7 +20,8 @@ pub(crate) struct Shortlist {
 
 /// How many stages there may be. Each has a best arm of its own for U to pay for.
 pub(crate) fn stages(setup: &Setup) -> usize {
-    match setup.prior.is_some() && setup.question == Question::Top(1) {
+    match setup.prior.is_some() && setup.question == Question::Top(1) && setup.within_top.is_none()
+    {
         true => {
             setup
                 .capacity

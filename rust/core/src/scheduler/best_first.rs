@@ -10,7 +10,7 @@ use super::champion::{self, Champion};
 use super::halving::Halving;
 use super::probes::Probes;
 use super::sweep::Sweep;
-use super::{Action, Purpose, Scheduler, Step, step};
+use super::{Action, PURPOSES, Purpose, Scheduler, Step, step};
 use crate::base::queue::Queue;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
@@ -32,8 +32,8 @@ pub(crate) struct BestFirst {
     rivals: Queue,
     /// By expected value: the arms that look better than the leader.
     hopefuls: Queue,
-    /// The envelope's, by rung. Most arms need no forecast to be ruled out as hopefuls.
-    least_slack: Vec<f64>,
+    /// Whether another scheduler serves the arms below the top rung.
+    finished_only: bool,
     champion: Champion,
     /// The hopeful that was served last, and its expected value then.
     favourite: Option<(f64, u32)>,
@@ -42,36 +42,52 @@ pub(crate) struct BestFirst {
     /// Rivals that the seeds out look set to park, and the jobs counted when that was so.
     deferred: (Vec<u32>, usize),
     budget: BudgetGuard,
-    spent: [f64; 7],
+    spent: [f64; PURPOSES],
     promise_share: f64,
     resume: Option<Resume>,
     /// Rivals to serve before the next look at the other purposes.
     turn: usize,
 }
 
-fn least_slack(state: &State) -> Vec<f64> {
-    let rungs = 0..=state.ladder().top();
-    rungs
-        .map(|k| state.bounds().envelope().least_slack(k))
-        .collect()
-}
-
 impl BestFirst {
     pub fn new(state: &State) -> Self {
+        Self::serving(state, false)
+    }
+
+    /// One that buys seeds at the top rung, and runs the audit.
+    pub fn for_finished_arms(state: &State) -> Self {
+        Self::serving(state, true)
+    }
+
+    /// Whether it is taking this arm to the top.
+    #[inline]
+    pub fn probes(&self, arm: u32) -> bool {
+        self.probes.climbing().contains(&arm)
+    }
+
+    fn serving(state: &State, finished_only: bool) -> Self {
         let mut rng = fastrand::Rng::with_seed(state.setup().seed);
         let mut scheduler = Self {
-            sweep: Sweep::new(state, &mut rng),
+            sweep: if finished_only {
+                Sweep::empty()
+            } else {
+                Sweep::new(state, &mut rng)
+            },
             probes: Probes::new(rng),
             halving: Halving::new(state),
-            rivals: Queue::with_capacity(state.arms().len() * 5 / 4),
+            rivals: Queue::with_capacity(if finished_only {
+                0
+            } else {
+                state.arms().len() * 5 / 4
+            }),
             hopefuls: Queue::with_capacity(0),
-            least_slack: least_slack(state),
+            finished_only,
             champion: Champion::new(state),
             favourite: None,
             bench: Vec::new(),
             deferred: (Vec::new(), 0),
             budget: BudgetGuard::default(),
-            spent: [0.0; 7],
+            spent: [0.0; PURPOSES],
             promise_share: 0.0,
             resume: None,
             turn: 0,
@@ -83,13 +99,15 @@ impl BestFirst {
     #[inline(always)]
     fn enqueue(&mut self, state: &State, arm: u32) {
         let upper = state.arms()[arm].upper;
-        if !state.standings().one_guard() && state.parks(arm) {
+        if self.finished_only && state.arms()[arm].rung() != Some(state.ladder().top())
+            || !state.standings().one_guard() && state.parks(arm)
+        {
             return;
         }
         self.rivals.push(upper, arm);
-        let slack = |rung| self.least_slack[rung as usize];
+
         let mean = self.champion.mean_for(state, arm);
-        if upper > mean && upper - state.arms()[arm].rung().map_or(0.0, slack) > mean {
+        if upper > mean {
             let expected = state.expected(arm);
             if expected > mean {
                 self.hopefuls.push(expected, arm);
@@ -154,7 +172,9 @@ impl BestFirst {
     /// Steps that go before the sweep and the rivals, each within its share.
     fn aside(&mut self, state: &State) -> Option<Step> {
         self.champion.update(state);
-        self.probes.calibrate(state, self.sweep.over());
+        if !self.finished_only {
+            self.probes.calibrate(state, self.sweep.over());
+        }
         while let Some(step) = self.probes.next(state) {
             if self.budget.fits(state, &step) {
                 return Some(step);
@@ -384,7 +404,9 @@ impl Scheduler for BestFirst {
             true => state.setup().tuning.best_first.high_promise_share,
             false => state.setup().tuning.best_first.promise_share,
         };
-        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed));
+        if !self.finished_only {
+            self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed));
+        }
     }
 
     fn halted(&self) -> Option<StopReason> {
@@ -398,7 +420,9 @@ impl Scheduler for BestFirst {
     #[inline(always)]
     fn take_back(&mut self, state: &State, arm: u32) {
         if !self.probes.take_back(state, arm) {
-            self.halving.note(state, arm);
+            if !self.finished_only {
+                self.halving.note(state, arm);
+            }
             self.enqueue(state, arm);
         }
         self.budget.note(state, arm);
@@ -433,13 +457,13 @@ impl Scheduler for BestFirst {
         self.deferred.0.clear();
         self.probes.rebuild();
         self.favourite = None;
-        self.least_slack = least_slack(state);
+
         self.champion.rebuild(state);
         if std::mem::take(&mut self.budget.short) && state.arms().started < state.arms().len() {
             self.sweep.restart();
         }
-        for (arm, record) in state.arms().iter() {
-            if record.idle() {
+        for arm in state.arms().entrants() {
+            if state.arms()[arm].idle() {
                 self.enqueue(state, arm);
                 self.budget.note(state, arm);
             }
@@ -449,7 +473,7 @@ impl Scheduler for BestFirst {
     fn looks_settled(&mut self, state: &State) -> bool {
         let parked = |arm: u32| state.leads(arm) || state.parks(arm);
         state.leader().is_some()
-            && state.arms().started == state.arms().len()
+            && (self.finished_only || state.arms().started == state.arms().len())
             && self.probes.none()
             && self.outside_queue(state).all(parked)
             && self

@@ -120,7 +120,10 @@ impl Champion {
     pub fn rebuild(&mut self, state: &State) {
         if !state.bounds().noise().known() || self.finished.forgets() {
             self.finished.clear();
-            (0..state.arms().len() as u32).for_each(|arm| self.enter(state, arm));
+            state
+                .arms()
+                .entrants()
+                .for_each(|arm| self.enter(state, arm));
         }
         self.update(state);
     }

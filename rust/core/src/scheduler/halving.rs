@@ -1,4 +1,4 @@
-//! Work for idle workers while a learned envelope waits for its first fit.
+//! Work for idle workers while a fitted envelope waits for its first fit.
 //!
 //! No arm has a bound yet, so the best third at each rung go on, as in asynchronous halving. The
 //! fit would serve most of those anyway.

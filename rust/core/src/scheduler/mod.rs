@@ -2,10 +2,13 @@
 //! make a proof dear but never wrong. A fitted envelope is only as good as the curves that it is
 //! shown, which is why some steps are drawn at random.
 
+mod agenda;
 mod best_first;
 mod budget;
 mod champion;
+mod guided;
 mod halving;
+mod opening;
 mod probes;
 mod rounds;
 mod step;
@@ -20,6 +23,7 @@ use dyn_clone::DynClone;
 
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
+pub(crate) use step::to_the_top;
 
 pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// The next step, whose first job fits the budget. `None` when any would be waste.
@@ -53,6 +57,11 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// Plans again, after bounds or limits have changed. It may scan the pool.
     fn rebuild(&mut self, state: &State);
 
+    /// Whether stale bounds should be refreshed now. `None` leaves that to the engine.
+    fn wants_refresh(&self, _state: &State) -> Option<bool> {
+        None
+    }
+
     /// Whether a scan for a certificate is worth its time.
     fn looks_settled(&mut self, state: &State) -> bool;
 
@@ -75,6 +84,9 @@ dyn_clone::clone_trait_object!(Scheduler);
 pub(crate) fn build(state: &State) -> Box<dyn Scheduler> {
     match &state.setup().rounds {
         Some(rounds) => Box::new(rounds::InRounds::new(state, rounds)),
+        None if state.bounds().envelope().outlook().is_some() => {
+            Box::new(guided::Guided::new(state))
+        }
         None => Box::new(best_first::BestFirst::new(state)),
     }
 }
@@ -106,7 +118,11 @@ pub(crate) enum Purpose {
     Probe,
     /// The first step of an arm that is drawn from the parked.
     Audit,
+    /// One step of an arm that is drawn at random, to test a forecast.
+    Explore,
 }
+
+const PURPOSES: usize = Purpose::Explore as usize + 1;
 
 /// Run one arm at one rung, with the seeds from `first` up to `seeds` that it has not run there.
 #[derive(Debug, Clone, Copy)]

@@ -92,22 +92,11 @@ impl Probes {
         })
     }
 
-    /// Starts the probes that the envelope needs for its first fit, once there is a fair choice of
-    /// arms: when the sweep is back, or has cost as much as the probes will.
+    /// Starts the probes that the envelope needs for its first fit.
     pub fn calibrate(&mut self, state: &State, swept: bool) {
-        let wanted = state.bounds().envelope().finishers_wanted();
-        let counted = state.log().counted.len();
-        let blind = !state.bounds().envelope().picks_by_score();
-        let quiet = swept && state.log().count_out() == 0 || blind && state.log().jobs.is_empty();
+        let (wanted, counted) = (state.finishers_wanted(), state.log().counted.len());
+        let quiet = swept && state.log().count_out() == 0 || state.log().jobs.is_empty();
         if wanted <= self.climbing.len() || counted < self.next_search && !quiet {
-            return;
-        }
-        let arms = state.arms().len() as f64;
-        let span = state.ladder().fidelity(state.ladder().top()) / state.ladder().fidelity(0);
-        let enough = (wanted as f64 * span).min(0.9 * arms);
-        let pressed = |budget: f64| state.spend().committed >= budget / 4.0;
-        let early = !quiet && !blind && (counted as f64) < enough;
-        if early && !state.setup().budget.is_some_and(pressed) {
             return;
         }
         self.next_search = counted + 1 + state.arms().len() / 16;
@@ -135,9 +124,12 @@ impl Probes {
             let open = record.idle() && !self.chosen.contains(arm) && record.rung() < Some(top);
             open && state.parks(*arm)
         };
-        let draw = |_| match state.shortlist().arms() {
-            Some(arms) => arms[self.rng.usize(..arms.len())],
-            None => self.rng.u32(..state.arms().len() as u32),
+        let field = state.evidence().field();
+        let draw = |_| {
+            field.at(match state.shortlist().arms() {
+                Some(arms) => self.rng.usize(..arms.len()),
+                None => self.rng.u32(..field.len() as u32) as usize,
+            })
         };
         self.drawn =
             (self.drawn.filter(parked)).or_else(|| (0..options.audit_draws).map(draw).find(parked));

@@ -102,7 +102,21 @@ pub(super) fn floored(state: &State, arm: u32, target: f64) -> bool {
     })
 }
 
-/// One seed, up one rung. The arm has a score, and is not at the top.
+/// The price of every stop from where an arm is to the top.
+pub(crate) fn to_the_top(state: &State, arm: u32) -> f64 {
+    let (ladder, mut from) = (state.ladder(), state.arms()[arm].rung());
+    let spans = ladder
+        .path(from.map_or(0, |rung| ladder.next(rung)))
+        .map(|to| {
+            ladder.span(
+                from.replace(to).filter(|&from| ladder.resumes(from, to)),
+                to,
+            )
+        });
+    state.spend().unit_cost(arm) * spans.sum::<f64>()
+}
+
+/// One seed, up one rung. The arm is not at the top.
 #[inline]
 pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
     let rung = state.arms()[arm]

@@ -20,9 +20,21 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub fn new(state: &State, rng: &mut fastrand::Rng) -> Self {
-        let order = state.shortlist().order.clone();
-        let arms = state.shortlist().stage.unwrap_or(state.arms().len());
-        let block = arms.div_ceil(state.setup().tuning.best_first.blocks);
+        let (setup, entrants) = (state.setup(), state.arms().entrants());
+        let mut order = state.shortlist().order.clone();
+        // Where only some arms will run, neighbours in a grid would be a poor sample.
+        let partial = setup.budget.is_some() || state.bounds().envelope().outlook().is_some();
+        if order.is_empty() && (entrants.len() < state.arms().len() || partial) {
+            let mut arms: Vec<u32> = entrants.collect();
+            rng.shuffle(&mut arms);
+            order = arms.into();
+        }
+        let arms = state.shortlist().stage.unwrap_or(if order.is_empty() {
+            state.arms().len()
+        } else {
+            order.len()
+        });
+        let block = arms.div_ceil(setup.tuning.best_first.blocks).max(1);
         let mut starts: Vec<u32> = (0..arms as u32).step_by(block).collect();
         if order.is_empty() {
             rng.shuffle(&mut starts);
@@ -64,6 +76,18 @@ impl Sweep {
         self.begun += 1;
         self.current = start..(start + self.block).min(self.arms);
         true
+    }
+
+    /// One that has no arms.
+    pub fn empty() -> Self {
+        Self {
+            order: Arc::new([]),
+            starts: Vec::new(),
+            block: 1,
+            arms: 0,
+            begun: 0,
+            current: 0..0,
+        }
     }
 
     pub fn over(&self) -> bool {

@@ -19,6 +19,8 @@ pub struct Ledger {
     pub paired: f64,
     /// Held back for arms that join the pool later.
     pub later_batches: f64,
+    /// The sample that `within_top` draws holds no arm from the top.
+    pub sample: f64,
 }
 
 impl Ledger {
@@ -33,7 +35,8 @@ impl Ledger {
         } else {
             0.0
         };
-        let rest = setup.delta - later_batches - sigma - metrics;
+        let sample = setup.within_top.map_or(0.0, |_| 0.35 * setup.delta);
+        let rest = setup.delta - later_batches - sigma - metrics - sample;
         let envelope = match setup.envelope {
             EnvelopeSetup::PowerLaw { .. } => 0.0,
             EnvelopeSetup::Calibrated(_) if setup.noisy() => rest / 4.0,
@@ -54,11 +57,20 @@ impl Ledger {
             metrics,
             paired,
             later_batches,
+            sample,
+        }
+    }
+
+    /// The part of `sample` for the first pool, which is batch 0, or for a later one.
+    pub(crate) fn sample_of_batch(&self, batch: usize) -> f64 {
+        match batch as f64 {
+            0.0 => 0.9 * self.sample,
+            later => 0.1 * self.sample / (later * (later + 1.0)),
         }
     }
 
     /// Every share, by name.
-    pub fn shares(&self) -> [(&'static str, f64); 7] {
+    pub fn shares(&self) -> [(&'static str, f64); 8] {
         [
             ("upper", self.upper),
             ("lower", self.lower),
@@ -67,6 +79,7 @@ impl Ledger {
             ("metrics", self.metrics),
             ("paired", self.paired),
             ("later_batches", self.later_batches),
+            ("sample", self.sample),
         ]
     }
 }
@@ -87,7 +100,7 @@ pub(crate) fn survivor_weight(failed: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::setup::{Fitting, Metric, PerArm, Source};
+    use crate::config::setup::{Metric, PerArm, Source};
 
     #[test]
     fn shares_sum_to_delta_in_every_mode() {
@@ -97,11 +110,7 @@ mod tests {
             guessed: false,
         };
         let calibrated = EnvelopeSetup::Calibrated(Default::default());
-        for envelope in [
-            given,
-            calibrated,
-            EnvelopeSetup::Learned(Fitting::default()),
-        ] {
+        for envelope in [given, calibrated, EnvelopeSetup::Learned] {
             for sigma in [
                 Sigma::Known(vec![0.0]),
                 Sigma::Known(vec![0.1]),

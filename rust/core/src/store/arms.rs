@@ -6,7 +6,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use crate::base::listed::Listed;
 use crate::base::parallel::in_parts;
 use crate::config::setup::Setup;
 use crate::stats::round_seeds::RoundSeeds;
@@ -20,6 +22,7 @@ const BUSY: u8 = 2;
 const FAILED: u8 = 4;
 const REPEATED: u8 = 8;
 const EXCLUDED: u8 = 16;
+const LEFT_OUT: u8 = 32;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Arm {
@@ -48,6 +51,23 @@ const UNSTARTED: Arm = Arm {
 };
 
 impl Arm {
+    #[inline]
+    fn leave_rung(&self, counts: &mut [usize]) {
+        if let Some(count) = counts
+            .get_mut(self.rung as usize)
+            .filter(|_| !self.failed())
+        {
+            *count -= 1;
+        }
+    }
+
+    #[inline]
+    fn move_to(&mut self, rung: u8, counts: &mut [usize]) {
+        self.leave_rung(counts);
+        counts[rung as usize] += usize::from(!self.failed());
+        self.rung = rung;
+    }
+
     /// The highest rung with a counted score.
     #[inline]
     pub fn rung(&self) -> Option<u8> {
@@ -59,7 +79,7 @@ impl Arm {
         self.flags & STARTED != 0
     }
 
-    /// Out of the race: it failed, or is excluded.
+    /// Out of the race: it failed, is excluded, or is left out.
     #[inline]
     pub fn failed(&self) -> bool {
         self.flags & FAILED != 0
@@ -68,6 +88,11 @@ impl Arm {
     /// Above the limit on some metric.
     pub fn excluded(&self) -> bool {
         self.flags & EXCLUDED != 0
+    }
+
+    /// Not in the sample that stands for the pool.
+    pub fn left_out(&self) -> bool {
+        self.flags & LEFT_OUT != 0
     }
 
     #[inline]
@@ -133,6 +158,11 @@ pub(crate) struct Arms {
     pub failed: usize,
     pub excluded: usize,
     pub started: usize,
+    pub left_out: usize,
+    /// How many arms that have not failed have their highest score at each rung.
+    at_rung: Vec<usize>,
+    /// The arms that are not left out. `None`: all.
+    entrants: Option<Arc<Vec<u32>>>,
 }
 
 impl std::ops::Index<u32> for Arms {
@@ -156,6 +186,9 @@ impl Arms {
             failed: 0,
             excluded: 0,
             started: 0,
+            left_out: 0,
+            at_rung: vec![0; setup.fidelities.len()],
+            entrants: None,
         }
     }
 
@@ -172,21 +205,73 @@ impl Arms {
         (0..).zip(&self.records)
     }
 
+    pub fn at_rung(&self) -> &[usize] {
+        &self.at_rung
+    }
+
+    /// The arms that are not left out.
+    #[inline]
+    pub fn entrants(&self) -> Listed<'_> {
+        Listed::new(self.entrants.as_ref().map(|arms| &arms[..]), self.len())
+    }
+
+    /// Leaves out the arms from `first` on, but for these and the excluded.
+    pub fn keep_only(&mut self, first: usize, mut kept: Vec<u32>) {
+        kept.sort_unstable();
+        kept.dedup();
+        for record in self.records[first..]
+            .iter_mut()
+            .filter(|record| !record.started())
+        {
+            *record = Arm {
+                upper: f64::NEG_INFINITY,
+                flags: STARTED | FAILED | LEFT_OUT,
+                ..UNSTARTED
+            };
+            self.left_out += 1;
+            self.started += 1;
+        }
+        self.entrants.get_or_insert_default();
+        kept.into_iter().for_each(|arm| self.admit(arm));
+    }
+
+    /// Lets in an arm if it was left out.
+    pub fn admit(&mut self, arm: u32) {
+        if let Some(entrants) = self
+            .entrants
+            .as_mut()
+            .filter(|_| self.records[arm as usize].left_out())
+        {
+            Arc::make_mut(entrants).push(arm);
+            self.records[arm as usize] = UNSTARTED;
+            self.left_out -= 1;
+            self.started -= 1;
+        }
+    }
+
     #[inline]
     pub fn set_upper(&mut self, arm: u32, upper: f64) {
         // Scores near the float limit can overflow to NaN, which must never pass for a low bound.
         self.records[arm as usize].upper = upper.min(f64::INFINITY);
     }
 
-    /// Sets the U of each arm that has not failed and whose highest score lies below `top`.
-    pub fn set_uppers_below(&mut self, top: u8, upper: impl Fn(u32, u8, f64) -> f64 + Sync) {
-        in_parts(&mut self.records, |first, records| {
-            for (arm, record) in (first as u32..).zip(records) {
-                if record.rung < top && !record.failed() {
-                    record.upper = upper(arm, record.rung, record.score).min(f64::INFINITY);
-                }
+    /// Sets the U of each arm that has not failed and has no score at `top`.
+    pub fn set_uppers_below(&mut self, top: u8, upper: impl Fn(u32) -> f64 + Sync) {
+        let set = |arm: u32, record: &mut Arm| {
+            if record.rung != top && !record.failed() {
+                record.upper = upper(arm).min(f64::INFINITY);
             }
-        });
+        };
+        match &self.entrants {
+            Some(arms) => arms
+                .iter()
+                .for_each(|&arm| set(arm, &mut self.records[arm as usize])),
+            None => in_parts(&mut self.records, |first, records| {
+                (first as u32..)
+                    .zip(records)
+                    .for_each(|(arm, record)| set(arm, record));
+            }),
+        }
     }
 
     #[inline]
@@ -267,6 +352,7 @@ impl Arms {
     pub fn fail(&mut self, arm: u32) {
         let record = &mut self.records[arm as usize];
         self.failed += usize::from(!record.failed());
+        record.leave_rung(&mut self.at_rung);
         record.flags |= FAILED;
         record.upper = f64::NEG_INFINITY;
     }
@@ -275,6 +361,7 @@ impl Arms {
     pub fn exclude(&mut self, arm: u32) {
         let record = &mut self.records[arm as usize];
         self.excluded += 1;
+        record.leave_rung(&mut self.at_rung);
         self.started += usize::from(!record.started());
         record.flags |= STARTED | FAILED | EXCLUDED;
         record.upper = f64::NEG_INFINITY;
@@ -341,7 +428,7 @@ impl Arms {
         }
         job.previous = std::mem::replace(&mut record.link, id);
         record.score = self.sign * job.score;
-        record.rung = job.rung;
+        record.move_to(job.rung, &mut self.at_rung);
         record.saved = job.rung;
         record.flags &= !BUSY;
     }
@@ -377,7 +464,7 @@ impl Arms {
             next = self.early.remove(&(job.arm, first + tally.n, job.rung));
         }
         if record.rung().is_none_or(|rung| rung <= job.rung) {
-            record.rung = job.rung;
+            record.move_to(job.rung, &mut self.at_rung);
             record.score = tally.mean;
         }
     }

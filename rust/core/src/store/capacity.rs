@@ -46,11 +46,6 @@ impl Capacity {
         !self.ranked.is_empty()
     }
 
-    /// The arm's value in each column.
-    pub fn values(&self, arm: u32) -> Vec<f64> {
-        self.columns.iter().map(|c| c[arm as usize]).collect()
-    }
-
     /// The rank of each of these values in its column of a mix.
     pub fn features(&self, values: &[f64]) -> Vec<f64> {
         let pairs = self.ranked.iter().zip(values);

@@ -3,6 +3,7 @@
 pub(crate) mod arms;
 pub(crate) mod attempts;
 pub(crate) mod capacity;
+pub(crate) mod features;
 pub(crate) mod log;
 pub(crate) mod metrics;
 pub(crate) mod spend;

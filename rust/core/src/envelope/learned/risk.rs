@@ -1,42 +1,118 @@
-//! The union bound over parked arms: their chances of ending above the bar sum to the ledger's share.
-//!
-//! An arm is worth training on while its chance, per unit price of its next step, is above a rate.
-//! So the risk goes where it saves most, and cheap rungs get the widest margins. Those are also the
-//! rungs at which a fit is most likely to be wrong.
+//! From a belief to a chance of ending above the bar, and the union bound over those chances.
 
 use std::f64::consts::SQRT_2;
 
-use statrs::function::erf::{erfc, erfc_inv};
+use statrs::function::erf::erfc_inv;
 
-/// The highest rate, as a part of the share: no one arm may take more than this of it.
-const HIGHEST: f64 = 0.35;
-/// Keeps the rate clear of the first arm that does not fit, so that this arm is served.
-const CLEARANCE: f64 = 0.9;
+use super::warp::{FURTHEST, even, uneven};
+use crate::config::tuning::ForecastOptions;
 
-/// The highest rate at which the parked arms' chances sum to at most `share`. Each of `arms` is a
-/// (chance, price), and stands for `weight` arms of the pool.
-pub(super) fn rate(mut arms: Vec<(f64, f64)>, weight: f64, share: f64) -> f64 {
-    arms.sort_unstable_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-    let mut total = 0.0;
-    let over = arms.into_iter().find(|&(chance, _)| {
-        total += chance * weight;
-        total > share
-    });
-    over.map_or(f64::INFINITY, |(chance, price)| CLEARANCE * chance / price)
-        .min(HIGHEST * share)
+/// The distribution of an arm's luck: Student's t, bent so that a long way up counts for less.
+///
+/// Heights are logarithmic, so noise that is even in the score is wider going up than going down.
+/// A way d counts as (1 − e^(−bend·d))/bend. The tail of t is Wallace's, z² = (ν − ½)·ln(1 + t²/ν),
+/// which errs heavy.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Tail {
+    freedom: f32,
+    bend: f32,
+    pub even_spread: f32,
 }
 
-/// P(T > t) for Student's t, by Wallace's approximation z² = (ν − ½)·ln(1 + t²/ν). It errs heavy,
-/// and unlike the exact tail is cheap to take for thousands of arms at every refit.
-pub(super) fn tail(t: f64, freedom: f64) -> f64 {
-    let z = ((freedom - 0.5) * (t * t / freedom).ln_1p()).sqrt();
-    0.5 * erfc(z.copysign(t) / SQRT_2)
+/// The normal tail, by Börjesson and Sundberg's formula. Its error is below 0.3% of the value.
+#[inline]
+pub(crate) fn normal_tail(z: f32) -> f32 {
+    let tail =
+        0.398_942_3 * (-0.5 * z * z).exp() / (0.661 * z.abs() + 0.339 * (z * z + 5.51).sqrt());
+    if z >= 0.0 { tail } else { 1.0 - tail }
 }
 
-/// The inverse of [`tail`], for a chance below ½.
-pub(super) fn quantile(chance: f64, freedom: f64) -> f64 {
-    let z = SQRT_2 * erfc_inv(2.0 * chance.max(1e-300));
-    (freedom * (z * z / (freedom - 0.5)).exp_m1()).sqrt()
+impl Tail {
+    pub fn new(samples: usize, options: &ForecastOptions) -> Self {
+        let freedom = (options.least_freedom + samples as f32).min(options.most_freedom);
+        Self {
+            freedom,
+            bend: options.bend,
+            even_spread: 0.0,
+        }
+    }
+
+    /// The chance that luck of this `spread` takes an arm `from` one height `to` another.
+    #[inline]
+    pub fn chance(&self, from: f32, to: f32, spread: f32) -> f32 {
+        let way = to - from;
+        let bent = if way > 0.0 {
+            (1.0 - (-self.bend * way).exp()) / self.bend
+        } else {
+            way
+        };
+        let t = if way > 0.0 {
+            (bent / spread).min((even(to) - even(from)) / self.even_spread)
+        } else {
+            bent / spread
+        };
+        let z = ((self.freedom - 0.5) * (1.0 + t * t / self.freedom).ln()).sqrt();
+        // A chance that cannot be worked out must never pass for a low one.
+        normal_tail(z.copysign(t)).min(1.0)
+    }
+
+    /// The t that has this chance, which is below ½.
+    pub fn quantile(&self, chance: f64) -> f32 {
+        let (z, freedom) = (
+            SQRT_2 * erfc_inv(2.0 * chance.clamp(1e-300, 0.5)),
+            f64::from(self.freedom),
+        );
+        (freedom * (z * z / (freedom - 0.5)).exp_m1()).sqrt() as f32
+    }
+
+    /// The height that luck of this `spread` takes an arm to, at this `quantile`.
+    #[inline]
+    pub fn reach(&self, from: f32, quantile: f32, spread: f32) -> f32 {
+        let kept = (1.0 - self.bend * spread * quantile).max(0.0);
+        (from + (-kept.ln() / self.bend).min(2.0 * FURTHEST))
+            .max(uneven(even(from) + quantile * self.even_spread))
+    }
+
+    /// How much wider luck must be for the largest `surprise` among these samples to be credible.
+    pub fn stretch_for(&self, surprise: f32, samples: usize, options: &ForecastOptions) -> f32 {
+        (surprise / self.quantile(f64::from(options.credible) / samples as f64)).max(1.0)
+    }
+}
+
+/// Chances are told apart to one part in eight.
+const SHIFT: u32 = 20;
+const BINS: usize = (1f32.to_bits() >> SHIFT) as usize + 1;
+
+/// Arms' chances, summed by size.
+#[derive(Debug, Clone)]
+pub(super) struct Chances(Vec<f64>);
+
+impl Chances {
+    pub fn new() -> Self {
+        Self(vec![0.0; BINS])
+    }
+
+    #[inline]
+    pub fn add(&mut self, chance: f32) {
+        self.0[(chance.to_bits() >> SHIFT) as usize] += f64::from(chance);
+    }
+
+    pub fn total(&self) -> f64 {
+        self.0.iter().sum()
+    }
+
+    /// A chance such that those below it sum to at most `share`. It is above all of them only if
+    /// all of them do.
+    pub fn cut(&self, share: f64) -> f32 {
+        let edge = |bin: usize| f32::from_bits((bin as u32) << SHIFT);
+        let mut total = 0.0;
+        let over = self.0.iter().position(|sum| {
+            total += sum;
+            total > share
+        });
+        let highest = self.0.iter().rposition(|&sum| sum > 0.0).unwrap_or(0);
+        over.map_or_else(|| edge(highest + 1) + (share - total) as f32, edge)
+    }
 }
 
 #[cfg(test)]
@@ -48,23 +124,33 @@ mod tests {
     #[test]
     fn the_tail_is_a_little_heavier_than_the_exact_one() {
         for freedom in [4.0, 10.0, 100.0] {
+            let tail = Tail {
+                freedom,
+                bend: 0.3,
+                even_spread: 0.0,
+            };
             for chance in [0.05, 1e-3, 1e-6] {
-                let t = quantile(chance, freedom);
-                assert!((tail(t, freedom) / chance - 1.0).abs() < 1e-6);
-                let exact = StudentsT::new(0.0, 1.0, freedom).unwrap().sf(t);
+                let t = tail.quantile(chance);
+                let back = tail.chance(0.0, tail.reach(0.0, t, 0.01), 0.01);
                 assert!(
-                    (0.25..=1.001).contains(&(exact / chance)),
+                    (f64::from(back) / chance - 1.0).abs() < 0.01,
                     "{freedom} {chance}"
                 );
+                let exact = StudentsT::new(0.0, 1.0, freedom.into())
+                    .unwrap()
+                    .sf(t.into());
+                assert!((0.25..=1.001).contains(&(exact / chance)));
             }
         }
     }
 
     #[test]
-    fn arms_below_the_rate_fit_the_share() {
-        let arms: Vec<(f64, f64)> = (1..=1000).map(|i| (f64::from(i) * 1e-6, 0.5)).collect();
-        let rate = rate(arms.clone(), 1.0, 0.045);
-        let parked = arms.iter().filter(|(chance, price)| chance / price <= rate);
-        assert!((0.03..=0.045).contains(&parked.map(|arm| arm.0).sum::<f64>()));
+    fn the_chances_below_the_cut_fit_the_share() {
+        let all: Vec<f32> = (1..=1000u16).map(|i| f32::from(i) * 1e-6).collect();
+        let mut chances = Chances::new();
+        all.iter().for_each(|&chance| chances.add(chance));
+        let below = |share| all.iter().filter(|&&c| c < chances.cut(share)).sum::<f32>();
+        assert!((0.035..=0.045).contains(&below(0.045)));
+        assert!(below(0.5) < 0.5 && below(0.501) > 0.5);
     }
 }

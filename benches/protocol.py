@@ -1,0 +1,142 @@
+"""The problems that the forecast is judged on, and one trial of each. docs/benchmarks.md explains.
+
+A table is a folder with curves.parquet, arms.parquet and meta.json. A trial searches a random half
+of its arms, with no noise between seeds, in batches of eight.
+"""
+
+import importlib.util
+import json
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import cash_core as cc
+import numpy as np
+import polars as pl
+import unseen_families
+from cash_core._spec.tuning import tuned
+from cash_core.tables import CurveTable
+
+LEFT_OUT = ("gemstones",)
+EVERY_THIRD_EPOCH = ("naap440",)
+
+
+@dataclass(frozen=True)
+class Problem:
+    rungs: list
+    scores: np.ndarray  # [arm, rung]; higher is better, and NaN is a failure
+    pool: pl.DataFrame
+    epsilon: float
+    resume: bool = True
+
+    def half(self, seed):
+        rows = np.random.default_rng(seed).permutation(len(self.pool))[: len(self.pool) // 2]
+        return replace(self, scores=self.scores[rows], pool=self.pool[rows])
+
+    def eliminator(self, **changes):
+        capacity = "params" if "params" in self.pool.columns else None
+        arguments = {"capacity": capacity, "fidelities": self.rungs, "resume": self.resume}
+        return cc.Eliminator(self.pool, epsilon=self.epsilon, **arguments | changes)
+
+    def place(self, arm):
+        """1, plus the arms that end more than epsilon better."""
+        finals = self.scores[:, -1]
+        own = -np.inf if arm is None or np.isnan(finals[arm]) else finals[arm]
+        return 1 + int(np.sum(finals > own + self.epsilon * (1 + 1e-9)))
+
+
+@cache
+def read_table(folder, run=0, dense=False):
+    meta = json.loads((folder / "meta.json").read_text())
+    curves = pl.read_parquet(folder / "curves.parquet")
+    if folder.name in EVERY_THIRD_EPOCH:
+        curves = curves.filter(pl.col("fidelity") % 3 == 0)
+    if "seed" in curves.columns:
+        curves = curves.filter(pl.col("seed") == curves["seed"].unique().sort()[run])
+    table = CurveTable(curves, direction=meta["direction"])
+    table = table.dense() if dense else table
+    arms = np.arange(len(table))
+    scores = np.stack([table.scores(arms, 0 * arms, 0 * arms + k) for k in range(len(table.fidelities))], 1)
+    scores = scores * (-1 if meta["direction"] == "minimize" else 1)
+    scores[np.logical_or.accumulate(~np.isfinite(scores), axis=1)] = np.nan
+    pool = pl.DataFrame({"arm": table.names}).join(
+        pl.read_parquet(folder / "arms.parquet").cast({"arm": pl.Series(table.names).dtype}),
+        "arm", maintain_order="left",
+    )
+    return Problem(table.fidelities, scores, pool, meta["epsilon"], meta["resume"])
+
+
+@dataclass(frozen=True)
+class Table:
+    folder: Path
+    run: int = 0  # which of its seeds
+
+    @property
+    def name(self):
+        return self.folder.name
+
+    @property
+    def source(self):
+        return self.name.split("_")[0]
+
+    def problem(self, seed, dense=False):
+        return read_table(self.folder, self.run, dense).half(seed)
+
+
+@cache
+def families_in(path):
+    """The module's FAMILIES, by name. None: those beside this file."""
+    module = unseen_families
+    if path is not None:
+        spec = importlib.util.spec_from_file_location("families", path)
+        sys.dont_write_bytecode = True
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return {make.__name__: (make, meta) for make, meta in module.FAMILIES.items()}
+
+
+@dataclass(frozen=True)
+class Family:
+    path: Path | None
+    name: str
+    arms: int
+    hidden: bool = False  # whether all columns but capacity are
+    source = "families"
+
+    def problem(self, seed):
+        make, meta = families_in(self.path)[self.name]
+        rungs, scores, pool = make(self.arms, np.random.default_rng(seed))
+        scores = scores * (-1 if meta["direction"] == "minimize" else 1)
+        return Problem(rungs.tolist(), scores, pool.select("params") if self.hidden else pool, meta["epsilon"])
+
+
+def tables(shared):
+    folders = sorted(file.parent for file in shared.glob("*/*/meta.json"))
+    return [Table(folder) for folder in folders if folder.name not in LEFT_OUT]
+
+
+def families(path, arms, hidden=False):
+    return [Family(path, name, arms, hidden) for name in families_in(path)]
+
+
+def trial(source, seed, tuning=None, trainings=None, **changes):
+    """One search. With a budget of this many `trainings`, it runs one job at a time."""
+    problem = source.problem(seed)
+    full, arms = problem.rungs[-1], len(problem.pool)
+    with tuned(tuning or {}):
+        search = problem.eliminator(seed=seed, budget=trainings and trainings * full, **changes)
+    while not search.done:
+        jobs = search.ask(1 if trainings else 8)
+        search.tell(jobs, problem.scores[jobs.arm, jobs.rung])
+    result = search.result()
+    place, allowed = problem.place(result.best), int(changes.get("within_top", 0) * arms)
+    return {
+        "name": source.name,
+        "source": source.source,
+        "cost": result.cost / full / arms,
+        "trainings": result.cost / full,
+        "wrong": place > 1 + allowed or not (result.certified or trainings),
+        "place": place,
+        "risk": result.risk,
+        "untried": result._summary["untried"] / arms,
+    }

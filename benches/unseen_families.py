@@ -1,0 +1,72 @@
+"""Synthetic sweeps that no constant of the forecast was chosen on. Each tries to break it.
+
+A family takes (n, rng), and returns its rungs, scores[arm, rung] and the pool.
+"""
+
+import numpy as np
+import polars as pl
+
+RUNGS = np.array([1, 2, 3, 5, 8, 13, 20, 32, 50, 80])
+T = RUNGS.astype(float)
+
+
+def _made(rng, scores, size, noise=0.002, **columns):
+    pool = pl.DataFrame({name: v.ravel() for name, v in {"params": size, **columns}.items()})
+    return RUNGS, scores + noise * rng.standard_normal(scores.shape), pool
+
+
+def _draw(n, rng):
+    return rng.random((n, 1)), rng.random((n, 1)), rng.standard_normal((n, 1))
+
+
+def step_decay(n, rng):
+    """High rates sit on a plateau until the rate drops at epoch 40, and then end best."""
+    size, rate, other = _draw(n, rng)
+    final = 0.85 + 0.03 * size + 0.04 * rate + 0.006 * other
+    return _made(rng, final - 0.12 * rate * (T < 40) - 0.25 / T, size, lr=10 ** (3 * rate - 4))
+
+
+def boosting(n, rng):
+    """Few deep trees at a high rate lead early and overfit. The best rate has only just converged."""
+    size, rate, other = _draw(n, rng)
+    done = T * 10 ** (2 * rate - 2) * (1 + 2 * size)
+    scores = 0.9 + 0.008 * other + 0.02 * size - 0.4 * np.exp(-done) - 0.015 * np.log1p(done)
+    return _made(rng, scores, size, lr=10 ** (2 * rate - 2))
+
+
+def sigmoid_take_off(n, rng):
+    """Deep networks stay near chance for up to 15 epochs, and end best."""
+    size, depth, other = _draw(n, rng)
+    share = 1 / (1 + (15**depth / T) ** 3)
+    final = 0.8 + 0.03 * size + 0.05 * depth + 0.01 * other
+    return _made(rng, 0.1 + (final - 0.1) * share, size, depth=np.round(2 + 48 * depth))
+
+
+def useless_columns(n, rng):
+    """One column among 200 says how slow an arm is."""
+    size, slow, other = _draw(n, rng)
+    scores = 0.85 + 0.02 * size + 0.04 * slow + 0.008 * other - (0.1 + 0.5 * slow) * T**-0.9
+    useless = {f"x{at}": rng.random(n) for at in range(200)}
+    return _made(rng, scores, size, **useless, slow=slow)
+
+
+def optimisers(n, rng):
+    """Each optimiser has its own best rate and pace. Only one has a momentum."""
+    size, rate, other = _draw(n, rng)
+    kind = rng.integers(4, size=(n, 1))
+    best, pace, gain = np.array([[0.8, 0.3, 0.3, 0.5], [0.6, 0.2, 0.25, 0.3], [0.03, 0, 0.01, 0]])[:, kind]
+    scores = 0.88 + gain + 0.02 * size + 0.005 * other - 0.5 * (rate - best) ** 2 - pace * (T**-0.7 - T[-1] ** -0.7)
+    names = np.array(["sgd", "adam", "adamw", "rmsprop"])[kind]
+    momentum = np.where(kind == 0, rng.random((n, 1)), np.nan)
+    return _made(rng, scores, size, lr=10 ** (4 * rate - 5), optimiser=names, momentum=momentum)
+
+
+def random_walk(n, rng):
+    """Scores drift with heavy tails, so early ones say little."""
+    size, _, other = _draw(n, rng)
+    steps = 0.001 * np.sqrt(np.diff(T, prepend=0)) * rng.standard_t(3, (n, len(T)))
+    return _made(rng, 0.7 + 0.02 * size + 0.015 * other - 0.2 / T + steps.cumsum(axis=1), size)
+
+
+_ALL = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk)
+FAMILIES = {family: {"direction": "maximize", "epsilon": 0.005} for family in _ALL}

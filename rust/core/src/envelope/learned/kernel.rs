@@ -1,0 +1,144 @@
+//! How much one arm's fate says of another's: the covariance of their final heights.
+//!
+//! ```text
+//! k = signal·(columns + curve + line) + way·way′·near·(part + (1 − part)·alike)
+//! ```
+//!
+//! The first term shrinks with the errors that were seen. The last does not: `way` is a share of the
+//! arm's way to the bar, which it may still climb until arms that are `near` it in curve and `alike`
+//! in columns have gone on. That is how parking is earned.
+
+/// The most columns that are read at once.
+pub(super) const WIDTH: usize = 12;
+/// Points are compared this many at a time, which compiles to vector instructions.
+pub(super) const LANES: usize = 16;
+
+pub(super) type Lanes = [f32; LANES];
+
+/// A point as the kernel reads it, or with [`Lanes`] several. Each pair is (height, last rise).
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Inputs<T = f32> {
+    /// In units of the distance over which curves are `near`.
+    pub place: [T; 2],
+    /// Standardised among the level's samples.
+    pub standard: [T; 2],
+    /// Ranked among them, which tells good arms apart however bad the worst are.
+    pub rank: [T; 2],
+    pub way: T,
+    pub columns: [T; WIDTH],
+}
+
+pub(super) fn blocks(points: impl ExactSizeIterator<Item = Inputs>) -> Vec<Inputs<Lanes>> {
+    let mut blocks = vec![Inputs::<Lanes>::default(); points.len().div_ceil(LANES)];
+    for (at, point) in points.enumerate() {
+        let (block, lane) = (&mut blocks[at / LANES], at % LANES);
+        for i in 0..2 {
+            block.place[i][lane] = point.place[i];
+            block.standard[i][lane] = point.standard[i];
+            block.rank[i][lane] = point.rank[i];
+        }
+        block.way[lane] = point.way;
+        for (column, value) in block.columns.iter_mut().zip(point.columns) {
+            column[lane] = value;
+        }
+    }
+    blocks
+}
+
+/// How one column enters.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Weighted {
+    /// Its place among the pool's columns.
+    pub column: usize,
+    /// The weights sum to 1.
+    pub weight: f32,
+    /// The largest squared distance: any two choices are equally far apart.
+    pub furthest: f32,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Kernel {
+    pub columns: Vec<Weighted>,
+    /// How fast the joint effect of the columns, and that of each one alone, change along them.
+    pub sharpness: [f32; 2],
+    /// The variances of: the joint effect, the single effects, a smooth function of the curve, one
+    /// of curve and columns, the slopes in the curve, and the constant.
+    pub joint: f32,
+    pub single: f32,
+    pub curve: f32,
+    pub fine: f32,
+    pub fine_sharpness: f32,
+    pub both: f32,
+    pub line: f32,
+    pub constant: f32,
+    /// How fast that smooth function changes with the ranks.
+    pub curve_sharpness: [f32; 2],
+    /// The `part` of the formula.
+    pub shared: f32,
+}
+
+/// The rational quadratic (1 + d²/16)^−8: close to exp(−d²/2), and much cheaper.
+#[inline(always)]
+fn bell(squared: f32) -> f32 {
+    let root = 16.0 / (16.0 + squared);
+    let square = root * root;
+    (square * square) * (square * square)
+}
+
+impl Kernel {
+    #[inline(always)]
+    pub fn across(&self, x: &Inputs, block: &Inputs<Lanes>) -> Lanes {
+        let (mut apart, mut single) = ([0.0; LANES], [0.0; LANES]);
+        for ((column, own), others) in self.columns.iter().zip(&x.columns).zip(&block.columns) {
+            for i in 0..LANES {
+                let squared = (own - others[i]) * (own - others[i]);
+                let squared = if squared < column.furthest {
+                    squared
+                } else {
+                    column.furthest
+                };
+                apart[i] += column.weight * squared;
+                single[i] += column.weight / (1.0 + self.sharpness[1] * squared);
+            }
+        }
+        let mut covariance = [0.0; LANES];
+        for i in 0..LANES {
+            let (mut by_place, mut by_rank, mut line) = (0.0, 0.0, 0.0);
+            for k in 0..2 {
+                let (place, rank) = (x.place[k] - block.place[k][i], x.rank[k] - block.rank[k][i]);
+                by_place += place * place;
+                by_rank += self.curve_sharpness[k] * rank * rank;
+                line += x.standard[k] * block.standard[k][i] + x.rank[k] * block.rank[k][i];
+            }
+            let alike = bell(self.sharpness[0] * apart[i]);
+            let kin = self.shared + (1.0 - self.shared) * alike;
+            covariance[i] = self.joint * alike
+                + self.single * single[i]
+                + (self.curve + self.both * alike) * bell(by_rank)
+                + self.fine / (1.0 + self.fine_sharpness * by_rank)
+                + self.line * line
+                + self.constant
+                + x.way * block.way[i] * bell(by_place) * kin;
+        }
+        covariance
+    }
+
+    /// A point's covariance with itself.
+    #[inline(always)]
+    pub fn own(&self, x: &Inputs) -> f32 {
+        let line: f32 = x.standard.iter().chain(&x.rank).map(|v| v * v).sum();
+        let single = if self.columns.is_empty() {
+            0.0
+        } else {
+            self.single
+        };
+        self.joint
+            + single
+            + self.fine
+            + self.curve
+            + self.both
+            + self.line * line
+            + self.constant
+            + x.way * x.way
+    }
+}

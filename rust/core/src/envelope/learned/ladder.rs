@@ -1,0 +1,52 @@
+//! Levels: 0 for an arm that has not run, and then one for each stop on the ladder.
+
+use super::curve::Stage;
+use crate::config::ladder::Ladder;
+
+#[derive(Debug, Clone)]
+pub(super) struct Levels {
+    /// A score between two stops is read as if the lower had given it, which errs hopeful.
+    of_rung: Vec<u8>,
+    /// The rung of each level from 1 on.
+    pub stops: Vec<u8>,
+    /// For each level below the top.
+    pub stages: Vec<Stage>,
+}
+
+impl Levels {
+    pub fn new(ladder: &Ladder) -> Self {
+        let stops: Vec<u8> = ladder.path(0).collect();
+        let fidelity = |at: usize| ladder.fidelity(stops[at]);
+        let top = fidelity(stops.len() - 1);
+        let untried = Stage {
+            tried: false,
+            left: 1.0,
+            steps_left: 0.0,
+        };
+        let tried = (0..stops.len() - 1).map(|at| Stage {
+            tried: true,
+            left: (1.0 - fidelity(at) / top).max(1e-3) as f32,
+            steps_left: match at {
+                0 => 0.0,
+                _ => ((top / fidelity(at)).ln() / (fidelity(at) / fidelity(at - 1)).ln()) as f32,
+            },
+        });
+        Self {
+            of_rung: (0..=ladder.top())
+                .map(|k| stops.partition_point(|&s| s <= k) as u8)
+                .collect(),
+            stages: std::iter::once(untried).chain(tried).collect(),
+            stops,
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, rung: Option<u8>) -> u8 {
+        rung.map_or(0, |rung| self.of_rung[rung as usize])
+    }
+
+    #[inline]
+    pub fn top(&self) -> u8 {
+        self.stops.len() as u8
+    }
+}

@@ -1,0 +1,172 @@
+//! The pool's columns as a forecast reads them: a byte for each cell, and a place for each byte.
+//!
+//! Numbers are placed by rank, so units, logarithms and outliers change nothing.
+
+use std::hint::select_unpredictable;
+use std::sync::Arc;
+
+use crate::base::parallel::in_parts;
+use crate::config::curve::Curve;
+use crate::config::setup::Setup;
+
+pub(crate) const CODES: usize = 256;
+/// Codes come from a sample of this many cells: sorting a million would outlast the search.
+const SAMPLE: usize = 8192;
+/// The standard deviation of a uniform rank.
+const RANK_SPREAD: f32 = 0.29;
+/// What stands for a missing value. It ranks below every number.
+const MISSING: f64 = f64::MIN;
+
+/// Where a column comes from, and so where an earlier search's curve has its value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Capacity(usize),
+    Feature(usize),
+    Prior,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Column {
+    pub origin: Origin,
+    /// Whether its values are choices with no order.
+    pub categorical: bool,
+    codes: Arc<[u8]>,
+    /// The least value of each code, and then ∞.
+    edges: [f64; CODES],
+    places: [f32; CODES],
+}
+
+impl Column {
+    /// `None` if all values are the same.
+    fn new(origin: Origin, values: &[f64], categorical: bool) -> Option<Self> {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut sample: Vec<f64> = match values.len() {
+            ..=SAMPLE => values.iter().map(|&value| present(value)).collect(),
+            arms => (0..SAMPLE)
+                .map(|_| present(values[rng.usize(..arms)]))
+                .collect(),
+        };
+        sample.sort_unstable_by(f64::total_cmp);
+        let mut distinct = sample.clone();
+        distinct.dedup();
+        if distinct.len() == 1 {
+            // The sample may have missed a rare value.
+            let other = values
+                .iter()
+                .map(|&v| present(v))
+                .find(|&v| v != sample[0])?;
+            distinct = vec![other.min(sample[0]), other.max(sample[0])];
+        } else if distinct.len() > CODES {
+            distinct = (0..CODES)
+                .map(|at| distinct[at * distinct.len() / CODES])
+                .collect();
+        }
+        let edges = std::array::from_fn(|at| distinct.get(at).copied().unwrap_or(f64::INFINITY));
+        let below = |code: usize| {
+            let edge = distinct.get(code).copied().unwrap_or(f64::INFINITY);
+            sample.partition_point(|&value| value < edge) as f32 / sample.len() as f32
+        };
+        // The rank among distinct values keeps a rare one apart from its common neighbour.
+        let places = std::array::from_fn(|code| {
+            let among_arms = below(code).midpoint(below(code + 1));
+            let among_values = (code as f32 + 0.5) / distinct.len() as f32;
+            match categorical {
+                true => 10.0 * (code + 1) as f32,
+                false => place_of_rank(among_arms.midpoint(among_values)),
+            }
+        });
+        let mut codes = vec![0; values.len()];
+        in_parts(&mut codes, |first, part| {
+            for (code, &value) in part.iter_mut().zip(&values[first..]) {
+                *code = code_of(&edges, present(value));
+            }
+        });
+        Some(Self {
+            origin,
+            categorical,
+            codes: codes.into(),
+            edges,
+            places,
+        })
+    }
+
+    #[inline]
+    pub fn code(&self, arm: u32) -> u8 {
+        self.codes[arm as usize]
+    }
+
+    /// Numbers lie about 0, with a spread of 1. Choices lie far apart.
+    #[inline]
+    pub fn place(&self, code: u8) -> f32 {
+        self.places[code as usize]
+    }
+
+    /// The place of an earlier search's arm. A value that it lacks is a middling one.
+    pub fn place_of(&self, curve: &Curve) -> f32 {
+        let value = match self.origin {
+            Origin::Capacity(at) => curve.capacity.get(at).copied(),
+            Origin::Feature(at) => curve.features.get(at).copied().flatten(),
+            Origin::Prior => None,
+        };
+        let code = value.map(|value| (code_of(&self.edges, value), value));
+        code.filter(|&(code, value)| !self.categorical || self.edges[code as usize] == value)
+            .map_or(0.0, |(code, _)| self.place(code))
+    }
+}
+
+pub(crate) fn place_of_rank(rank: f32) -> f32 {
+    (rank - 0.5) / RANK_SPREAD
+}
+
+#[inline]
+pub(crate) fn present(value: f64) -> f64 {
+    // `max` passes over NaN.
+    value.max(MISSING)
+}
+
+/// The last edge at or below `value`, by a search without branches.
+#[inline]
+fn code_of(edges: &[f64; CODES], value: f64) -> u8 {
+    let steps = [128, 64, 32, 16, 8, 4, 2, 1];
+    steps.iter().fold(0, |code: u8, step| {
+        select_unpredictable(edges[(code | step) as usize] <= value, code | step, code)
+    })
+}
+
+/// Capacity, the features and the prior, less those that are the same for every arm.
+pub(crate) fn columns(setup: &Setup) -> Vec<Column> {
+    let capacity = (setup.capacity_columns().iter().enumerate())
+        .map(|(at, values)| Column::new(Origin::Capacity(at), values, false));
+    let features = (setup.features.iter().enumerate())
+        .map(|(at, given)| Column::new(Origin::Feature(at), &given.values, given.categorical));
+    let prior = (setup.prior.iter()).map(|values| Column::new(Origin::Prior, values, false));
+    capacity.chain(features).chain(prior).flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places(values: &[f64]) -> Vec<f32> {
+        let column = Column::new(Origin::Prior, values, false).unwrap();
+        (0..values.len() as u32)
+            .map(|arm| column.place(column.code(arm)))
+            .collect()
+    }
+
+    #[test]
+    fn only_order_counts_and_missing_is_lowest() {
+        let plain = places(&[2.0, 4.0, 1.0, 3.0]);
+        assert_eq!(places(&[1e-5, 1e9, f64::NAN, 0.1]), plain);
+        assert!(plain[2] < plain[0] && plain[0] < plain[3] && plain[3] < plain[1]);
+    }
+
+    #[test]
+    fn one_odd_arm_in_a_large_pool_stands_apart() {
+        let mut values = vec![1.0; 100 * SAMPLE];
+        assert!(Column::new(Origin::Prior, &values, false).is_none());
+        values[77] = 0.0;
+        let places = places(&values);
+        assert!(places[0] - places[77] > 1.5);
+    }
+}
