@@ -44,4 +44,4 @@ install: $(VENV)/pyvenv.cfg
 	$(PIP) --editable .
 
 tools: $(VENV)/pyvenv.cfg
-	$(PIP) --editable ".[bench,dask,sklearn,torch]" --group test
+	$(PIP) --editable ".[bench,dask,optuna,sklearn,slurm,tensorboard,torch]" --group test

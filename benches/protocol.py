@@ -57,12 +57,15 @@ def read_table(folder, run=0, dense=False):
     table = CurveTable(curves, direction=meta["direction"])
     table = table.dense() if dense else table
     arms = np.arange(len(table))
-    scores = np.stack([table.scores(arms, 0 * arms, 0 * arms + k) for k in range(len(table.fidelities))], 1)
+    scores = np.stack(
+        [table.scores(arms, 0 * arms, 0 * arms + k) for k in range(len(table.fidelities))], 1
+    )
     scores = scores * (-1 if meta["direction"] == "minimize" else 1)
     scores[np.logical_or.accumulate(~np.isfinite(scores), axis=1)] = np.nan
     pool = pl.DataFrame({"arm": table.names}).join(
         pl.read_parquet(folder / "arms.parquet").cast({"arm": pl.Series(table.names).dtype}),
-        "arm", maintain_order="left",
+        "arm",
+        maintain_order="left",
     )
     return Problem(table.fidelities, scores, pool, meta["epsilon"], meta["resume"])
 
@@ -107,7 +110,9 @@ class Family:
         make, meta = families_in(self.path)[self.name]
         rungs, scores, pool = make(self.arms, np.random.default_rng(seed))
         scores = scores * (-1 if meta["direction"] == "minimize" else 1)
-        return Problem(rungs.tolist(), scores, pool.select("params") if self.hidden else pool, meta["epsilon"])
+        return Problem(
+            rungs.tolist(), scores, pool.select("params") if self.hidden else pool, meta["epsilon"]
+        )
 
 
 def tables(shared):

@@ -54,8 +54,17 @@ def optimisers(n, rng):
     """Each optimiser has its own best rate and pace. Only one has a momentum."""
     size, rate, other = _draw(n, rng)
     kind = rng.integers(4, size=(n, 1))
-    best, pace, gain = np.array([[0.8, 0.3, 0.3, 0.5], [0.6, 0.2, 0.25, 0.3], [0.03, 0, 0.01, 0]])[:, kind]
-    scores = 0.88 + gain + 0.02 * size + 0.005 * other - 0.5 * (rate - best) ** 2 - pace * (T**-0.7 - T[-1] ** -0.7)
+    best, pace, gain = np.array([[0.8, 0.3, 0.3, 0.5], [0.6, 0.2, 0.25, 0.3], [0.03, 0, 0.01, 0]])[
+        :, kind
+    ]
+    scores = (
+        0.88
+        + gain
+        + 0.02 * size
+        + 0.005 * other
+        - 0.5 * (rate - best) ** 2
+        - pace * (T**-0.7 - T[-1] ** -0.7)
+    )
     names = np.array(["sgd", "adam", "adamw", "rmsprop"])[kind]
     momentum = np.where(kind == 0, rng.random((n, 1)), np.nan)
     return _made(rng, scores, size, lr=10 ** (4 * rate - 5), optimiser=names, momentum=momentum)

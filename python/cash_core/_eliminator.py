@@ -12,12 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._engine import Engine
+from ._io.logs.metrics import direction_of
 from ._io.observing import read_observed
 from ._journal import events
 from ._journal.file import Row
 from ._results.result import Result
+from ._running.attempt import Caller
+from ._running.holders import is_loop
 from ._running.progress import Progress
 from ._running.runner import Runner
+from ._running.signals import stopping_on_sigterm
 from ._running.start import start_workers
 from ._search.search import Search
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
@@ -29,7 +33,7 @@ from ._spec.notes import read_metrics, readings
 from ._spec.pool import Pool
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
-from ._spec.settings import Settings, read_settings
+from ._spec.settings import UNSTATED, Settings, read_settings
 from .checkpoints import CheckpointStore
 
 
@@ -38,8 +42,8 @@ class Eliminator:
 
     Args:
         pool: Each arm's capacity, or a table (Polars, pandas, list of dicts) with a row per arm.
-        fidelities: The rungs, rising: epochs, steps or tokens. The last is full training. Or
-            `Rungs(...)`, for several dimensions.
+        fidelities: The length of a full training, in epochs, steps or tokens. Or the rungs up to
+            that, rising; or `Rungs(...)`, for several dimensions.
         epsilon: How far behind the best the answer may be, in the unit of the score.
         capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
             several, for a fitted mix of them. The default envelope needs none.
@@ -66,7 +70,8 @@ class Eliminator:
             "measured". None means 1 until a cost is told, and measured from then on.
         budget: A cap on the cost of all jobs issued, those still out included.
         max_seeds: A cap on the seeds of any one arm.
-        direction: "maximize" or "minimize".
+        direction: "maximize" or "minimize". If it is not given, scores are maximised, and one that
+            is named like a loss is refused.
         resume: Whether a job may start from the checkpoint of a lower rung.
         journal: A file that keeps the search. The same call goes on where it stopped; only
             `epsilon`, `budget` and `max_seeds` may differ.
@@ -109,7 +114,7 @@ class Eliminator:
         unit_cost: ArrayLike | str | None = None,
         budget: float | None = None,
         max_seeds: int | None = None,
-        direction: Literal["maximize", "minimize"] = "maximize",
+        direction: Literal["maximize", "minimize"] = UNSTATED,
         resume: bool = True,
         journal: str | os.PathLike[str] | None = None,
         seed: int = 0,
@@ -233,24 +238,27 @@ class Eliminator:
     def observe(self, curves: Any) -> None:
         """Takes in curves that exist, in any form that `read_curves` reads without hints.
 
-        Their arms are rows of the pool, or names in its column "arm", "run" or "name". They count
-        toward the cost and the budget. Later jobs resume from the last rung that a run passed,
+        Their arms are rows of the pool, or names in its column "arm", "run" or "name". A score counts
+        only if it was logged at a rung. They count toward the cost and the budget. Later jobs resume from the last rung that a run passed,
         unless you `forget` its arm. Curves may be observed again as they grow.
 
         A certificate then assumes that no run was left out, or renumbered, for its scores.
         """
         with self._lock:
-            points = read_observed(curves, self._search.pool, self._settings)
+            observed = read_observed(curves, self._search.pool, self._settings, self._search.notes)
+            self._check_direction(observed.metric)
+            points = observed.points
             self._apply(
-                lambda engine: engine.observe(**points), lambda _: events.observe_row(points)
+                lambda engine: engine.observe(**points),
+                lambda _: events.observe_row(points, observed.runs),
             )
-            self._search.notes.observed = True
+            self._search.notes.note_observed(points, observed.runs)
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""
         with self._lock:
             return Result(
-                self._search.engine.snapshot(), self._origin, self._settings, self._search.notes
+                self._search.engine.snapshot(True), self._origin, self._settings, self._search.notes
             )
 
     def run(
@@ -264,12 +272,16 @@ class Eliminator:
         retries: int = 2,
         checkpoints: CheckpointStore | None = None,
         progress: bool | None = None,
+        callbacks: Sequence[Callable[[Eliminator, Job, float], object]] = (),
+        gpus_per_job: int | None = None,
+        max_paused: int = 32,
     ) -> Result:
         """Calls `oracle` on jobs until the search is done.
 
         Args:
             oracle: Takes a `Job`. Returns its score, or a mapping that holds the score under the
-                name `metric`, and maybe "cost" and other numbers to log.
+                name `metric`, and maybe "cost" and other numbers to log. Or it is a generator that
+                yields one of those after each unit of fidelity, or pairs (fidelity, score).
             executor: A `concurrent.futures` executor or a Dask `Client` to keep full.
             workers: Without `executor`, how many local processes to start. With one, how many jobs
                 to keep out. With neither, jobs run one at a time in this thread.
@@ -279,8 +291,12 @@ class Eliminator:
             checkpoints: The store that the oracle saves to, to be kept tidy and under its cap.
                 By default, the oracle's attribute `checkpoints`.
             progress: Whether to show a progress line. By default, on terminals and in notebooks.
+            callbacks: Each is called in this thread with the search, each job and its score.
+            gpus_per_job: How many GPUs each local process sees. By default one, or all if it is alone.
+            max_paused: The most generators that a worker keeps paused. One that is dropped starts
+                again, and is charged for it.
 
-        After Ctrl-C or an error nothing told is lost, and `run` may be called again.
+        After Ctrl-C, SIGTERM or an error nothing told is lost, and `run` may be called again.
         """
         if not callable(oracle):
             raise TypeError(f"oracle must be a function of a job, got {oracle!r}")
@@ -296,12 +312,36 @@ class Eliminator:
             raise TypeError(f"checkpoints must be a CheckpointStore, got {checkpoints!r}")
         store = checkpoints or getattr(oracle, "checkpoints", None)
         store = store if isinstance(store, CheckpointStore) else None
+        if callable(callbacks) or not all(map(callable, callbacks)):
+            raise TypeError(f"callbacks must be a list of functions, got {callbacks!r}")
+        gpus = None if gpus_per_job is None else integer("gpus_per_job", gpus_per_job, 0)
+        caller = Caller(oracle, metric, integer("max_paused", max_paused, 0))
+        self._check_direction(metric)
         if not self.done:
-            pool = start_workers(oracle, metric, executor, count)
             unstated = self._settings.unit_cost is None
             timed = self._settings.measured or (unstated and getattr(oracle, "timed", None) is True)
-            Runner(self, pool, Progress(progress), timeout, retries, store, timed).run()
+            with stopping_on_sigterm():
+                pool = start_workers(caller, executor, count, gpus, timeout)
+                shown, loops = Progress(progress), is_loop(oracle)
+                Runner(self, pool, shown, timeout, retries, store, timed, loops, callbacks).run()
         return self.result()
+
+    def _check_direction(self, metric: str) -> None:
+        if self._given["direction"] is UNSTATED and direction_of(metric) == "minimize":
+            raise ValueError(
+                f"{metric!r} looks like a score that is better low, and this search was given no "
+                "direction: make it with direction='minimize', or with direction='maximize'"
+            )
+
+    def _glance(self) -> Result:
+        """The result from the bounds as they were last computed, which takes no copy."""
+        with self._lock:
+            return Result(
+                self._search.engine.snapshot(False),
+                self._origin,
+                self._settings,
+                self._search.notes,
+            )
 
     def close(self) -> None:
         """Lets go of the journal, so that another writer may open it. So does leaving a `with`

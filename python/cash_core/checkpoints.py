@@ -117,6 +117,11 @@ class CheckpointStore:
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
 
+    def _remove_partial(self, search: str) -> None:
+        """Removes what workers that were killed had begun to write."""
+        for partial in (self.directory / search).glob(f"*/.{'[0-9a-f]' * 32}"):
+            _remove(partial)
+
     def _make_room(self, search: Driven) -> bool:
         """The disk is full: makes what is stored now the cap. Returns whether room was freed."""
         self._search = None

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 from ._eliminator import Eliminator
 from ._io.grid import Grid, number_runs, plain
 from ._io.logs.log import Hints
+from ._io.logs.states import of_runs, self_stopped
 from ._io.logs.sweep import read_sweep
 from ._io.table_files import Source
 from ._results.result import Result
@@ -49,8 +50,8 @@ class CurveTable:
         direction: "maximize" or "minimize". By default, what the metric's name or the log says.
         reading: Further arguments of `read_curves`.
 
-    An arm's seeds are numbered 0, 1, … in the order of the table's. A run that was cut short
-    scores NaN beyond its end, which fails its arm.
+    An arm's seeds are numbered 0, 1, … in the order of the table's. A run that ended of its own
+    accord keeps its last score. One that was cut short scores NaN beyond its end, which fails its arm.
     """
 
     def __init__(
@@ -74,6 +75,11 @@ class CurveTable:
         self.seeds: Integers = listed["seed"].to_numpy().astype(np.int64)
         self._first_run = listed["run"].to_numpy().astype(np.int64)
         self.capacity: Floats = np.zeros(len(self)) if capacity is None else self.column(capacity)
+        self._states = of_runs(grid.runs(), self._sweep.states)
+        grid.final = self._states.eq_missing("finished").to_numpy()
+        sign = -1 if self.direction == "minimize" else 1
+        looks_final = self_stopped(grid.points, grid.stops()[-1], sign)
+        grid.final = grid.final | looks_final & self._states.is_null().to_numpy()
         self._lay_out(grid.default_rungs() if fidelities is None else grid.named_rungs(fidelities))
 
     def _lay_out(self, fidelities: list[float]) -> None:

@@ -19,7 +19,7 @@ _CLOSE = 1e-6
 
 class Grid:
     """`points` has the columns run (0, 1, …) and fidelity. At a rung, a run has the latest score
-    that it had logged by then, provided that it went at least that far."""
+    that it had logged by then, provided that it went at least that far, or is `final`."""
 
     def __init__(self, points: pl.DataFrame) -> None:
         self.points = points.sort("run", "fidelity")
@@ -31,6 +31,15 @@ class Grid:
         self._firsts = np.flatnonzero(np.diff(runs, prepend=-1))
         self.ends: Floats = self.logged[places[np.append(self._firsts[1:], len(runs)) - 1]]
         self._start = self.logged[places[self._firsts]].max()
+        # The runs that ended of their own accord.
+        self.final = np.zeros(len(self.ends), bool)
+
+    def runs(self) -> pl.DataFrame:
+        """Each run's arm, seed, and the label of that seed in the log."""
+        return self.points[self._firsts].select("arm", "seed", "label")
+
+    def last_rows(self) -> Integers:
+        return np.append(self._firsts[1:], len(self.points)) - 1
 
     def rows_at(self, fidelities: ArrayLike) -> Integers:
         """For each run and rung, the row of `points`, or −1."""
@@ -38,8 +47,16 @@ class Grid:
         places = np.searchsorted(self.logged, aims * (1 + _CLOSE), "right") - 1
         keys = np.arange(len(self.ends))[:, None] * len(self.logged) + places
         rows = np.searchsorted(self._keys, keys, "right") - 1
-        known = (rows >= self._firsts[:, None]) & (aims * (1 - _CLOSE) <= self.ends[:, None])
-        return np.where(known, rows, -1)
+        reached = (aims * (1 - _CLOSE) <= self.ends[:, None]) | self.final[:, None]
+        return np.where((rows >= self._firsts[:, None]) & reached, rows, -1)
+
+    def exact_rows_at(self, fidelities: ArrayLike) -> Integers:
+        """The same for scores that were logged at the rung itself. A run that is `final` has its last
+        score at the top rung too."""
+        aims, rows = np.asarray(fidelities, float), self.rows_at(fidelities)
+        exact = np.isclose(self.cells("fidelity", rows), aims, rtol=_CLOSE, atol=0)
+        exact[:, -1] |= self.final & (self.ends < aims[-1])
+        return np.where(exact, rows, -1)
 
     def cells(self, column: str, rows: Integers) -> Floats:
         return np.append(self.points[column].to_numpy(), np.nan)[rows]
@@ -48,7 +65,7 @@ class Grid:
         """The fidelities that would do as rungs: those that all runs logged on their way, or else,
         if those are few, all from where every run has a score."""
         ends = np.sort(self.ends)
-        top = top or ends[-min(_ENOUGH_RUNS, -(-len(ends) // 10))]
+        top = top or max([ends[-min(_ENOUGH_RUNS, -(-len(ends) // 10))], *self.ends[self.final]])
         shared = self._rows == len(ends) - np.searchsorted(ends, self.logged)
         usable = (self.logged >= min(self._start, top)) & (self.logged <= top)
         exact, loose = self.logged[shared & usable], self.logged[usable]
@@ -93,7 +110,7 @@ def plain(rungs: Floats) -> list[float]:
 
 def number_runs(points: pl.DataFrame) -> pl.DataFrame:
     """Numbers each arm's seeds 0, 1, … in the order of the log's, and adds the column run, by which
-    an arm's seeds lie one after another."""
+    an arm's seeds lie one after another. The log's own name for a seed becomes its label."""
     seeds = points.select("arm", "seed").unique().sort("arm", "seed").with_row_index("run")
     seeds = seeds.with_columns(repeat=pl.int_range(pl.len()).over("arm"))
-    return points.join(seeds, ["arm", "seed"]).drop("seed").rename({"repeat": "seed"})
+    return points.join(seeds, ["arm", "seed"]).rename({"seed": "label", "repeat": "seed"})

@@ -122,6 +122,20 @@ class TableFile:
         except ValueError:
             return cells
 
+    def plain_numbers(self, column: str) -> dict[str, str]:
+        """For a column of numbers, the cells that a program could not read as they are meant, such as
+        0,5 and 1.200,5, each with a spelling that it can. Between commas, 64,32 may well be a list."""
+        cells, values = self.column(column), self.typed(column)
+        if cells.dtype != pl.String or values.dtype == pl.String:
+            return {}
+        lists = (
+            self.separator == "," and not cells.str.contains(r"^-?0,\d|^[1-9]\d{0,2},000\b").any()
+        )
+        odd = cells.cast(pl.Float64, strict=False).ne_missing(values) & values.is_not_null()
+        odd &= ~cells.str.contains("%|," if lists else "%")
+        pairs = zip(cells.filter(odd), values.filter(odd), strict=True)
+        return {cell: repr(value).removesuffix(".0") for cell, value in pairs}
+
     def finite_numbers(self, column: str) -> pl.Series:
         values = self.numbers(column)
         self.require(column, values.is_finite(), "a finite number")

@@ -1,4 +1,4 @@
-"""Reads Parquet, JSON Lines, and CSV as people save it. Nothing is guessed silently."""
+"""Reads Parquet, JSON Lines, workbooks, and CSV as people save it. Nothing is guessed silently."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ import io
 import itertools
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from bs4 import UnicodeDammit
 
+from .packed import is_packed, unpack
 from .table_cells import TableFile, key_of
 
 Source = str | os.PathLike[str] | pl.DataFrame
@@ -26,6 +29,16 @@ _PREAMBLE = 50
 _TOTALS = {"total", "totals", "grand_total"}
 # A file longer than this has its numbers parsed as they are read, if it is tidy enough.
 _HEAD = 1 << 20
+_OTHER_KINDS = {
+    b"\x80": "a pickle, which is not opened as it could run code",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "HDF5",
+    b"ARROW1": "an Arrow file",
+    b":W&B": "W&B's own record of one run",
+    b"BZh": "a bzip2 archive",
+    b"\xfd7zXZ": "an xz archive",
+    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
+}
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error)
 
 
@@ -47,12 +60,13 @@ def read_table(
             return TableFile(name, pl.read_parquet(Path(source).resolve(), glob=False))
         if (
             labels is not None
+            and not is_packed(head)
             and len(head) == _HEAD
             and (table := _read_tidy(name, head, expected, labels))
         ):
             return table
-        text = read_text(source)
-        if text.lstrip().startswith("{"):
+        text = _unpacked(name, head, expected) if is_packed(head) else read_text(source)
+        if re.match(r"\s*(\{|\[\s*\{)", text):
             return _read_json_lines(name, text)
         return _read_csv(name, text, expected)
     except _UNREADABLE as error:
@@ -70,22 +84,50 @@ def head_of(path: str | os.PathLike[str]) -> bytes:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     head_of(path)
-    data = Path(path).read_bytes()
+    return _decoded(path, Path(path).read_bytes())
+
+
+def _unpacked(name: str, head: bytes, expected: Sequence[str]) -> str:
+    """The one table in it, or the one sheet whose header has the most `expected` names."""
+    texts = {title: _decoded(name, data) for title, data in unpack(name, head, MAX_BYTES).items()}
+    if len(texts) <= 1:
+        return next(iter(texts.values()), "")
+    wanted = set(map(key_of, expected))
+    found = {
+        title: len(wanted & set(map(key_of, _header(name, text, expected)[2])))
+        for title, text in texts.items()
+    }
+    likeliest = [title for title in texts if found[title] == max(found.values())]
+    if len(likeliest) > 1:
+        raise ValueError(
+            f"{name} has the sheets {likeliest}: save the one that is meant by itself, or hide the others"
+        )
+    return texts[likeliest[0]]
+
+
+def _decoded(path: str | os.PathLike[str], data: bytes) -> str:
     if not data:
         return ""
     decoded = UnicodeDammit(data, [json.detect_encoding(data), "cp1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text or decoded.contains_replacement_characters:
-        raise ValueError(
-            f"{path} is neither Parquet nor CSV nor JSON Lines: save it as one of those"
-        )
+        raise ValueError(f"{path} {looks_like(data)}: save it as CSV, Parquet or JSON Lines")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def looks_like(data: bytes) -> str:
+    known = (kind for start, kind in _OTHER_KINDS.items() if data.startswith(start))
+    return next(
+        (f"looks like {kind}" for kind in known), "is neither Parquet nor CSV nor JSON Lines"
+    )
 
 
 def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
     for name, value in record.items():
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{name}/")
+        elif isinstance(value, list):
+            yield f"{prefix}{name}".strip(), json.dumps(value, default=str)
         else:
             yield f"{prefix}{name}".strip(), None if value is None else str(value).strip() or None
 
@@ -100,6 +142,18 @@ def from_records(
 
 
 def _read_json_lines(name: str, text: str) -> TableFile:
+    with suppress(ValueError, RecursionError):
+        # One document: a list of records, or the records by name.
+        whole = json.loads(text)
+        if (
+            isinstance(whole, dict)
+            and len(whole) > 1
+            and all(isinstance(v, dict) for v in whole.values())
+        ):
+            whole = [{"run": run} | record for run, record in whole.items()]
+        whole = whole if isinstance(whole, list) else [whole]
+        if all(isinstance(record, dict) for record in whole):
+            return from_records(name, whole)
     records, lines = {}, text.split("\n")
     for number, line in enumerate(lines, 1):
         try:
@@ -118,7 +172,7 @@ def _read_json_lines(name: str, text: str) -> TableFile:
 def _header(name: str, text: str, expected: Sequence[str]) -> tuple[int, str, list[str]]:
     """The line number, separator and names of the line that looks most like the header: it has the
     most expected names, or else is the first with several cells."""
-    wanted = {key_of(column) for column in expected}
+    wanted = {key_of(column) for column in expected} - {""}
     candidates = [
         (at, separator, [cell.strip() for cell in cells])
         for at, line in enumerate(itertools.islice(io.StringIO(text[: 8 * _HEAD]), _PREAMBLE))
@@ -132,7 +186,17 @@ def _header(name: str, text: str, expected: Sequence[str]) -> tuple[int, str, li
     def likeness(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
         at, _, cells = candidate
         named = [cell for cell in cells if cell]
-        return len(wanted & set(map(key_of, cells))), len(named) > 1, -at, len(cells)
+        # A row of values may hold a word that is also a column's name.
+        values = (
+            any(re.fullmatch(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", cell, re.I) for cell in cells)
+            and at > 0
+        )
+        return (
+            0 if values else len(wanted & set(map(key_of, cells))),
+            len(named) > 1,
+            -at,
+            len(cells),
+        )
 
     best = max(candidates, key=likeness)
     # In a file of one column, a later line with a comma in it is no header.

@@ -12,7 +12,7 @@ from .._engine import Engine
 from .._spec.arguments import Floats, Integers
 from .._spec.batches import Batch, joined
 from .._spec.boundary import setup_of
-from .._spec.notes import Notes, readings
+from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
@@ -66,8 +66,8 @@ def add_row(batch: Batch) -> Row:
     return encode("add", {}, batch.columns | table_columns(batch.table))
 
 
-def observe_row(points: Columns) -> Row:
-    return encode("observe", {}, points)
+def observe_row(points: Columns, runs: Sequence[ObservedRun]) -> Row:
+    return encode("observe", {"runs": runs}, points)
 
 
 def limits_row(settings: Settings) -> Row:
@@ -115,7 +115,7 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
                 notes.metrics.append((ids, named))
         elif kind == "observe":
             engine.observe(**columns)
-            notes.observed = True
+            notes.note_observed(columns, (ObservedRun(*run) for run in values.get("runs", ())))
         elif kind == "add":
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from .locks import Locks
+
 FORMAT_VERSION = 1
 # "CASH", where SQLite keeps a file's kind.
 _APPLICATION_ID = 0x43415348
@@ -32,9 +34,16 @@ def _checksum(seq: int, row: Row) -> int:
     return zlib.crc32(row[2], zlib.crc32(f"{seq} {row[0]} {row[1]}".encode()))
 
 
-def _close(*connections: sqlite3.Connection) -> None:
-    for connection in connections:
-        connection.close()
+def _identity(name: str) -> int:
+    try:
+        return os.stat(name).st_ino
+    except FileNotFoundError:
+        return -1
+
+
+def _close(writer: sqlite3.Connection, locks: Locks) -> None:
+    locks.release()
+    writer.close()
 
 
 class JournalFile:
@@ -42,10 +51,15 @@ class JournalFile:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"journal must be a path, got {path!r}")
         self.path = Path(path).expanduser().resolve()
+        # For a new journal.
+        self.page_size = 1024
         # The number of rows that this process has read or written.
         self._rows = 0
         self._writer: sqlite3.Connection | None = None
         self._lock: sqlite3.Connection | None = None
+        self._sole, self._in_use = Locks(), Locks()
+        # The files that the writer has open, and which files those names stood for then.
+        self._files: list[tuple[str, int]] = []
         self._flushed = time.monotonic()
 
     def _error(self, problem: str) -> JournalError:
@@ -129,25 +143,39 @@ class JournalFile:
             try:
                 lock.execute("PRAGMA journal_mode = OFF")
                 lock.execute("BEGIN EXCLUSIVE")
+                free = self._sole.exclude_others(Path(f"{self.path}.writer"))
             except sqlite3.OperationalError as error:
-                lock.close()
                 if "locked" not in str(error):
+                    lock.close()
                     raise
-                raise self._error(
-                    "is in use by another writer. Stop that process, or close() that Eliminator"
-                ) from error
+                free = False
+        if not free:
+            lock.close()
+            raise self._error(
+                "is in use by another writer. Stop that process, or close() that Eliminator"
+            )
         self._lock = lock
 
     def unlock(self) -> None:
         if self._lock is not None:
             self._lock.close()
+            self._sole.release()
             self._lock = None
 
     def _open_writer(self) -> sqlite3.Connection:
+        if self._rows and not self.path.exists():
+            raise self._gone()
         writer = self._connect("rwc")
         # Closing folds the write-ahead log into the file, so it must happen even at exit.
-        self._closer = weakref.finalize(self, _close, writer)
-        for pragma in ("page_size = 16384", "journal_mode = WAL", "wal_autocheckpoint = 0"):
+        self._closer = weakref.finalize(self, _close, writer, self._in_use)
+        # Each write rewrites two pages, so small ones suit a job at a time. A Mac's plain flush stops
+        # short of the disk.
+        for pragma in (
+            f"page_size = {self.page_size}",
+            "journal_mode = WAL",
+            "wal_autocheckpoint = 0",
+            "fullfsync = ON",
+        ):
             writer.execute(f"PRAGMA {pragma}")
         writer.execute("PRAGMA synchronous = NORMAL")
         return writer
@@ -155,18 +183,40 @@ class JournalFile:
     def append(self, rows: Sequence[Row]) -> None:
         """Adds all of these rows or none. Once it returns, they outlive the process."""
         self.lock()
-        with self._explained("written"):
+        due = time.monotonic() - self._flushed > _FLUSH_SECONDS
+        try:
             writer = self._writer = self._writer or self._open_writer()
-            try:
-                writer.execute("BEGIN IMMEDIATE")
-                self._insert(writer, rows)
-                writer.execute("COMMIT")
-            finally:
-                if writer.in_transaction:
-                    writer.execute("ROLLBACK")
+            if any(_identity(name) != identity for name, identity in self._files):
+                raise self._gone()
+            self._commit(writer, rows, due)
+        except sqlite3.DatabaseError:
+            with self._explained("written"):
+                raise
         self._rows += len(rows)
-        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+        if not self._files:
+            self._files = [(name, _identity(name)) for name in (str(self.path), f"{self.path}-wal")]
+            self._in_use.keep_in_use(self.path)
+        if due:
             self._flush(writer)
+
+    def _gone(self) -> JournalError:
+        return self._error(
+            "was deleted, moved or replaced during the search, so this call did nothing"
+        )
+
+    def _commit(self, writer: sqlite3.Connection, rows: Sequence[Row], flush: bool) -> None:
+        # A checkpoint would flush nothing while a reader holds an older snapshot.
+        if flush:
+            writer.execute("PRAGMA synchronous = FULL")
+        try:
+            writer.execute("BEGIN IMMEDIATE")
+            self._insert(writer, rows)
+            writer.execute("COMMIT")
+        finally:
+            if writer.in_transaction:
+                writer.execute("ROLLBACK")
+            if flush:
+                writer.execute("PRAGMA synchronous = NORMAL")
 
     def _insert(self, writer: sqlite3.Connection, rows: Sequence[Row]) -> None:
         if self._rows == 0 and not writer.execute("SELECT * FROM sqlite_master").fetchone():
@@ -193,5 +243,5 @@ class JournalFile:
     def close(self) -> None:
         if self._writer is not None:
             self._closer()
-            self._writer = None
+            self._writer, self._files = None, []
         self.unlock()

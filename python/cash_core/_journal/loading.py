@@ -36,4 +36,4 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     (search, first, table), (engine, settings, notes, batches) = loaded
     pool = reduce(Pool.joined, (batch.pool for batch in batches), Pool.of(first.capacity, table))
     origin = Origin.of(search, pool, settings)
-    return Result(engine.snapshot(), origin, settings, notes)
+    return Result(engine.snapshot(True), origin, settings, notes)

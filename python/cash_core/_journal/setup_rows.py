@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,11 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
 
 def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:
     """What keeps this call from being the one that wrote the journal, if anything does."""
+    rungs = stored.settings.fidelities
+    if settings.laid_out and rungs[-1] == settings.fidelities[-1]:
+        # A search keeps the rungs that it began with, whatever a later version would choose.
+        sigma = settings.sigma and settings.sigma[:1] * len(rungs)
+        settings = replace(settings, fidelities=rungs, sigma=sigma)
     for name, label in _FIXED.items():
         old, new = getattr(stored.settings, name), getattr(settings, name)
         if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):

@@ -16,7 +16,6 @@ from .._spec.pool import Pool
 from .._spec.settings import Settings
 from . import frames
 
-
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
 _REMAINING = (0.25, 4.0)
 
@@ -79,7 +78,9 @@ class Facts:
     def arms(self) -> pl.DataFrame:
         """A row for each arm, in the order of the pool, and with its columns."""
         pool = self._origin.configs
-        return frames.arms_frame(self._engine, self._settings, self._notes, pool if isinstance(pool, Pool) else None)
+        return frames.arms_frame(
+            self._engine, self._settings, self._notes, pool if isinstance(pool, Pool) else None
+        )
 
     @cached_property
     def log(self) -> pl.DataFrame:
@@ -114,4 +115,6 @@ class Inside(NamedTuple):
 
 def inside(facts: Facts) -> Inside:
     configs = facts._origin.configs
-    return Inside(facts._settings, facts._summary, configs, facts._labels, facts._observed, facts._shown)
+    return Inside(
+        facts._settings, facts._summary, configs, facts._labels, facts._observed, facts._shown
+    )

@@ -20,7 +20,19 @@ _FAILED = STATUSES.index("failed")
 _DIVERGED = FATES.index("diverged")
 _SCORED = FATES.index("scored")
 _UNGUARDED = ["best", "failed", "excluded"]
-OWN_COLUMNS = ("arm", "status", "fidelity", "seeds", "score", "optimistic", "assured", "cost", "reason", "guard", "forecast")
+OWN_COLUMNS = (
+    "arm",
+    "status",
+    "fidelity",
+    "seeds",
+    "score",
+    "optimistic",
+    "assured",
+    "cost",
+    "reason",
+    "guard",
+    "forecast",
+)
 _OVERTAKEN = "another attempt reported first"
 
 

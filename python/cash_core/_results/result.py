@@ -57,6 +57,9 @@ class Result(Facts):
 
         return card(self)
 
+    def _jobs_out(self) -> Jobs:
+        return Jobs(self._origin, self._engine.jobs_out())
+
     def _best_job(self, seed: int) -> Job:
         """The job that gave this seed of the best arm its score."""
         ids = self.log.filter(arm=self.best, seed=seed, fidelity=self.fidelity)["id"]

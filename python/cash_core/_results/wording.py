@@ -31,7 +31,10 @@ def assumptions(result: Facts) -> list[str]:
     whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
     said = [_envelope(settings).format(whom), _noise(settings)]
     if read := settings.feature_names:
-        said.insert(1, f"The forecast reads the columns {_listed(range(len(read)), len(read), read.__getitem__)}.")
+        said.insert(
+            1,
+            f"The forecast reads the columns {_listed(range(len(read)), len(read), read.__getitem__)}.",
+        )
     if summary["left_out"]:
         said.append(
             f"A uniform sample stands for the pool, and {summary['left_out']:,} arms were left "
@@ -62,7 +65,9 @@ def assumptions(result: Facts) -> list[str]:
         listed = _listed(failed.to_list(), summary["failed"], name)
         said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
         reason = " ".join(str(result.arms["reason"][failed[0]]).split())
-        said[-1] += f" Arm {name(failed[0])}: {reason if len(reason) < 300 else f'{reason[:100]} ... {reason[-200:]}'}"
+        said[-1] += (
+            f" Arm {name(failed[0])}: {reason if len(reason) < 300 else f'{reason[:100]} ... {reason[-200:]}'}"
+        )
     if summary["violations"]:
         arm, rung, bound, score = summary["violations"][0]
         outcome = "is refuted" if summary["basis"] == "given" else "was refitted with them"
@@ -174,14 +179,18 @@ def _terms(result: Facts) -> str:
 
 def _coverage(result: Facts) -> list[str]:
     summary = inside(result).summary
-    counts = [f"{summary[kind]:,} {kind}" for kind in ("untried", "failed", "excluded") if summary[kind]]
+    counts = [
+        f"{summary[kind]:,} {kind}" for kind in ("untried", "failed", "excluded") if summary[kind]
+    ]
     return [f"Of {inside(result).size:,} arms: {', '.join(counts)}."] if counts else []
 
 
 def remaining(result: Facts) -> str:
     """Empty if there is no guess."""
     guess, ends = result.expected_remaining, result.expected_remaining_range
-    return f"about {amount(guess)} ({amount(ends[0])} to {amount(ends[1])})" if guess and ends else ""
+    return (
+        f"about {amount(guess)} ({amount(ends[0])} to {amount(ends[1])})" if guess and ends else ""
+    )
 
 
 def verdict(result: Facts) -> list[str]:

@@ -6,14 +6,15 @@ import errno
 import numbers
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from .._spec.arguments import floats
-from .._spec.jobs import Job
+from .._spec.jobs import Job, whole_run
 from ..checkpoints import MissingCheckpointError
+from . import loops
 
 Oracle = Callable[[Job], Any]
 
@@ -22,18 +23,28 @@ class Fault(Enum):
     """What went wrong, which decides whether to try again."""
 
     RAISED = auto()
-    LOST = auto()
+    TIMED_OUT = auto()
+    # Its process ended, or had to be replaced, which may be no fault of the job.
+    DIED = auto()
     OUT_OF_MEMORY = auto()
     DISK_FULL = auto()
     NO_CHECKPOINT = auto()
     NO_SCORE = auto()
+    RETURNED_NONE = auto()
+    DIVERGED = auto()
 
 
 class NoScoreError(ValueError):
     """The oracle ran, but gave nothing that can be read as the score."""
 
 
-@dataclass(frozen=True)
+class Sourced(dict[str, float]):
+    """Numbers that were read out of text, and a sentence on where the score was."""
+
+    source = ""
+
+
+@dataclass(slots=True)
 class Attempt:
     """A score, or a fault. Only text and numbers, so that it can always be sent back."""
 
@@ -44,15 +55,59 @@ class Attempt:
     fault: Fault | None = None
     reason: str = ""
     trace: str = ""
+    source: str = ""
+    worker: str = ""
+    # Of a loop: the fidelity that really ran, and the arms whose paused loops were dropped.
+    trained: float | None = None
+    dropped: Sequence[int] = ()
 
 
-def attempt(oracle: Oracle, job: Job, metric: str) -> Attempt:
-    started = time.perf_counter()
-    try:
-        score, cost, metrics = _read(oracle(job), metric)
-    except (Exception, SystemExit) as error:
-        return failure(error)
-    return Attempt(score, cost, metrics, time.perf_counter() - started)
+@dataclass(frozen=True)
+class Caller:
+    """An oracle, and how to read it. Calling this never raises an error of the oracle's."""
+
+    oracle: Oracle
+    metric: str = "score"
+    max_paused: int = 0
+
+    def __call__(self, job: Job) -> Attempt:
+        attempt = self._try(job)
+        if attempt.fault is Fault.OUT_OF_MEMORY and (dropped := loops.drop(job._search)):
+            # It was the paused loops that held the memory.
+            attempt = self._try(job)
+            attempt.dropped = [*dropped, *attempt.dropped]
+        return attempt
+
+    def _try(self, job: Job) -> Attempt:
+        started = time.perf_counter()
+        try:
+            value = loops.resume(job) or self.oracle(job)
+            if type(value) is float:
+                attempt = Attempt(value)
+            elif isinstance(value, loops.Loop | Generator):
+                attempt = self._advance(job, value)
+            else:
+                attempt = _read(value, self.metric)
+        except (Exception, SystemExit) as error:
+            return failure(error)
+        attempt.seconds = time.perf_counter() - started
+        return attempt
+
+    def _advance(self, job: Job, loop: loops.Loop | Generator[Any, None, None]) -> Attempt:
+        if job.vector is not None:
+            raise NoScoreError("a generator needs plain fidelities, and cannot serve Rungs")
+        if isinstance(loop, Generator):
+            # It has not begun. The one that runs is asked for all of the training.
+            loop.close()
+            loop = loops.Loop(self.oracle(whole_run(job)))
+        try:
+            trained = loop.advance(job.fidelity)
+            attempt = _read(loop.value, self.metric)
+        except BaseException:
+            loop.close()
+            raise
+        attempt.trained, attempt.dropped = trained, loops.pause(job, loop, self.max_paused)
+        return attempt
 
 
 def failure(error: BaseException, fault: Fault | None = None) -> Attempt:
@@ -75,12 +130,15 @@ def _classify(error: BaseException) -> Fault:
     return Fault.OUT_OF_MEMORY if said or isinstance(error, MemoryError) else Fault.RAISED
 
 
-def _read(value: Any, metric: str) -> tuple[float, float | None, dict[str, float]]:
+def _read(value: Any, metric: str) -> Attempt:
     """An oracle returns the score, or a mapping with the score, maybe the cost, and more."""
-    if not isinstance(value, Mapping):
-        return _one("the score", value), None, {}
-    if metric not in value:
+    if isinstance(value, Mapping) and metric not in value:
         raise NoScoreError(f"the oracle reported no {metric!r}; the names seen are {list(value)}")
+    if (value[metric] if isinstance(value, Mapping) else value) is None:
+        reason = "NoScore: the oracle gave None. Does it lack a return, or a yield?"
+        return Attempt(fault=Fault.RETURNED_NONE, reason=reason)
+    if not isinstance(value, Mapping):
+        return Attempt(_one("the score", value))
     cost = (
         None if metric == "cost" or value.get("cost") is None else _one("the cost", value["cost"])
     )
@@ -92,12 +150,11 @@ def _read(value: Any, metric: str) -> tuple[float, float | None, dict[str, float
         if name not in (metric, "cost")
         and (isinstance(other, numbers.Real) or getattr(other, "ndim", None) == 0)
     }
-    return _one(metric, value[metric]), cost, others
+    source = value.source if isinstance(value, Sourced) else ""
+    return Attempt(_one(metric, value[metric]), cost, others, source=source)
 
 
 def _one(name: str, value: Any) -> float:
-    if type(value) is float:
-        return value
     try:
         return float(floats(name, value).item())
     except (TypeError, ValueError):

@@ -3,41 +3,125 @@
 from __future__ import annotations
 
 import pickle
+import uuid
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
-from distributed import Client
+from distributed import Client, get_worker
 
 from .._spec.jobs import Job
-from .attempt import Oracle, attempt
-from .workers import Futures, pickled
+from . import loops
+from .attempt import Attempt, Caller
+from .futures import Futures
+from .progress import LOG
+from .workers import Finished, Route, pickled
 
-# How often the cluster is asked for its size, in seconds.
-_RECOUNT = 1.0
+# In seconds: how often the cluster is asked for its size, and how long it may be empty unremarked.
+_RECOUNT, _EMPTY = 1.0, 10.0
+
+
+def _attempt(caller: Caller, job: Job, topic: str) -> Attempt:
+    worker: Any = get_worker()
+    worker.log_event(topic, [job.id, worker.address])
+    return replace(caller(job), worker=worker.address)
 
 
 class OnDask(Futures):
     """Follows the cluster's size as it changes. Dask itself reruns a dead worker's jobs."""
 
-    def __init__(self, client: Client, slots: int | None, oracle: Oracle, metric: str) -> None:
+    def __init__(self, client: Client, slots: int | None, caller: Caller) -> None:
         super().__init__()
         self._client: Any = client
-        self._metric, self._fixed_slots = metric, slots
-        self._threads, self._counted = 0, -float("inf")
+        self._fixed_slots = slots
+        self._threads: dict[str, int] = {}
+        self._counted, self._remark = -float("inf"), self.now() + _EMPTY
+        # Where each job began, and the workers that a job is confined to.
+        self._began: dict[int, str] = {}
+        self._confined: dict[int, tuple[Job, list[str]]] = {}
         # Sent once, as a task: unlike scattered data, that outlives the workers that hold it.
-        data = pickled(oracle, cloudpickle.dumps)
-        self._oracle: Any = self._client.submit(pickle.loads, data, pure=False)
+        data, self._topic = pickled(caller, cloudpickle.dumps), f"cash-core-{uuid.uuid4().hex}"
+        self._recount()
+        self._caller: Any = self._client.submit(pickle.loads, data, pure=False)
+        self._client.subscribe_topic(self._topic, lambda event: self._began.update([event[1]]))
+
+    def _recount(self) -> None:
+        if self.now() - self._counted < _RECOUNT and self._client.status == "running":
+            return
+        try:
+            if self._client.status != "running":
+                raise ConnectionError(f"its client is {self._client.status}")
+            self._threads, self._counted = self._client.nthreads(), self.now()
+        except Exception as error:
+            raise RuntimeError(
+                f"the Dask scheduler is lost ({error}). Nothing told is lost: call run() again with a new client"
+            ) from error
+        hosts = {address.rpartition(":")[0] for address in self._threads}
+        self.crowded = sum(self._threads.values()) > len(hosts)
+        if self._threads:
+            self._remark = self.now() + _EMPTY
+        elif self.now() > self._remark:
+            LOG.warning("Waiting: the Dask cluster has no workers.")
+            self._remark = self.now() + 30 * _EMPTY
 
     def slots(self) -> int:
-        if self._fixed_slots:
-            return self._fixed_slots
-        if self.now() - self._counted > _RECOUNT:
-            self._threads, self._counted = sum(self._client.nthreads().values()), self.now()
+        self._recount()
+        benched = sum(self._threads.get(worker, 0) for worker in self.benched)
         # A cluster that scales with its load only starts a worker once it has a task.
-        return max(1, self._threads)
+        return max(1, (self._fixed_slots or sum(self._threads.values())) - benched)
 
-    def _start(self, job: Job) -> Any:
-        return self._client.submit(attempt, self._oracle, job, self._metric, pure=False)
+    def count(self) -> int:
+        return len(self._threads)
+
+    def gone(self, worker: str) -> bool:
+        return worker not in self._threads
+
+    def _start(self, job: Job, route: Route) -> Any:
+        allowed = route.among([worker for worker in self._threads if worker not in self.benched])
+        confined = allowed if 0 < len(allowed) < len(self._threads) else None
+        if confined:
+            self._confined[job.id] = job, confined
+        return self._client.submit(
+            _attempt, self._caller, job, self._topic, pure=False, workers=confined
+        )
+
+    def wait(self, seconds: float) -> Finished:
+        finished = super().wait(seconds)
+        self._recount()
+        for job, _ in finished:
+            self._confined.pop(job.id, None)
+            self._began.pop(job.id, None)
+        for job, allowed in list(self._confined.values()):
+            # Dask would keep it for ever for workers that have left.
+            if all(map(self.gone, allowed)):
+                del self._confined[job.id]
+                self._futures.pop(job.id).cancel()
+                self.submit(job, Route())
+        return finished
+
+    def _read(self, job: Job, future: Any) -> Attempt | None:
+        if future.status == "cancelled":
+            self._counted = -float("inf")
+            self._recount()
+        return super()._read(job, future)
+
+    def blocked(self) -> int:
+        busy = {self._began.get(id_) for id_ in self._futures}
+        return sum(
+            self.starting(job) and busy.issuperset(to) for job, to in self._confined.values()
+        )
 
     def starting(self, job: Job) -> bool:
-        return not self._oracle.done()
+        return self.gone(self.worker_of(job))
+
+    def worker_of(self, job: Job) -> str:
+        return self._began.get(job.id, "")
+
+    def close(self, search: str) -> None:
+        # The scheduler may be lost, and that error is the one to see.
+        with suppress(Exception):
+            if self._client.status == "running":
+                super().close(search)
+                self._client.unsubscribe_topic(self._topic)
+                self._client.run(loops.drop, search, on_error="ignore")

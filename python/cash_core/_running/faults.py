@@ -2,64 +2,131 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from .._search.driven import Driven
 from .._spec.jobs import Job
 from .attempt import Attempt, Fault
+from .health import Health, Work
+from .workers import Workers
 
 # This many arms in a row with one kind of error point to the oracle, not to the arms. More are
-# needed at a rung where some job has worked, or when they run out of memory.
+# needed at a rung where some job has worked, or when they run out of memory or diverge.
 _STREAK, _LONG_STREAK = 10, 50
+# A job's faults are put down to their workers at most this often. One that comes first in a row of
+# faults may have poisoned its worker, and uses up several of these.
+_MOST_PARDONS, _FIRST_IN_A_ROW = 12, 4
+_NOT_RETRIED = (Fault.OUT_OF_MEMORY, Fault.RETURNED_NONE, Fault.DIVERGED)
+
+
+def work_of(job: Job) -> Work:
+    return job.arm, job.seed, job.rung
 
 
 class Faults:
-    """A job out of retries stays out until another job succeeds, and only then fails its arm. So a
-    broken oracle fails no arm, and the search can go on once the oracle is mended."""
+    """A job out of retries stays out until the workers on which it failed have succeeded with
+    others, and only then fails its arm. So neither a broken worker nor a broken oracle fails an arm,
+    and the search can go on once they are mended."""
 
-    def __init__(self, search: Driven, retries: int) -> None:
-        self._search, self._retries = search, retries
-        self._tries: Counter[tuple[int, int, int]] = Counter()
+    def __init__(
+        self, search: Driven, workers: Workers, retries: int, tell: Callable[[Job, Attempt], None]
+    ) -> None:
+        self._search, self._workers, self._retries, self._tell = search, workers, retries, tell
+        self.health = Health(workers)
+        # The workers on which each work has failed, and those of them that have not worked since.
+        self._strikes: dict[Work, list[str]] = defaultdict(list)
+        self._unproved: dict[Work, set[str]] = defaultdict(set)
+        self._failed_on: dict[Work, set[str]] = defaultdict(set)
+        self._pardons: Counter[Work] = Counter()
         self._working_rungs: set[int] = set()
-        self.held: list[tuple[Job, Attempt]] = []
+        self.held: dict[Work, tuple[Job, Attempt]] = {}
 
-    def note_success(self, job: Job) -> None:
+    def avoid(self, job: Job) -> frozenset[str]:
+        """A retry keeps away from the workers that failed it, and from those that are failing."""
+        failed_on = self._failed_on.get(work_of(job)) if self._failed_on else None
+        return frozenset([*failed_on, *self.health.streaks]) - {""} if failed_on else frozenset()
+
+    def note_success(self, job: Job, worker: str) -> None:
         self._working_rungs.add(job.rung)
-        if self.held:
-            self._fail_held()
+        for work in self.health.streaks.get(worker, ()):
+            self._unproved[work].discard(worker)
+        self.health.note_success(worker, work_of(job))
+        for work in list(self.held):
+            if all(not other or self._workers.gone(other) for other in self._unproved[work]):
+                self._give_up(work)
+        self.health.streaks.pop("", None)
 
     def note_fault(self, job: Job, attempt: Attempt) -> None:
-        work = (job.arm, job.seed, job.rung)
-        self._tries[work] += 1
-        if attempt.fault is not Fault.OUT_OF_MEMORY and self._tries[work] <= self._retries:
-            if attempt.fault is Fault.NO_SCORE and not self._working_rungs:
-                self.held.append((job, attempt))
-                raise ValueError(attempt.reason.partition(": ")[2])
-            self._search.fail(job, attempt.reason, retry=True)
-            return
-        self.held.append((job, attempt))
-        if attempt.fault is Fault.DISK_FULL:
+        work, worker = work_of(job), attempt.worker
+        self._strikes[work].append(worker)
+        self._unproved[work].add(worker)
+        self._failed_on[work].add(worker)
+        self.held[work] = job, attempt
+        if attempt.fault is Fault.NO_SCORE and not self._working_rungs and self._retries:
+            raise ValueError(attempt.reason.partition(": ")[2])
+        if attempt.fault is Fault.DISK_FULL and len(self._strikes[work]) > self._retries:
             raise OSError(f"the disk is full, and no checkpoint can be spared.\n\n{attempt.trace}")
+        if self.health.note_fault(worker, work, attempt.reason):
+            self._pardon_all(worker)
+        self._retry_if_allowed(work)
         kind = attempt.reason.partition(":")[0]
-        arms = {other.arm for other, its in self.held if its.reason.partition(":")[0] == kind}
-        patient = job.rung in self._working_rungs or attempt.fault is Fault.OUT_OF_MEMORY
-        if len(arms) >= (_LONG_STREAK if patient else _STREAK):
-            raise self._broken()
+        alike = [w for w, (_, its) in self.held.items() if its.reason.partition(":")[0] == kind]
+        patient = job.rung in self._working_rungs or attempt.fault in (
+            Fault.OUT_OF_MEMORY,
+            Fault.DIVERGED,
+        )
+        if (
+            len({arm for arm, _, _ in alike}) >= (_LONG_STREAK if patient else _STREAK)
+            and self.health.all_troubled()
+        ):
+            if attempt.fault is not Fault.DIVERGED:
+                raise self._broken()
+            for other in alike:
+                self._give_up(other)
 
     def resolve(self) -> None:
-        """Settles the held jobs when no other job is left that could clear the oracle."""
-        if not self._working_rungs and self._search.result().best is None:
+        """Settles the held jobs when no other job is left that could clear their workers."""
+        waiting = len(self.held)
+        for worker in {worker for work in self.held for worker in self._unproved[work]}:
+            if worker and (self.health.renew(worker) or not self.health.all_troubled()):
+                self._pardon_all(worker)
+        if len(self.held) < waiting:
+            return
+        erred = any(attempt.fault is not Fault.DIVERGED for _, attempt in self.held.values())
+        if erred and not self._working_rungs and self._search.result().best is None:
             raise self._broken()
-        self._fail_held()
+        for work in list(self.held):
+            self._give_up(work)
 
-    def _fail_held(self) -> None:
-        while self.held:
-            job, attempt = self.held[-1]
+    def _pardon_all(self, worker: str) -> None:
+        for at, work in enumerate(self.health.streaks.get(worker, ())):
+            if worker in self._unproved[work] and self._pardons[work] < _MOST_PARDONS:
+                self._pardons[work] += 1 if at else _FIRST_IN_A_ROW
+                self._unproved[work].remove(worker)
+                self._strikes[work] = [other for other in self._strikes[work] if other != worker]
+                self._retry_if_allowed(work)
+
+    def _retry_if_allowed(self, work: Work) -> None:
+        if work not in self.held:
+            return
+        job, attempt = self.held[work]
+        retries = 0 if attempt.fault in _NOT_RETRIED else self._retries
+        # A death may be the machine's doing, whatever the worker does next.
+        if len(self._strikes[work]) <= max(retries, attempt.fault is Fault.DIED):
+            self._search.fail(job, attempt.reason, retry=True)
+            del self.held[work]
+
+    def _give_up(self, work: Work) -> None:
+        job, attempt = self.held[work]
+        if attempt.fault is Fault.DIVERGED:
+            self._tell(job, attempt)
+        else:
             self._search.fail(job, attempt.reason, retry=False)
-            self.held.pop()
+        del self.held[work]
 
     def _broken(self) -> RuntimeError:
-        job, attempt = self.held[-1]
+        job, attempt = next(reversed(self.held.values()))
         return RuntimeError(
             f"the last {len(self.held)} job(s) all failed, so the run has stopped; their arms are "
             f"not marked as failed. The last was arm {job.arm} at fidelity {job.fidelity}:\n\n"

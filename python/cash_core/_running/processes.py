@@ -3,87 +3,87 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import multiprocessing
 import os
 import pickle
-import shutil
-import signal
-import subprocess
 import sys
 import threading
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any
 
 from .._spec.jobs import Job
-from .attempt import Attempt, Fault, Oracle, attempt, failure
-from .workers import Finished, Workers, pickled
+from .attempt import Attempt, Caller, Fault, failure
+from .devices import GPUS, environments
+from .killing import kill_tree
+from .progress import LOG
+from .workers import Finished, Named, pickled
 
-
-def _kill(pid: int) -> None:
-    """Kills a worker together with whatever it started: data loaders, training scripts."""
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
+# Loading the oracle is remarked on after this many seconds. With a time-out it may take as long as
+# ten jobs, or else the least seconds.
+_SLOW_LOADING, _LEAST_LOADING = 15.0, 30.0
+_ENVIRONMENT = threading.Lock()
 
 
 def _die_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    _kill(os.getpid())
+    kill_tree(os.getpid())
     os._exit(1)
 
 
-def _serve(pipe: Any, metric: str, gpu: str | None, threads: int) -> None:
+def _serve(pipe: Any) -> None:
     """A worker's life: it loads the oracle, says how that went, and then answers jobs."""
     if sys.platform != "win32":
-        # Its own group keeps the terminal's Ctrl-C away, and lets `_kill` reach its children.
+        # Its own group keeps the terminal's Ctrl-C away, and lets `kill_tree` reach its orphans.
         os.setsid()
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    if gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    if "OMP_NUM_THREADS" not in os.environ:
-        os.environ["OMP_NUM_THREADS"] = str(threads)
-        if "torch" in sys.modules:
-            sys.modules["torch"].set_num_threads(threads)
+    # A spawned process would spawn its own children too, such as those of a data loader.
+    multiprocessing.set_start_method(None, force=True)
     try:
-        oracle = pickle.loads(pipe.recv_bytes())
+        caller = pickle.loads(pipe.recv_bytes())
     except Exception as error:
         pipe.send(failure(error))
         return
     pipe.send(Attempt())
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(attempt(oracle, pipe.recv(), metric))
+            pipe.send(caller(pipe.recv()))
 
 
-def visible_gpus() -> list[str]:
-    """The GPUs that this process may use, found without starting CUDA."""
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        listed = [gpu.strip() for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
-    elif shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True, check=False)
-        listed = answer.stdout.split() if answer.returncode == 0 else []
-    else:
-        listed = []
-    return [gpu for gpu in listed if gpu not in ("", "-1")]
+@contextlib.contextmanager
+def _inherited(environment: Mapping[str, str]) -> Iterator[None]:
+    """A child imports the main module before any code of ours runs, so it must be born with these."""
+    with _ENVIRONMENT:
+        before = {name: os.environ[name] for name in environment if name in os.environ}
+        os.environ.update(environment)
+        try:
+            yield
+        finally:
+            for name in environment:
+                del os.environ[name]
+            os.environ.update(before)
 
 
 class _Worker:
     """A process at the end of a pipe. An executor would lose all its workers when one dies."""
 
-    def __init__(self, oracle: bytes, metric: str, gpu: str | None, threads: int) -> None:
+    def __init__(self, caller: bytes, environment: Mapping[str, str]) -> None:
         # A fork would inherit CUDA's state and Polars' threads, and neither survives that.
         context = multiprocessing.get_context("spawn")
-        self.gpu, self.loaded = gpu, False
+        self.environment, self.loaded, self.born = environment, False, time.monotonic()
         self.pipe, theirs = context.Pipe()
         # No daemon, as those may not start the workers of a data loader.
-        self.process = context.Process(target=_serve, args=(theirs, metric, gpu, threads))
-        self.process.start()
+        self.process = context.Process(target=_serve, args=(theirs,))
+        with _inherited(environment):
+            self.process.start()
         theirs.close()
         # Sending blocks until the process has started, which must not hold up the other workers.
-        self._loading = threading.Thread(target=self.send, args=(oracle,), daemon=True)
+        self._loading = threading.Thread(target=self.send, args=(caller,), daemon=True)
         self._loading.start()
 
     def send(self, message: bytes) -> None:
@@ -99,85 +99,95 @@ class _Worker:
                 return self.pipe.recv()  # type: ignore[no-any-return]
         self.process.join(1)
         reason = f"WorkerDied: its process ended with exit code {self.process.exitcode}"
-        return Attempt(fault=Fault.LOST, reason=reason)
+        return Attempt(fault=Fault.DIED, reason=reason)
 
     def kill(self) -> None:
         if self.process.pid is not None:
-            _kill(self.process.pid)
-        self.process.kill()
+            kill_tree(self.process.pid)
         self.process.join()
         self._loading.join()
         self.pipe.close()
 
 
-class Processes(Workers):
-    """`count` processes, which take the visible GPUs in turn."""
-
-    def __init__(self, count: int, oracle: Oracle, metric: str) -> None:
-        self._oracle, self._name = pickled(oracle), repr(oracle)
-        self._metric, self._count = metric, count
-        self._threads = max(1, (os.cpu_count() or 1) // count)
-        self._idle: list[_Worker] = []
-        self._busy: dict[int, tuple[Job, _Worker]] = {}
-        gpus: list[str | None] = [*visible_gpus()] or [None]
+class Processes(Named):
+    def __init__(
+        self, count: int, caller: Caller, gpus_per_job: int | None, timeout: float | None
+    ) -> None:
+        self._caller, self._oracle = pickled(caller), repr(caller.oracle)
+        self._patience = math.inf if timeout is None else max(_LEAST_LOADING, 10 * timeout)
+        self._remarked = False
+        shares = {
+            f"worker {slot}" + (f" (GPU {share[GPUS]})" if share.get(GPUS) else ""): share
+            for slot, share in enumerate(environments(count, gpus_per_job))
+        }
+        super().__init__(shares)
+        self.crowded = len({share.get(GPUS) for share in shares.values()}) < count
+        self._workers: dict[str, _Worker] = {}
         try:
-            self._idle.extend(self._start(gpus[slot % len(gpus)]) for slot in range(count))
-            for worker in self._idle:
-                self._await_loading(worker)
+            for name, share in shares.items():
+                self._workers[name] = _Worker(self._caller, share)
+            while not any(map(self._ready, self._names)):
+                self.wait(0.2)
         except BaseException:
-            self.close()
+            self.close("")
             raise
 
-    def _start(self, gpu: str | None) -> _Worker:
-        return _Worker(self._oracle, self._metric, gpu, self._threads)
+    def _ready(self, worker: str) -> bool:
+        return self._workers[worker].loaded
 
-    def _await_loading(self, worker: _Worker) -> None:
-        if (answer := worker.receive()).fault is not None:
-            raise RuntimeError(
-                f"a worker could not load the oracle {self._name} ({answer.reason}). It must be "
-                "importable, and a script must call run() under `if __name__ == '__main__':`"
-            )
-        worker.loaded = True
-
-    def slots(self) -> int:
-        return self._count
-
-    def submit(self, job: Job) -> None:
-        worker = self._idle.pop(0)
-        self._busy[job.id] = job, worker
-        if worker.loaded:
-            worker.send(pickle.dumps(job))
+    def _begin(self, worker: str, job: Job) -> None:
+        self._workers[worker].send(pickle.dumps(job))
 
     def wait(self, seconds: float) -> Finished:
-        answered = wait([worker.pipe for _, worker in self._busy.values()], seconds)
+        self._hand_out()
+        answered = wait([worker.pipe for worker in self._workers.values()], seconds)
         finished = []
-        for job, worker in list(self._busy.values()):
-            if worker.pipe not in answered and worker.process.is_alive():
-                continue
-            answer = worker.receive()
-            if not worker.loaded and answer.fault is None:
-                worker.loaded = True
-                worker.send(pickle.dumps(job))
-                continue
-            finished.append((job, answer))
-            # A CUDA error leaves its process unable to run any later job.
-            if not worker.loaded or answer.fault is Fault.LOST or "CUDA error" in answer.reason:
-                self.stop(job)
-            else:
-                self._idle.append(self._busy.pop(job.id)[1])
+        for name, worker in list(self._workers.items()):
+            heard = worker.pipe in answered or not worker.process.is_alive()
+            if not worker.loaded:
+                self._check_loading(name, worker.receive() if heard else None)
+            elif heard:
+                answer = replace(worker.receive(), worker=name)
+                # A CUDA error leaves its process unable to run any later job.
+                if answer.fault is Fault.RAISED and "CUDA error" in answer.reason:
+                    answer.fault = Fault.DIED
+                finished += [(self._busy.pop(name), answer)] if name in self._busy else []
+                if answer.fault is Fault.DIED:
+                    self.renew(name)
+        self._hand_out()
         return finished
 
-    def starting(self, job: Job) -> bool:
-        return not self._busy[job.id][1].loaded
+    def _check_loading(self, name: str, answer: Attempt | None) -> None:
+        worker = self._workers[name]
+        waited = self.now() - worker.born
+        if answer is not None and answer.fault is None:
+            worker.loaded = True
+        elif answer is not None or waited > self._patience:
+            reason = answer.reason if answer else f"it still hung after {waited:.0f} s"
+            self._workers.pop(name).kill()
+            self._names.remove(name)
+            if not self._names:
+                raise RuntimeError(
+                    f"a worker could not load the oracle {self._oracle} ({reason}). It must be "
+                    "importable, and a script must call run() under `if __name__ == '__main__':`"
+                )
+            LOG.warning("Going on without %s, which could not load the oracle (%s).", name, reason)
+        elif waited > _SLOW_LOADING and not self._remarked:
+            self._remarked = True
+            LOG.warning("Waiting: %s is still importing the oracle %s.", name, self._oracle)
 
-    def stop(self, job: Job) -> bool:
-        _, worker = self._busy.pop(job.id)
-        worker.kill()
-        self._idle.append(self._start(worker.gpu))
+    def renew(self, worker: str) -> bool:
+        if worker in self._busy or self.gone(worker):
+            return False
+        self._workers[worker].kill()
+        self._workers[worker] = _Worker(self._caller, self._workers[worker].environment)
         return True
 
-    def close(self) -> None:
-        workers = [*self._idle, *(worker for _, worker in self._busy.values())]
-        self._idle, self._busy = [], {}
-        for worker in workers:
-            worker.kill()
+    def stop(self, job: Job) -> bool:
+        worker = self.worker_of(job)
+        del self._busy[worker]
+        return self.renew(worker)
+
+    def close(self, search: str) -> None:
+        while self._workers:
+            self._workers.popitem()[1].kill()

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .._search.driven import Driven
 from .._spec.jobs import Job
 from .._spec.notes import LOG_COLUMNS
 from ..checkpoints import CheckpointStore
 from .attempt import Attempt, Fault
-from .faults import Faults
+from .faults import Faults, work_of
+from .health import Work
+from .holders import Holders
 from .progress import Progress
+from .restarts import Restarts
 from .stragglers import Stragglers
-from .workers import Workers
+from .workers import Route, Workers
 
 # With every worker stuck past its time-out, the run waits this many time-outs more.
 _HUNG_TIMEOUTS, _HUNG_SECONDS = 10, 60.0
 # An overdue job is backed up when a worker is idle, or at once if it has been running for this part
 # of the whole run: the seeds behind it cannot count until it ends.
 _HOLDS_UP = 0.05
+# A cost must be positive, even that of a loop that had ended.
+_LEAST_COST = 1e-9
 
 
-@dataclass
+@dataclass(slots=True)
 class _Running:
     job: Job
     since: float
@@ -41,6 +48,9 @@ class Runner:
     checkpoints: CheckpointStore | None = None
     # Whether a job that reports no cost is charged its seconds.
     timed: bool = False
+    # Whether the oracle is known to be a generator.
+    loops: bool = False
+    callbacks: Sequence[Callable[[Any, Job, float], object]] = ()
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
     tick: float = 0.2
@@ -48,11 +58,15 @@ class Runner:
     def __post_init__(self) -> None:
         self._running: dict[int, _Running] = {}
         self._began = self._next_look = self.workers.now()
-        self._faults = Faults(self.search, self.retries)
-        self._stragglers = Stragglers()
+        self._faults = Faults(self.search, self.workers, self.retries, self._tell)
+        self._stragglers, self._restarts = Stragglers(), Restarts()
+        # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
+        self._crowded_out: list[Job] = []
+        self._tried_alone: set[Work] = set()
 
     def run(self) -> None:
         try:
+            self._holders = Holders(self.search, self.loops)
             while not self.search.done:
                 self._fill()
                 if self._running:
@@ -63,20 +77,48 @@ class Runner:
                     self.search.fail(self.search._jobs_out(), "not reported before run()")
                 self.progress.show(self.search)
         finally:
-            self.workers.close()
+            self.workers.close(self.search._origin.search)
+            if self.checkpoints is not None:
+                self.checkpoints._remove_partial(self.search._origin.search)
             self.search._hand_back()
             self.progress.close(self.search)
 
+    def _free(self) -> int:
+        slots = self.workers.slots()
+        return (
+            slots
+            - len(self._running)
+            + (min(self.workers.blocked(), slots) if self._running else 0)
+        )
+
+    def _submit(self, job: Job) -> None:
+        self._running[job.id] = _Running(job, self.workers.now())
+        self.workers.submit(job, Route(self._holders.of(job), self._faults.avoid(job)))
+
     def _fill(self) -> None:
+        if self.workers.benched:
+            self._faults.health.review(idle=False)
+        alone = bool(self._tried_alone) and any(
+            work_of(running.job) in self._tried_alone and running.awaited
+            for running in self._running.values()
+        )
+        if not alone and len(self._crowded_out) < self.workers.slots():
+            self._ask()
+        if self._crowded_out and not self._running:
+            self._tried_alone.add(work_of(self._crowded_out[0]))
+            self._submit(self._crowded_out.pop(0))
+        if not self._running:
+            self._faults.health.review(idle=True)
+
+    def _ask(self) -> None:
         now = self.workers.now()
-        if now >= self._next_look and len(self._running) < self.workers.slots():
+        if now >= self._next_look and self._free() > 0:
             self._next_look = now + self.tick
             self._back_up_straggler(_HOLDS_UP * (now - self._began))
-        while (free := self.workers.slots() - len(self._running)) > 0:
+        while (free := self._free()) > 0:
             jobs = self.search.ask(free)
             for job in jobs:
-                self._running[job.id] = _Running(job, self.workers.now())
-                self.workers.submit(job)
+                self._submit(job)
             if not len(jobs) and not self._back_up_straggler(0.0):
                 return
 
@@ -87,10 +129,15 @@ class Runner:
         now, overdue = self.workers.now(), []
         least_seconds = max(least_seconds, self.least_backup_seconds)
         for running in self._running.values():
-            if running.awaited and now - running.since > least_seconds:
+            # A second attempt at a paused loop would only queue behind the first.
+            if (
+                running.awaited
+                and now - running.since > least_seconds
+                and not self._holders.of(running.job)
+            ):
                 unit_cost = self.search._unit_cost(running.job.arm)
                 deadline = self._stragglers.deadline(running.job, unit_cost)
-                if now - running.since > deadline:
+                if now - running.since > deadline and not self.workers.starting(running.job):
                     overdue.append((deadline, running.job.id))
         if overdue:
             running = self._running[max(overdue)[1]]
@@ -102,31 +149,57 @@ class Runner:
     def _collect(self) -> None:
         finished = self.workers.wait(self.tick)
         # Scores first: a fault may end the run.
-        for job, attempt in sorted(finished, key=lambda pair: pair[1].fault is not None):
+        if len(finished) > 1:
+            finished.sort(key=lambda pair: pair[1].fault is not None)
+        for job, attempt in finished:
             running = self._running.pop(job.id)
+            if attempt.fault is None and attempt.worker and not math.isfinite(attempt.score):
+                # A sick GPU gives NaN too.
+                attempt.fault, attempt.reason = (
+                    Fault.DIVERGED,
+                    f"Diverged: the score was {attempt.score}",
+                )
             if attempt.fault is None:
                 self._tell(job, attempt)
+                self._faults.note_success(job, attempt.worker)
             elif running.awaited:
                 self._fault(job, attempt)
+            self._holders.note(job, attempt)
         if self.timeout is not None:
             self._time_out(self.timeout)
 
+    def _cost(self, job: Job, attempt: Attempt) -> float | None:
+        if attempt.cost is not None:
+            return attempt.cost
+        if self.timed:
+            return max(attempt.seconds, _LEAST_COST)
+        if attempt.trained is None:
+            return None
+        stated = self.search._settings.unit_cost is not None
+        return max(
+            attempt.trained * (self.search._unit_cost(job.arm) if stated else 1), _LEAST_COST
+        )
+
     def _tell(self, job: Job, attempt: Attempt) -> None:
-        cost = attempt.cost
-        if cost is None and self.timed:
-            cost = max(attempt.seconds, 1e-9)
-        metrics = {
+        metrics = attempt.metrics and {
             f"{name}_metric" if name in LOG_COLUMNS else name: value
             for name, value in attempt.metrics.items()
         }
-        self.search.tell(job, attempt.score, cost=cost, metrics=metrics or None)
-        self._faults.note_success(job)
-        if self.workers.slots() > 1:
+        self.search.tell(job, attempt.score, cost=self._cost(job, attempt), metrics=metrics or None)
+        if attempt.source:
+            self.progress.show_source(attempt.source, self.search)
+        if attempt.trained is None:
+            self._restarts.note(job, attempt.seconds)
+        if attempt.worker:
             self._stragglers.note(job, attempt.seconds, self.search._unit_cost(job.arm))
         if self.checkpoints is not None:
             self.checkpoints.tidy(self.search, [job], writers=self.workers.slots())
+        for callback in self.callbacks:
+            callback(self.search, job, attempt.score)
 
     def _fault(self, job: Job, attempt: Attempt) -> None:
+        if attempt.fault in (Fault.DIED, Fault.TIMED_OUT):
+            self._holders.lose(attempt.worker)
         if job.id not in self.search._jobs_out().id:
             return  # Another attempt at its work has counted.
         if attempt.fault is Fault.NO_CHECKPOINT and job.start > 0:
@@ -138,6 +211,12 @@ class Runner:
             and self.checkpoints._make_room(self.search)
         ):
             self.search.fail(job, attempt.reason)
+        elif (
+            attempt.fault is Fault.OUT_OF_MEMORY
+            and self.workers.crowded
+            and work_of(job) not in self._tried_alone
+        ):
+            self._crowded_out.append(job)
         else:
             self._faults.note_fault(job, attempt)
 
@@ -150,11 +229,12 @@ class Runner:
             latest = max(latest, running.since)
             if now - running.since > timeout and not running.timed_out:
                 awaited, running.awaited, running.timed_out = running.awaited, False, True
+                worker = self.workers.worker_of(job)
                 if self.workers.stop(job):
                     del self._running[job.id]
                 if awaited:
                     reason = f"TimeoutError: no result after {timeout:g} s"
-                    self._fault(job, Attempt(fault=Fault.LOST, reason=reason))
+                    self._fault(job, Attempt(fault=Fault.TIMED_OUT, reason=reason, worker=worker))
         full = len(self._running) >= self.workers.slots()
         if full and now - latest > max(_HUNG_SECONDS, _HUNG_TIMEOUTS * timeout):
             raise TimeoutError(

@@ -8,9 +8,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO
 
 from .._io.table_cells import TableFile
@@ -18,17 +18,14 @@ from .._results.result import Result
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from .attempt import NoScoreError
+from .killing import kill_group, kill_tree
+from .printed import read_numbers
 
 _OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")
 _OF_A_VECTOR = ("", "start_", "final_")
 # Only a plain name is a placeholder, so that JSON or code in an argument can keep its braces.
 _PLACEHOLDER = re.compile(r"\{\{([\w .\-/]+)\}\}|\{(\w[\w .\-/]*)\}")
-_NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?)"
-_PAIR = re.compile(
-    rf"""(?<![\w./@-])([a-z_][\w./@-]*)["']?\s*[:=]\s*(?:(?:tensor|np\.float\d+)\()?({_NUMBER})"""
-    r"(?![\w:/]|[.,]\d)",
-    re.IGNORECASE,
-)
+_OPTIONAL = re.compile(r"(-{0,2}[\w.+-]+=)?\{[^{}]+\}")
 _TAIL_LINES = 20
 # In a checkpoint's folder: what the script saved, and the numbers that it printed.
 _SAVED, _PRINTED = "checkpoint", "printed.json"
@@ -36,19 +33,6 @@ _SAVED, _PRINTED = "checkpoint", "printed.json"
 
 class ScriptError(RuntimeError):
     """The training script exited with an error."""
-
-
-def read_numbers(lines: Iterable[str], metric: str) -> dict[str, float]:
-    """The last value printed under each name. A bare number on the last line is the `metric`, if
-    nothing was printed under that name."""
-    numbers: dict[str, float] = {}
-    last = ""
-    for line in lines:
-        numbers |= {name: float(value) for name, value in _PAIR.findall(line)}
-        last = line.strip() or last
-    if metric not in numbers and re.fullmatch(_NUMBER, last, re.IGNORECASE):
-        numbers[metric] = float(last)
-    return numbers
 
 
 class ScriptOracle:
@@ -61,8 +45,12 @@ class ScriptOracle:
         pool: TableFile,
         store: CheckpointStore,
         metric: str,
-        dimensions: Sequence[str] = (),
+        dimensions: Sequence[str],
+        logs: Path,
+        timeout: float | None = None,
     ) -> None:
+        """With a `timeout`, it kills a script itself, as a cluster's worker cannot be stopped."""
+        self._logs, self._timeout, self._folder = logs.absolute(), timeout, Path.cwd()
         own = [*_OF_THE_JOB, *(prefix + name for name in dimensions for prefix in _OF_A_VECTOR)]
         self._command, self.checkpoints, self._metric = list(command), store, metric
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
@@ -76,23 +64,26 @@ class ScriptOracle:
                 raise ValueError(f"the command has {{{name}}}, which is none of {known}")
         for name in set(dimensions or ["fidelity"]) - names:
             raise ValueError(f"the command needs {{{name}}}, to tell the script how far to train")
-        if not _PLACEHOLDER.search(command[0]) and shutil.which(command[0]) is None:
-            raise FileNotFoundError(f"the command {command[0]!r} was not found")
+
         self._columns = {
             name: pool.column(name).name
             for name in names
             if name not in own or name in pool.frame.columns
         }
-        self._saves = "checkpoint" in names
-        self.resumes = self._saves or not names.isdisjoint(n for n in own if n.startswith("start"))
+        self._spellings = {column: pool.plain_numbers(column) for column in self._columns.values()}
+        self.saves = "checkpoint" in names
+        self.resumes = self.saves or not names.isdisjoint(n for n in own if n.startswith("start"))
 
     def __call__(self, job: Job) -> dict[str, float]:
-        if not self._saves:
+        if not self.saves:
             return self._run(job, None)
+        printed: list[dict[str, float]] = []
         folder = self.checkpoints.saved(job) or self.checkpoints.save(
-            job, lambda folder: self._run_in(job, folder)
+            job, lambda folder: printed.append(self._run_in(job, folder))
         )
-        return dict(json.loads((folder / _PRINTED).read_text()))
+        # Another attempt may have saved first. Its numbers are those that go with the checkpoint.
+        saved = dict(json.loads((folder / _PRINTED).read_text()))
+        return printed[0] if printed == [saved] else saved
 
     def best_checkpoint(self, result: Result) -> Path | None:
         try:
@@ -101,52 +92,96 @@ class ScriptOracle:
             return None
         return path if path.exists() else None
 
-    def _run_in(self, job: Job, folder: Path) -> None:
+    def _run_in(self, job: Job, folder: Path) -> dict[str, float]:
         start = self.checkpoints.start(job)
         if start is None:
             folder.mkdir()
         else:
             shutil.copytree(start, folder, symlinks=True)
-        (folder / _PRINTED).write_text(json.dumps(self._run(job, folder / _SAVED)))
+        numbers = self._run(job, folder / _SAVED)
+        (folder / _PRINTED).write_text(json.dumps(numbers))
+        return numbers
 
-    def _run(self, job: Job, checkpoint: Path | None) -> dict[str, float]:
+    def _words(self, job: Job, checkpoint: Path | None) -> list[str]:
         values = {name: getattr(job, name, checkpoint) for name in _OF_THE_JOB}
         for prefix in _OF_A_VECTOR:
             vector = getattr(job, f"{prefix}vector") or {}
             values |= {prefix + name: vector.get(name, 0) for name in job.vector or ()}
-        values |= {name: job.config[column] for name, column in self._columns.items()}
+        for name, column in self._columns.items():
+            cell = job.config[column]
+            values[name] = (
+                self._spellings[column].get(cell, cell) if isinstance(cell, str) else cell
+            )
 
         def fill(match: re.Match[str]) -> str:
             if match[1]:
                 return f"{{{match[1]}}}"
             return "" if values[match[2]] is None else str(values[match[2]])
 
-        words = [_PLACEHOLDER.sub(fill, word) for word in self._command]
+        def empty(word: str) -> bool:
+            return any(
+                match[2] and values[match[2]] is None for match in _PLACEHOLDER.finditer(word)
+            )
+
+        # An empty cell leaves out a word that is only it, or an option such as --momentum={momentum}.
+        optional = [empty(w) and bool(_OPTIONAL.fullmatch(w)) for w in self._command]
+        words = [
+            _PLACEHOLDER.sub(fill, w)
+            for w, gone in zip(self._command, optional, strict=True)
+            if not gone
+        ]
+        # Windows looks beside its own Python before it looks in PATH, and so leaves the venv.
+        words[0] = shutil.which(words[0]) or words[0]
         if sys.platform == "win32" and words[0].lower().endswith((".bat", ".cmd")):
             raise ValueError("a batch file would pass the pool's values through a shell")
-        with _spool() as output, _spool() as errors:
-            process = subprocess.run(
-                words, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, check=False
-            )
-            if process.returncode:
-                said = _tail(errors) or _tail(output)
-                raise ScriptError(f"{words} exited with {process.returncode}:\n{said}")
-            # Loggers write to standard error. Where both streams name a number, the output wins.
+        return words
+
+    def _run(self, job: Job, checkpoint: Path | None) -> dict[str, float]:
+        words = self._words(job, checkpoint)
+        self._logs.mkdir(parents=True, exist_ok=True)
+        log = self._logs / f"arm{job.arm}-job{job.id}.log"
+        with _opened(log) as output, _opened(log.with_suffix(".err")) as errors:
+            code = self._wait(words, output, errors)
+            stream = errors if code and _tail(errors) else output
+            if code != 0:
+                outcome = (
+                    f"was killed after {self._timeout:g} s"
+                    if code is None
+                    else f"exited with {code}"
+                )
+                raise ScriptError(
+                    f"{words[0]} {outcome}:\n{_tail(stream)}\nIts output is in {stream.name}"
+                )
             errors.seek(0)
             output.seek(0)
-            numbers = read_numbers(errors, "") | read_numbers(output, self._metric)
-        if self._metric not in numbers:
-            raise NoScoreError(
-                f"the script printed no {self._metric!r}; the names seen are {list(numbers)}. "
-                "Name one with --metric"
-            )
-        # A script that prints "cost" most often means its loss.
-        kept = {name: value for name, value in numbers.items() if name not in ("", "cost")}
-        return kept | {self._metric: numbers[self._metric]}
+            try:
+                return read_numbers(output, self._metric, errors)
+            except NoScoreError as error:
+                raise NoScoreError(f"{error}. Its output is in {log}") from None
+
+    def _wait(self, words: list[str], output: IO[str], errors: IO[str]) -> int | None:
+        """The script's exit code, or None if it timed out. Nothing that it started outlives it."""
+        # An ASCII locale could not pass a name with an accent.
+        ascii_only = sys.getfilesystemencoding() == "ascii"
+        process = subprocess.Popen(
+            [word.encode(errors="surrogateescape") for word in words] if ascii_only else words,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            cwd=self._folder if self._folder.is_dir() else None,
+            start_new_session=True,
+        )
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(self._timeout)
+            return None
+        finally:
+            (kill_tree if process.returncode is None else kill_group)(process.pid)
+            process.wait()
 
 
-def _spool() -> IO[str]:
-    return TemporaryFile("w+", encoding="utf-8", errors="replace")
+def _opened(path: Path) -> IO[str]:
+    return path.open("w+", encoding="utf-8", errors="replace")
 
 
 def _tail(stream: IO[str]) -> str:

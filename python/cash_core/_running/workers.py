@@ -2,137 +2,158 @@
 
 from __future__ import annotations
 
-import os
 import pickle
-import queue
 import time
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from .._spec.jobs import Job
-from .attempt import Attempt, Fault, Oracle, attempt, failure
+from . import loops
+from .attempt import Attempt, Caller
 
 Finished = list[tuple[Job, Attempt]]
 
 
+class Route(NamedTuple):
+    """Where a job should run, as far as there is a choice."""
+
+    # The worker that holds its paused loop.
+    holder: str | None = None
+    avoid: frozenset[str] = frozenset()
+
+    def among(self, names: Collection[str]) -> list[str]:
+        if self.holder in names:
+            return [str(self.holder)]
+        return [name for name in names if name not in self.avoid] or list(names)
+
+
 class Workers:
+    # Those that get no jobs for now. The runner sets it.
+    benched: frozenset[str] = frozenset()
+    # Whether jobs that run at the same time may compete for memory.
+    crowded = False
+
     def slots(self) -> int:
-        """How many jobs can run at once."""
+        """How many jobs can run at once, on the workers that are not benched."""
         raise NotImplementedError
 
-    def submit(self, job: Job) -> None:
+    def count(self) -> int:
+        """How many workers there are."""
+        return self.slots() + len(self.benched)
+
+    def submit(self, job: Job, route: Route) -> None:
         raise NotImplementedError
 
     def wait(self, seconds: float) -> Finished:
         """The jobs that have ended, after waiting at most this long for one."""
         raise NotImplementedError
 
+    def blocked(self) -> int:
+        """How many jobs wait for a particular worker, and so leave a slot free."""
+        return 0
+
     def starting(self, job: Job) -> bool:
-        """Whether this job is still waiting for its worker to come up."""
+        """Whether this job is still waiting for a worker."""
+        return False
+
+    def worker_of(self, job: Job) -> str:
+        """Empty if that is not known."""
+        return ""
+
+    def gone(self, worker: str) -> bool:
         return False
 
     def stop(self, job: Job) -> bool:
         """Tries to stop a job. Returns whether its slot is free, and no report will come."""
         return False
 
+    def renew(self, worker: str) -> bool:
+        """Tries to give an idle worker a fresh process. Returns whether it did."""
+        return False
+
     def now(self) -> float:
         return time.monotonic()
 
-    def close(self) -> None:
+    def close(self, search: str) -> None:
         """Stops whatever can be stopped."""
+        loops.drop(search)
 
 
 class Inline(Workers):
     """One job at a time, in the calling thread."""
 
-    def __init__(self, oracle: Oracle, metric: str) -> None:
-        self._oracle, self._metric = oracle, metric
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
         self._jobs: list[Job] = []
 
     def slots(self) -> int:
         return 1
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, route: Route) -> None:
         self._jobs.append(job)
 
     def wait(self, seconds: float) -> Finished:
         job = self._jobs.pop()
-        return [(job, attempt(self._oracle, job, self._metric))]
+        return [(job, self._caller(job))]
 
 
-class Futures(Workers):
-    """Workers behind futures, whether those of `concurrent.futures` or Dask's."""
+class Named(Workers):
+    """Workers that run one job each, and are handed them by name."""
 
-    def __init__(self) -> None:
-        self._futures: dict[int, Any] = {}
-        self._ended: queue.SimpleQueue[Job] = queue.SimpleQueue()
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = list(names)
+        self._queue: list[tuple[Job, Route]] = []
+        self._busy: dict[str, Job] = {}
 
-    def _start(self, job: Job) -> Any:
+    def _ready(self, worker: str) -> bool:
+        return True
+
+    def _begin(self, worker: str, job: Job) -> None:
         raise NotImplementedError
 
-    def _read(self, job: Job, future: Any) -> Attempt:
-        try:
-            return future.result()  # type: ignore[no-any-return]
-        except (Exception, CancelledError) as error:
-            # The oracle's own errors come back as values, so this one is the worker's.
-            return failure(error, Fault.LOST)
-
-    def submit(self, job: Job) -> None:
-        self._futures[job.id] = future = self._start(job)
-        future.add_done_callback(lambda _: self._ended.put(job))
-
-    def wait(self, seconds: float) -> Finished:
-        try:
-            ended = [self._ended.get(timeout=seconds)]
-        except queue.Empty:
-            return []
-        ended += [self._ended.get() for _ in range(self._ended.qsize())]
-        reporting = [job for job in ended if job.id in self._futures]
-        return [(job, self._read(job, self._futures.pop(job.id))) for job in reporting]
-
-    def close(self) -> None:
-        for future in self._futures.values():
-            future.cancel()
-
-
-class OnExecutor(Futures):
-    """The user's own `concurrent.futures` executor, which is left running afterwards."""
-
-    def __init__(self, executor: Any, slots: int | None, oracle: Oracle, metric: str) -> None:
-        super().__init__()
-        if not callable(getattr(executor, "submit", None)):
-            raise TypeError(f"executor must be an Executor or a Dask Client, got {executor!r}")
-        if type(executor) is ProcessPoolExecutor:
-            pickled(oracle)
-        self._executor, self._oracle, self._metric = executor, oracle, metric
-        self._slots = slots or getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+    def _usable(self) -> list[str]:
+        return [name for name in self._names if name not in self.benched] or self._names
 
     def slots(self) -> int:
-        return self._slots
+        return len(self._usable())
 
-    def _start(self, job: Job) -> Any:
-        try:
-            return self._executor.submit(attempt, self._oracle, job, self._metric)
-        except BrokenExecutor as error:
-            raise RuntimeError(
-                "the executor broke, most likely as one of its workers died. Nothing told is lost: "
-                "call run() again with a new one, or use workers=n, which replaces dead workers"
-            ) from error
+    def count(self) -> int:
+        return len(self._names)
+
+    def submit(self, job: Job, route: Route) -> None:
+        self._queue.append((job, route))
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        """Jobs with a narrow choice go first."""
+        usable = self._usable()
+        for job, route in sorted(self._queue, key=lambda entry: entry[1] == Route()):
+            free = (w for w in route.among(usable) if w not in self._busy and self._ready(w))
+            if (worker := next(free, None)) is not None:
+                self._queue.remove((job, route))
+                self._busy[worker] = job
+                self._begin(worker, job)
+
+    def blocked(self) -> int:
+        usable = self._usable()
+        return sum(all(w in self._busy for w in route.among(usable)) for _, route in self._queue)
 
     def starting(self, job: Job) -> bool:
-        # The executor may be busy with other work. Only the standard ones say so reliably.
-        standard = type(self._executor).__module__.startswith("concurrent.futures")
-        future = self._futures[job.id]
-        return standard and not (future.running() or future.done())
+        return not self.worker_of(job)
+
+    def worker_of(self, job: Job) -> str:
+        return next((worker for worker, own in self._busy.items() if own.id == job.id), "")
+
+    def gone(self, worker: str) -> bool:
+        return worker not in self._names
 
 
-def pickled(oracle: Oracle, dumps: Callable[[Any], bytes] = pickle.dumps) -> bytes:
+def pickled(caller: Caller, dumps: Callable[[Any], bytes] = pickle.dumps) -> bytes:
     """The oracle as bytes for another process, or an error that names what cannot be sent."""
     try:
-        return dumps(oracle)
+        return dumps(caller)
     except Exception as error:
         raise TypeError(
-            f"the oracle {oracle!r} cannot be pickled, so it cannot be sent to workers: {error}. "
+            f"the oracle {caller.oracle!r} cannot be pickled, so it cannot be sent to workers: {error}. "
             "Define it, and all that it holds, at the top level of a module"
         ) from error

@@ -22,6 +22,8 @@ from .._spec.pool import Pool
 from .._spec.settings import Settings
 
 Outcome = TypeVar("Outcome")
+# A pool of more arms is searched in batches, whose rows fill large pages.
+_LARGE_POOL, _LARGE_PAGE = 200_000, 16384
 
 
 class Search:
@@ -48,6 +50,7 @@ class Search:
         wanted, loaded = self.settings, load(journal)
         journal.lock()
         if loaded is None:
+            journal.page_size = _LARGE_PAGE if len(pool) > _LARGE_POOL else journal.page_size
             ledger = self._engine.summary()["ledger"]
             journal.append(list(setup_rows(self.origin.search, wanted, pool, ledger)))
             return
@@ -88,7 +91,7 @@ class Search:
         self._ahead = True
         try:
             outcome = change(engine)
-        except ValueError:
+        except (ValueError, MemoryError):
             # The engine checks its input before it changes anything.
             self._ahead = False
             raise

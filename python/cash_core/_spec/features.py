@@ -49,7 +49,7 @@ def _as_choices(cells: pl.Series | list[Any]) -> Floats:
     return np.array([np.nan if _missing(cell) else _label(cell) for cell in listed])
 
 
-def _read(cells: pl.Series | list[Any], named: bool) -> tuple[Floats, bool] | None:
+def feature_of(cells: pl.Series | list[Any], named: bool) -> tuple[Floats, bool] | None:
     """The values, and whether they are choices. None for text that is free, unless it is `named`."""
     if isinstance(cells, pl.Series) and cells.dtype != pl.Object:
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
@@ -88,7 +88,9 @@ def read_features(pool: Pool, named: list[str] | None) -> dict[str, Any]:
             raise ValueError(f"features names the column {name!r}; the pool has {names}")
     kinds, columns = [], []
     for name in names if named is None else named:
-        read = None if name in pool.capacity_names else _read(pool.cells(name), named is not None)
+        read = (
+            None if name in pool.capacity_names else feature_of(pool.cells(name), named is not None)
+        )
         if read and (named is not None or not _identifies(str(name), *read)):
             kinds.append([name, read[1]])
             columns.append(read[0])

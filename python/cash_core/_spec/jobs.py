@@ -162,6 +162,11 @@ class Jobs:
         return f"Jobs(arm={self.arm}, seed={self.seed}, fidelity={self.fidelity})"
 
 
+def whole_run(job: Job) -> Job:
+    """The same seed of the same arm, from scratch to the top rung."""
+    return replace(job, start=0, fidelity=job.final_fidelity)
+
+
 AnyJobs = Jobs | Job | Iterable[Jobs | Job]
 
 

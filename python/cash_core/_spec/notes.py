@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arguments import Floats, Integers, floats
 
 LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
+
+
+class ObservedRun(NamedTuple):
+    """A run of someone's log, as the search knows it."""
+
+    arm: int
+    # The log's name for its seed, and the search's number for that.
+    label: str
+    seed: int
+    from_zero: bool
 
 
 @dataclass
@@ -21,6 +31,21 @@ class Notes:
     metrics: list[tuple[Integers, dict[str, Floats]]] = field(default_factory=list)
     # Whether runs from before the search were taken in.
     observed: bool = False
+    runs: dict[tuple[int, str], ObservedRun] = field(default_factory=dict)
+    # Their points beyond the first seed of each arm.
+    repeats: list[dict[str, Any]] = field(default_factory=list)
+
+    def note_observed(self, points: dict[str, Any], runs: Iterable[ObservedRun]) -> None:
+        self.observed = True
+        self.runs |= {(run.arm, run.label): run for run in runs}
+        if (later := points["seed"] > 0).any():
+            touched = np.unique(points["arm"])
+            kept = [_where(batch, ~np.isin(batch["arm"], touched)) for batch in self.repeats]
+            self.repeats = [*(batch for batch in kept if len(batch["arm"])), _where(points, later)]
+
+
+def _where(columns: dict[str, Any], chosen: Any) -> dict[str, Any]:
+    return {name: column[chosen] for name, column in columns.items()}
 
 
 def read_metrics(metrics: Any, jobs: int) -> dict[str, Floats]:

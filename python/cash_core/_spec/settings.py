@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,9 +17,20 @@ from .envelopes import Calibrated, read_envelope
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
 from .goals import read_goal
+from .ladder import ladder
 from .pool import Pool
 from .rounds import read_policy
 from .rungs import Rungs, read_rungs
+
+
+class _Unstated(str):
+    """Equal to its text, but can be told from it."""
+
+
+# The default direction.
+UNSTATED: Any = _Unstated("maximize")
+# One number for `fidelities` gives rungs about this factor apart, over at most this range.
+_FACTOR, _RANGE = 1.6, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +72,8 @@ class Settings:
     feature_kinds: list[list[Any]] | None = None  # each one's name, and whether it holds choices
     features: Floats | None = None  # their columns, end to end
     within_top: float | None = None
+    # Whether the rungs were chosen from one number. It is not stored.
+    laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.
     tuning: Mapping[str, float] = field(default_factory=tuning.current)
 
@@ -99,17 +113,22 @@ class Settings:
             dict(zip(self.signal_names or ["capacity"], fit["weights"], strict=True)),
             fit["alpha"],
             [list(cell) for cell in fit["reach"]],
-            [c | {"features": dict(zip(self.feature_names, c["features"], strict=True))} for c in fit["curves"]],
+            [
+                c | {"features": dict(zip(self.feature_names, c["features"], strict=True))}
+                for c in fit["curves"]
+            ],
             self.calibration and self.calibration | {"alphas": [fit["alpha"]]},
         )
 
 
 def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     """Reads the keyword arguments of `Eliminator`."""
-    ladder, vectors = given["fidelities"], None
-    if isinstance(ladder, Rungs):
-        ladder, vectors = read_rungs(ladder)
-    fidelities = _fidelities(ladder)
+    rungs, vectors = given["fidelities"], None
+    if isinstance(rungs, Rungs):
+        rungs, vectors = read_rungs(rungs)
+    # One sigma in a list is for one rung.
+    laid_out = np.isscalar(rungs) and np.shape(given["sigma"]) != (1,)
+    fidelities = _rungs_up_to(rungs) if laid_out else _fidelities(rungs)
     direction, unit_cost = given["direction"], given["unit_cost"]
     if direction not in ("maximize", "minimize"):
         raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
@@ -129,13 +148,20 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         monotone_from = 0.0
     if envelope is None and (rounds is not None or target is not None):
         envelope = Calibrated()
-    if pool.table is not None and not pool.capacity_names and callable(getattr(envelope, "g", None)):
-        raise ValueError(f"the envelope's g is a function of capacity, so capacity must name a column of the pool: one of {pool.names()}")
+    if (
+        pool.table is not None
+        and not pool.capacity_names
+        and callable(getattr(envelope, "g", None))
+    ):
+        raise ValueError(
+            f"the envelope's g is a function of capacity, so capacity must name a column of the pool: one of {pool.names()}"
+        )
     within_top = given["within_top"]
     settings = Settings(
         **read_envelope(envelope, pool.capacity),
         **read_goal(pool, given),
         vectors=vectors,
+        laid_out=laid_out,
         within_top=None if within_top is None else number("within_top", within_top),
         signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
         signal_names=None if pool.mix is None else list(pool.mix),
@@ -164,8 +190,12 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         raise ValueError("capacity names several columns, and only a fitted envelope can mix them")
     named = feature_names(given["features"])
     if named and settings.basis != "learned":
-        raise ValueError(f"features are read by the learned envelope, and this one is {settings.basis}")
-    return replace(settings, **read_features(pool, named)) if settings.basis == "learned" else settings
+        raise ValueError(
+            f"features are read by the learned envelope, and this one is {settings.basis}"
+        )
+    return (
+        replace(settings, **read_features(pool, named)) if settings.basis == "learned" else settings
+    )
 
 
 def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:
@@ -177,6 +207,14 @@ def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:
     ):
         if fitted != wanted:
             raise ValueError(f"envelope was fitted with the {name} {fitted}, not {wanted}")
+
+
+def _rungs_up_to(last: Any) -> list[float]:
+    if not 1 < number("fidelities", last) < math.inf:
+        return _fidelities(last)
+    first = max(1, last / _RANGE)
+    whole = last == int(last)
+    return ladder(math.ceil(first), int(last), _FACTOR) if whole else ladder(first, last, _FACTOR)
 
 
 def _fidelities(given: Any) -> list[float]:

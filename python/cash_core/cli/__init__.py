@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from .._engine import __version__
+from .._running.signals import Terminated
 from .._spec.errors import NeedsArgumentError
 from . import advise, bench, demo, export, replay, report, run, status
 
@@ -16,6 +17,12 @@ __all__ = ["main"]
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (demo, replay, advise, run, status, report, export, bench)
+}
+
+
+_EXTRAS = {name: name for name in ("torch", "sklearn", "tensorboard", "optuna")} | {
+    "distributed": "dask",
+    "dask_jobqueue": "slurm",
 }
 
 
@@ -46,14 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except NeedsArgumentError as error:
         print(f"cash-core {arguments.name}: {error.with_flags()}", file=sys.stderr)
         return 2
-    except (ValueError, OSError, RuntimeError) as error:
+    except (ValueError, OSError, RuntimeError, MemoryError) as error:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2
     except ModuleNotFoundError as error:
-        extra = error.name if error.name in ("torch", "sklearn") else "bench"
+        extra = _EXTRAS.get(error.name or "", "bench")
         print(f"cash-core {arguments.name}: {error}. Install the extra `{extra}`", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print(f"cash-core {arguments.name}: stopped", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as stop:
+        print(f"cash-core {arguments.name}: {str(stop) or 'stopped'}", file=sys.stderr)
+        return 143 if isinstance(stop, Terminated) else 130
     return 0

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--run", metavar="COLUMN", help="the column that names the runs")
     add("--step", metavar="COLUMN", help="the column of epochs or steps")
     add("--repeats", choices=REPEATS, help="what to make of a step that has two scores")
-    add("--study", help="which study of an Optuna database")
+    add("--study", help="which Optuna study, or MLflow experiment")
     parser.add_argument("--report", metavar="FILE", type=Path, help="write a report, as .html")
     parser.add_argument("--explain", action="append", default=[], metavar="RUN", help="say why")
     _options.add_search(parser)

@@ -15,6 +15,7 @@ from .._spec.arguments import Floats, Integers
 from ..tables import ENDED, CurveTable
 
 _ETA = 3
+_NAMED = 10
 # Fewer finished runs than this say nothing about capacity.
 _FEWEST = 8
 
@@ -57,6 +58,7 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
     pick, cost = halve_pool(signed, np.ones(len(table)), table.fidelities, _ETA)
     full = table.full_cost(logged)
     ends = np.minimum(table._grid.ends[table._first_run], table.fidelities[-1])
+    short, final = ends < table.fidelities[-1], table._grid.final[table._first_run]
     return {
         "best": None if result.best is None else table.names[result.best],
         "top": [table.names[arm] for arm in result.top],
@@ -68,6 +70,8 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
         "regret": table.regret(result.best, noisy),
         "winner": table.names[int(values.argmax())] if np.isfinite(values).any() else None,
         "cut_short": len(result.arms.filter(pl.col("reason") == ENDED)),
+        "stopped_early": [table.names[arm] for arm in np.flatnonzero(short & final)],
+        "unfinished": [table.names[arm] for arm in np.flatnonzero(short & ~final)],
         "halving": {
             "best": table.names[pick],
             "regret": table.regret(pick, noisy),
@@ -102,6 +106,10 @@ def refutation(table: CurveTable, result: Result) -> str:
     )
 
 
+def _some(runs: list[Any]) -> str:
+    return ", ".join(map(str, runs[:_NAMED])) + (" and more" if len(runs) > _NAMED else "")
+
+
 def _found(pick: Any, regret: float, winner: Any, epsilon: float) -> str:
     if pick is not None and pick == winner:
         return f"Yes: {pick}"
@@ -132,6 +140,16 @@ def findings(fields: dict[str, Any], result: Result) -> list[str]:
         f"What would it have saved? {saved}: it spends {amount(result.cost)} where your sweep "
         f"spent {amount(spent)}. That is {fields['cost_fraction']:.1%} of training all in full."
     ]
+    if early := fields["stopped_early"]:
+        lines.append(
+            f"{len(early):,} run(s) are taken to have ended by their own early stopping, so their last "
+            f"score is final: {_some(early)}. If any was pruned, say so in a column 'state'."
+        )
+    if unfinished := fields["unfinished"]:
+        lines.append(
+            f"Not covered by the log: {len(unfinished):,} run(s) were pruned, failed or are still going, "
+            f"so how they end is not known: {_some(unfinished)}. Your winner is the best of the others."
+        )
     if fields["cut_short"]:
         lines.append(
             f"It would have gone on with {fields['cut_short']:,} run(s) past the end of their "

@@ -16,7 +16,7 @@ from .._spec.envelopes import Calibrated, Envelope, PowerLaw
 from .._spec.fitted import FittedEnvelope
 from .._spec.goals import Measured
 
-_DIRECTION = "default: for a log, what its metric's name says; otherwise maximize"
+_DIRECTION = "default: what the metric's name says"
 
 
 def _number(text: str) -> float:
@@ -60,7 +60,9 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")
     add("--budget", type=float, help="cap on the cost")
     add("--within-top", type=float, metavar="SHARE", help="this share of the pool may end better")
-    add("--features", type=_names, metavar="A,B", help="the columns to forecast from (default: all)")
+    add(
+        "--features", type=_names, metavar="A,B", help="the columns to forecast from (default: all)"
+    )
     add("--top-k", type=int, metavar="K", help="find the K best")
     add("--pareto", action="append", metavar="NAME", help="find the trade-off against this metric")
     add("--smallest", metavar="NAME", help="find the good arm that is lowest on this metric")
@@ -109,7 +111,17 @@ def _envelope(arguments: argparse.Namespace) -> Envelope | None:
 
 
 def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("epsilon", "delta", "sigma", "budget", "seed", "policy", "shared_seeds", "features", "within_top")
+    names = (
+        "epsilon",
+        "delta",
+        "sigma",
+        "budget",
+        "seed",
+        "policy",
+        "shared_seeds",
+        "features",
+        "within_top",
+    )
     noisy = getattr(arguments, "noisy", [])
     return {
         name: getattr(arguments, name) for name in (*names, "top_k", "pareto", "smallest", "prior")
@@ -127,7 +139,9 @@ def check_report(path: Path | None) -> None:
         raise ValueError(f"the report's name must end in .html, got {path}")
 
 
-def write_report(path: Path | None, result: Result, findings: Sequence[str] = (), refutation: str = "") -> None:
+def write_report(
+    path: Path | None, result: Result, findings: Sequence[str] = (), refutation: str = ""
+) -> None:
     if path is not None:
         path.write_text(page(result, findings, refutation), encoding="utf-8", errors="replace")
         print(f"Wrote the report {path}.", file=sys.stderr)

@@ -30,4 +30,11 @@ def main(arguments: argparse.Namespace) -> None:
         _options.print_json(_options.verdict(result) | fields | {"wrong": bool(wrong)})
     else:
         explained = map(result.explain, _curves.explained(arguments, table))
-        print(*filter(None, [wrong]), _curves.reading(table), result, "\n".join(found), *explained, sep="\n\n")
+        print(
+            *filter(None, [wrong]),
+            _curves.reading(table),
+            result,
+            "\n".join(found),
+            *explained,
+            sep="\n\n",
+        )

@@ -3,29 +3,35 @@
 In the command, {COLUMN} stands for that cell of the arm's row of POOL, and {fidelity}, {start},
 {final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. With --rungs, so do
 {NAME}, {start_NAME} and {final_NAME} for each dimension. No shell is involved.
-The script prints its score as `score: 0.93`, as JSON, or alone on its last line.
+The script prints its score as `score: 0.93`, as JSON, or alone on its last line. An empty cell
+leaves its word out.
 """
 
 from __future__ import annotations
 
 import argparse
+import shutil
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from .._eliminator import Eliminator
+from .._io.logs.metrics import direction_of
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
+from .._results.facts import inside
 from .._running.script import ScriptOracle
+from .._running.signals import stopping_on_sigterm
 from .._spec.arguments import floats
 from .._spec.goals import named_columns
 from .._spec.pool import Pool
 from .._spec.rungs import Rungs
 from ..checkpoints import CheckpointStore
-from . import _options
+from . import _clusters, _options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,12 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--unit-cost", metavar="COLUMN", help="cost per unit of fidelity, or 'measured' for seconds"
     )
     add("--metric", default="score", help="the name that the script gives its score")
-    add("--workers", type=int, default=1, help="scripts to run at once (default: 1)")
+    _clusters.add_arguments(parser)
     add("--timeout", type=float, help="seconds after which a script is killed and tried again")
     add("--retries", type=int, default=2, help="further tries before an arm fails (default: 2)")
     add("--journal", metavar="FILE", help="keeps the search, so that the same command goes on")
     add("--checkpoints", metavar="FOLDER", help="default: FILE.checkpoints, or a temporary folder")
     add("--max-checkpoint-bytes", type=float, metavar="BYTES", help="cap on the checkpoints' size")
+    add("--logs", metavar="FOLDER", type=Path, help="for each job's output (default: FILE.logs)")
     add("--quiet", action="store_true", help="show no progress")
 
 
@@ -87,13 +94,19 @@ def _rungs(path: str, resume_along: list[str]) -> Rungs:
     return Rungs(vectors, cost=cost, bias=bias, resume_along=resume_along)
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def main(arguments: argparse.Namespace) -> None:
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
     settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
-    settings["direction"] = arguments.direction or "maximize"
+    settings["direction"] = arguments.direction or direction_of(arguments.metric) or "maximize"
     files = [
-        read_table(path, [arguments.capacity] if arguments.capacity else []) for path in (arguments.pool, *arguments.add)
+        read_table(path, [arguments.capacity] if arguments.capacity else [])
+        for path in (arguments.pool, *arguments.add)
     ]
     pools = [_pool(file, arguments.capacity, settings) for file in files]
     for file in files[1:]:
@@ -101,13 +114,31 @@ def main(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{file.name} must have the columns {files[0].frame.columns}")
     ladder = arguments.fidelities or _rungs(arguments.rungs, arguments.resume_along)
     dimensions = list(ladder.vectors[0]) if isinstance(ladder, Rungs) else []
-    with ExitStack() as stack:
+    program, remote = arguments.command[0], _clusters.remote(arguments)
+    if "{" not in program and not arguments.scheduler and shutil.which(program) is None:
+        raise FileNotFoundError(f"the command {program!r} was not found")
+    kept = arguments.logs or (arguments.journal and Path(f"{arguments.journal}.logs"))
+    # A cluster's nodes do not share this machine's temporary folder.
+    logs = kept or Path(tempfile.mkdtemp(prefix="cash-core-logs-", dir="." if remote else None))
+    with stopping_on_sigterm(), ExitStack() as stack:
+        stack.callback(_remove_if_empty, logs)
         folder = arguments.checkpoints or (arguments.journal and f"{arguments.journal}.checkpoints")
         store = CheckpointStore(
-            folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="cash-core-")),
+            folder
+            or stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="cash-core-", dir="." if remote else None)
+            ),
             arguments.max_checkpoint_bytes,
         )
-        oracle = ScriptOracle(arguments.command, files[0], store, arguments.metric, dimensions)
+        oracle = ScriptOracle(
+            arguments.command,
+            files[0],
+            store,
+            arguments.metric,
+            dimensions,
+            logs,
+            arguments.timeout if remote else None,
+        )
         settings["resume"] &= oracle.resumes
         if not oracle.resumes and not arguments.no_resume and not arguments.quiet:
             print(
@@ -125,9 +156,8 @@ def main(arguments: argparse.Namespace) -> None:
             search.add(pool)
         result = search.run(
             oracle,
-            workers=arguments.workers,
+            **_clusters.run_arguments(arguments, logs, stack),
             metric=arguments.metric,
-            timeout=arguments.timeout,
             retries=arguments.retries,
             progress=not arguments.quiet,
         )
@@ -135,11 +165,16 @@ def main(arguments: argparse.Namespace) -> None:
         if result.best is not None:
             more["config"] = result.config
             more["checkpoint"] = oracle.best_checkpoint(result) if folder else None
+    if not kept and result.lost.is_empty() and not inside(result).summary["failed"]:
+        shutil.rmtree(logs, ignore_errors=True)
     _options.save_envelope(arguments, result)
     if arguments.json:
         _options.print_json(_options.verdict(result) | more)
         return
     print(result)
-    for label, value in (("Its row", more["config"]), ("Its checkpoint", more["checkpoint"])):
+    for label, value in (
+        ("Its checkpoint", more["checkpoint"]),
+        ("Each job's output", logs if logs.exists() else None),
+    ):
         if value is not None:
             print(f"{label}: {value}")

@@ -62,27 +62,60 @@ class Integer(Continuous):
         return round(super()._from_unit(unit))
 
 
+@dataclass(frozen=True)
+class _Distributed(Continuous):
+    """One of SciPy's distributions. Its unit is its quantile."""
+
+    law: Any = None
+
+    def _to_unit(self, value: float) -> float:
+        return float(self.law.cdf(value))
+
+    def _from_unit(self, unit: float) -> float:
+        value = float(self.law.ppf(min(max(unit, 1e-12), 1 - 1e-12)))
+        return int(value) if hasattr(self.law, "pmf") else value
+
+
+def _own(choice: Any) -> Any:
+    """Another library's distribution, as one of ours."""
+    if hasattr(choice, "ppf"):
+        return _Distributed(0, 1, law=choice)
+    if not type(choice).__module__.startswith("optuna."):
+        return choice
+    if hasattr(choice, "choices") or choice.low == choice.high:
+        return list(getattr(choice, "choices", None) or [choice.low])
+    whole = isinstance(choice.low, int) and "Int" in type(choice).__name__
+    if choice.step is None or (whole and choice.step == 1):
+        return (Integer if whole else Continuous)(choice.low, choice.high, choice.log)
+    count = round((choice.high - choice.low) / choice.step) + 1
+    return [round(choice.low + at * choice.step, 12) for at in range(count)]
+
+
 class Space:
-    """Named choices: each an `Integer`, a `Continuous`, or a list of options.
+    """Named choices: each an `Integer`, a `Continuous`, a list of options, or a distribution of
+    Optuna's or SciPy's.
 
     `row` turns the choices into further cells of the arm's row, such as its number of parameters.
     """
 
     def __init__(
         self,
-        choices: Mapping[str, Continuous | Sequence[Any]],
+        choices: Mapping[str, Any],
         row: Callable[[Choices], Mapping[str, Any]] | None = None,
     ) -> None:
         if not isinstance(choices, Mapping) or not choices:
             raise TypeError(f"choices must map names to ranges or lists, got {choices!r}")
-        self.choices, self._row = dict(choices), row
+        choices = {name: _own(choice) for name, choice in choices.items()}
+        self.choices, self._row = choices, row
         self._ranges = {n: c for n, c in choices.items() if isinstance(c, Continuous)}
         self._options: dict[str, Sequence[Any]] = {}
         for name, options in choices.items():
             if isinstance(options, list | tuple | range) and len(options):
                 self._options[name] = options
             elif name not in self._ranges:
-                raise TypeError(f"{name} must be Integer, Continuous or a list, got {options!r}")
+                raise TypeError(
+                    f"{name} must be Integer, Continuous, a list or a distribution, got {options!r}"
+                )
         # A point is a vector: for each list the index of its option, then each range from 0 to 1.
         self._counts = [len(options) for options in self._options.values()]
 

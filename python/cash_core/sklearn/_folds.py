@@ -76,6 +76,7 @@ class Folds:
     X: Any
     y: Any
     fit_params: Mapping[str, Any]
+    score_params: Mapping[str, Any]
     scorer: Any
     # For each fold: its training rows, the same in nested order, and its test rows.
     splits: list[tuple[Integers, Integers, Integers]]
@@ -87,6 +88,12 @@ class Folds:
         if get_tags(model).input_tags.pairwise:
             cells = _safe_indexing(cells, train, axis=1)
         return cells, None if self.y is None else _safe_indexing(self.y, rows)
+
+    def _of_rows(self, params: Mapping[str, Any], rows: Integers) -> dict[str, Any]:
+        samples = length(self.X)
+        return {
+            n: _safe_indexing(v, rows) if length(v) == samples else v for n, v in params.items()
+        }
 
     def fit(self, fold: int, params: Mapping[str, Any], amount: int, warm: Any) -> Fitted:
         train, nested, test = self.splits[fold]
@@ -101,10 +108,7 @@ class Folds:
         if keep := warm_start_is_sound(model, self.resource, len(train)):
             model.set_params(warm_start=True)
         cells, targets = self._part(model, train, train)
-        extra = {
-            n: _safe_indexing(v, train) if length(v) == samples else v
-            for n, v in self.fit_params.items()
-        }
+        extra = self._of_rows(self.fit_params, train)
         started = time.perf_counter()
         try:
             model.fit(cells, **extra) if targets is None else model.fit(cells, targets, **extra)
@@ -118,12 +122,6 @@ class Folds:
 
     def _score(self, model: Any, rows: Integers, train: Integers) -> float:
         cells, targets = self._part(model, rows, train)
-        weights = self.fit_params.get("sample_weight")
-        accepts = getattr(self.scorer, "_accept_sample_weight", lambda: False)
-        extra = (
-            {"sample_weight": _safe_indexing(weights, rows)}
-            if weights is not None and accepts()
-            else {}
-        )
+        extra = self._of_rows(self.score_params, rows)
         data = (cells,) if targets is None else (cells, targets)
         return float(self.scorer(model, *data, **extra))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+import numbers
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
@@ -44,8 +46,9 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         epsilon: How far behind the best the answer may be, in the unit of `scoring`.
         delta: The chance allowed for a wrong certificate.
         capacity: A parameter's name, or a function of the parameters, that is larger for candidates
-            that start slowly.
+            that start slowly. The forecast reads every parameter in any case.
         random_state: Fixes the subsamples and the order of work.
+        n_candidates: How many are drawn, if `param_grid` holds distributions.
 
     Attributes:
         result_: The search's `Result`. Its arms are the candidates of `ParameterGrid(param_grid)`.
@@ -79,6 +82,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        n_candidates: int = 100,
     ) -> None:
         super().__init__(
             estimator,
@@ -93,7 +97,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         self.param_grid, self.factor, self.resource = param_grid, factor, resource
         self.max_resources, self.min_resources = max_resources, min_resources
         self.epsilon, self.delta, self.capacity = epsilon, delta, capacity
-        self.random_state = random_state
+        self.random_state, self.n_candidates = random_state, n_candidates
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -102,15 +106,21 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> CashSearchCV:
-        """`groups` goes to the splitter, and other `params` to the estimator's `fit`."""
-        X, y, groups = indexable(X, y, params.pop("groups", None))
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(f"scoring must be one metric, got {self.scoring!r}")
-        rng = check_random_state(self.random_state)
-        candidates = list(ParameterGrid(self.param_grid))
-        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits, classes = list(cv.split(X, y, groups)), self._classes(y)
-        self.scorer_, self.multimetric_ = check_scoring(self.estimator, self.scoring), False
+        """`params` are routed to the splitter, the estimator and the scorer, as by `GridSearchCV`."""
+        X, y = indexable(X, y)
+        self.scorer_, self.multimetric_ = check_scoring(self.estimator, self._one_metric()), False
+        routed = self._get_routed_params_for_fit(params)
+        params, rng = routed.estimator.fit, check_random_state(self.random_state)
+        candidates = self._candidates(rng)
+        cv, rows = (
+            check_cv(self.cv, y, classifier=is_classifier(self.estimator)),
+            np.arange(length(X) or 0),
+        )
+        # A fold may be a mask.
+        splits = [
+            (rows[train], rows[test]) for train, test in cv.split(X, y, **routed.splitter.split)
+        ]
+        classes = self._classes(y)
         self.n_splits_ = len(splits)
         rungs = self._rungs(length(X) or 0, classes, candidates)
         self.n_resources_, self.min_resources_, self.max_resources_ = rungs, rungs[0], rungs[-1]
@@ -120,6 +130,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             X,
             y,
             params,
+            routed.scorer.score,
             self.scorer_,
             nested,
             self.resource,
@@ -137,6 +148,30 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         if self.refit:
             self._refit(X, y, params)
         return self
+
+    def _one_metric(self) -> Any:
+        scoring = self.scoring
+        if isinstance(scoring, list | tuple | set | dict) and len(scoring) == 1:
+            (scoring,) = scoring.values() if isinstance(scoring, dict) else scoring
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(f"scoring must be one metric, got {self.scoring!r}")
+        return scoring
+
+    def _get_scorers(self) -> tuple[Any, str]:
+        """The base class routes by this."""
+        return check_scoring(self.estimator, self._one_metric()), "score"
+
+    def _candidates(self, rng: np.random.RandomState) -> list[Any]:
+        grids = self.param_grid if isinstance(self.param_grid, list | tuple) else [self.param_grid]
+        if any(
+            hasattr(v, "rvs") for grid in grids if isinstance(grid, Mapping) for v in grid.values()
+        ):
+            return list(
+                ParameterSampler(
+                    self.param_grid, integer("n_candidates", self.n_candidates, 1), random_state=rng
+                )
+            )
+        return list(ParameterGrid(self.param_grid))
 
     def _classes(self, y: Any) -> Any:
         if (
@@ -175,6 +210,12 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
                     f"capacity must be a parameter of the estimator, got {self.capacity!r}"
                 )
             values = [(known | candidate)[self.capacity] for candidate in candidates]
+            for value in values:
+                if not (value is None or isinstance(value, numbers.Real)):
+                    raise ValueError(
+                        f"capacity names {self.capacity!r}, whose value {value!r} is no number. Leave "
+                        "capacity out, or give a function of the parameters"
+                    )
             # None stands for "no limit" in max_depth and its like.
             return [np.finfo(float).max if value is None else value for value in values]
         return [self.capacity(candidate) if self.capacity else 0.0 for candidate in candidates]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import pickle
 import time
@@ -10,10 +11,12 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._results.result import Result
+from .._running.attempt import NoScoreError
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from . import _randomness
@@ -28,6 +31,18 @@ def adamw(model: nn.Module, config: Config) -> torch.optim.Optimizer:
 
 
 def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
+    wanted = (*outputs.shape[:1], *outputs.shape[2:])
+    if (
+        outputs.ndim < 2
+        or outputs.shape[1] < 2
+        or targets.is_floating_point()
+        or targets.shape != wanted
+    ):
+        raise NoScoreError(
+            "the default metric is accuracy, which needs an output for each class, and class numbers as "
+            f"targets. The outputs have the shape {tuple(outputs.shape)}, and the targets are {targets.dtype} "
+            f"of {tuple(targets.shape)}: give TorchOracle a metric="
+        )
     return (outputs.argmax(dim=1) == targets).float().mean()
 
 
@@ -43,7 +58,8 @@ class TorchOracle:
         checkpoints: A folder that every worker sees, or a `CheckpointStore` with a disk cap.
         optimizer: `(model, row) -> optimizer`. By default AdamW.
         schedule: `(optimizer, steps) -> scheduler`, stepped after every batch. `steps` is the
-            length of a run to the top rung, whatever rung the job stops at.
+            length of a run to the top rung, whatever rung the job stops at. A
+            `ReduceLROnPlateau` is stepped after every epoch, with the score.
         loss: `(outputs, targets) -> loss`, for batches that are `(inputs, targets)`.
         metric: `(outputs, targets) -> the batch's mean score`. By default accuracy.
         train_step: `(model, batch) -> loss`, in place of `loss`, for batches of any form.
@@ -173,9 +189,26 @@ class TorchOracle:
         training = self._begin(job.config, job.random_seed, self._steps(final, data))
         if start is not None:
             training.restore(_load(start))
-        training.advance(data, self._steps(fidelity, data), self._loss)
-        state = training.state() | {"score": self._score(training, row)}
+        steps = self._steps(fidelity, data)
+        if training.watches_scores:
+            self._step_by_epochs(training, data, steps, row)
+        training.advance(data, steps, self._loss)
+        state = _plain(training.state()) | {"score": self._score(training, row)}
         self._store.save(job, lambda path: _save(state, path))
+
+    def _step_by_epochs(
+        self, training: Training, data: Iterable[Any], steps: int, row: Config
+    ) -> None:
+        epoch = batches_in(data)
+        if not epoch:
+            raise TypeError(
+                "ReduceLROnPlateau is stepped after each epoch, and train_data has no length"
+            )
+        for end in range(epoch * (training.steps // epoch + 1), steps + 1, epoch):
+            training.advance(data, end, self._loss)
+            score = self._score(training, row)
+            # Of several scores, it watches the first.
+            training.schedule.step(next(iter(score.values())) if isinstance(score, dict) else score)
 
     def _loss(self, model: nn.Module, batch: Any) -> Tensor:
         if self.train_step is not None:
@@ -206,6 +239,22 @@ class TorchOracle:
 
 def _for(data: Data, config: Config) -> Iterable[Any]:
     return data if isinstance(data, Iterable) else data(config)
+
+
+def _plain(state: Any) -> Any:
+    """NumPy's numbers become Python's, as a load of weights alone would refuse them."""
+    if isinstance(state, np.generic) or (isinstance(state, np.ndarray) and not state.ndim):
+        return state.item()
+    if isinstance(state, np.ndarray):
+        return state.tolist()
+    if isinstance(state, dict):
+        # A copy keeps the kind of dict, and the versions that a model's state carries.
+        own = copy.copy(state)
+        own.clear()
+        for name, value in state.items():
+            own[_plain(name)] = _plain(value)
+        return own
+    return type(state)(map(_plain, state)) if type(state) in (list, tuple) else state
 
 
 def _save(state: dict[str, Any], path: Path) -> None:

@@ -41,6 +41,14 @@ class Training:
         self._step = self._epoch = self._batch = 0
         self._random: dict[str, Any] | None = None
 
+    @property
+    def steps(self) -> int:
+        return self._step
+
+    @property
+    def watches_scores(self) -> bool:
+        return isinstance(self.schedule, torch.optim.lr_scheduler.ReduceLROnPlateau)
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision is not None)
 
@@ -73,7 +81,7 @@ class Training:
             self._scaler.scale(value).backward()  # type: ignore[no-untyped-call]
             self._scaler.step(self.optimizer)
             self._scaler.update()
-            if self.schedule is not None:
+            if self.schedule is not None and not self.watches_scores:
                 self.schedule.step()
             self._step += 1
             self._batch += 1

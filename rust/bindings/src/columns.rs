@@ -167,6 +167,7 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
     put(&dict, "optimistic", rows().map(|row| row.optimistic))?;
     put(&dict, "assured", rows().map(|row| row.assured))?;
     put(&dict, "forecast", rows().map(|row| row.forecast))?;
+    put(&dict, "chance", rows().map(|row| row.chance))?;
     put(&dict, "cost", costs.into_iter())?;
     Ok(dict)
 }

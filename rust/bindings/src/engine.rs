@@ -12,12 +12,16 @@ use pyo3::types::PyDict;
 
 use crate::fitted::PlainFitted;
 use crate::setup::{self, Floats};
-use crate::{columns, value_error};
+use crate::{columns, ensure_room, value_error};
 
 type Indices<'py> = PyReadonlyArray1<'py, i64>;
 
 /// Below this many jobs, a call is shorter than the hand-over of the GIL.
 const WORTH_RELEASING: usize = 64;
+
+/// The most bytes that a search takes for each arm, and that a job or a row takes on its way out.
+const ARM_BYTES: usize = 160;
+const ROW_BYTES: usize = 120;
 
 #[pyclass(module = "cash_core._engine")]
 pub struct Engine {
@@ -27,6 +31,10 @@ pub struct Engine {
 }
 
 impl Engine {
+    fn size(&self) -> usize {
+        self.search.setup().capacity.len()
+    }
+
     fn change<T: Ungil + Send>(
         &mut self,
         py: Python<'_>,
@@ -59,6 +67,7 @@ impl Engine {
     #[new]
     fn new(py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<Self> {
         let whole_fidelities = setup.get_item("whole_fidelities")?.extract()?;
+        ensure_room(setup.get_item("capacity")?.len()?, ARM_BYTES)?;
         let setup = setup::read(&setup)?;
         let search = py.detach(|| cash_core::Engine::new(setup));
         Ok(Self {
@@ -73,6 +82,7 @@ impl Engine {
     }
 
     fn ask<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        ensure_room(most.min(self.size()), ROW_BYTES)?;
         let ids = self.change(py, most, |search| search.ask(most));
         columns::jobs(py, &self.search, ids, self.whole_fidelities)
     }
@@ -170,6 +180,7 @@ impl Engine {
     }
 
     fn grow(&mut self, py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<()> {
+        ensure_room(setup.get_item("capacity")?.len()?, ARM_BYTES)?;
         let setup = setup::read(&setup)?;
         self.change(py, setup.capacity.len(), |search| search.grow(setup))
             .map_err(value_error)
@@ -198,12 +209,22 @@ impl Engine {
             .map_err(value_error)
     }
 
-    fn snapshot(&self, py: Python<'_>) -> Self {
-        let search = match py.detach(|| self.search.refreshed()) {
+    fn snapshot(&self, py: Python<'_>, fresh: bool) -> PyResult<Self> {
+        ensure_room(
+            self.size(),
+            if fresh && !self.done() { ARM_BYTES } else { 0 },
+        )?;
+        let search = match py.detach(|| {
+            if fresh {
+                self.search.refreshed()
+            } else {
+                Cow::Borrowed(&*self.search)
+            }
+        }) {
             Cow::Borrowed(_) => Arc::clone(&self.search),
             Cow::Owned(refreshed) => Arc::new(refreshed),
         };
-        Self { search, ..*self }
+        Ok(Self { search, ..*self })
     }
 
     fn summary<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -211,10 +232,12 @@ impl Engine {
     }
 
     fn arms<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        ensure_room(self.size(), ROW_BYTES)?;
         columns::arms(py, &self.search)
     }
 
     fn log<'py>(&self, py: Python<'py>, lost: bool) -> PyResult<Bound<'py, PyDict>> {
+        ensure_room(self.search.jobs().len(), ROW_BYTES / 3)?;
         columns::log(py, &self.search, lost)
     }
 }

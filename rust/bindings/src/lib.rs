@@ -7,11 +7,26 @@ mod fitted;
 mod huge_pages;
 mod setup;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 fn value_error(error: cash_core::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
+}
+
+/// Rust ends the process when an allocation fails. So before a call that takes about this much for
+/// each of many items, the system is asked whether it has that.
+fn ensure_room(items: usize, bytes_each: usize) -> PyResult<()> {
+    let bytes = items.saturating_mul(bytes_each);
+    let mut room = Vec::<u8>::new();
+    if bytes > 1 << 24 && room.try_reserve_exact(bytes).is_err() {
+        return Err(PyMemoryError::new_err(format!(
+            "this needs about {} MB, which the system refuses",
+            bytes >> 20
+        )));
+    }
+    std::hint::black_box(&room);
+    Ok(())
 }
 
 #[pymodule]

@@ -58,6 +58,20 @@ class Hints:
         return STEPS if self.step is None else [self.step]
 
 
+# How a run ended. One that is "finished" ended of its own accord, so its last score is final.
+STATES = {
+    **dict.fromkeys(
+        ("complete", "completed", "finished", "success", "succeeded", "early_stopped", "converged"),
+        "finished",
+    ),
+    **dict.fromkeys(
+        ("pruned", "stopped", "killed", "cancelled", "canceled", "preempted"), "pruned"
+    ),
+    **dict.fromkeys(("fail", "failed", "crashed", "error", "errored", "diverged"), "failed"),
+    **dict.fromkeys(("running", "waiting", "scheduled", "pending", "paused"), "running"),
+}
+
+
 class Part(NamedTuple):
     """A row for each step. Without a `run` of its own, a column names the runs."""
 

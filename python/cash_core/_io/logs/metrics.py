@@ -22,7 +22,17 @@ _LOW = {
     "nll",
     "wer",
     "cer",
-    "logloss", "mlogloss", "msle", "rmsle", "crossentropy", "bpc", "bpb", "fid", "eer", "losses", "errors",
+    "logloss",
+    "mlogloss",
+    "msle",
+    "rmsle",
+    "crossentropy",
+    "bpc",
+    "bpb",
+    "fid",
+    "eer",
+    "losses",
+    "errors",
 }
 _HIGH = {
     "acc",
@@ -38,9 +48,23 @@ _HIGH = {
     "iou",
     "miou",
 }
-_HIGH_ALONE = re.compile(r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|r2|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])")
+_HIGH_ALONE = re.compile(
+    r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|r2|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])"
+)
 _OUTCOMES = {
-    *("score", "value", "values", "metric", "metrics", "objective", "result", "best", "final", "test", "rank"),
+    *(
+        "score",
+        "value",
+        "values",
+        "metric",
+        "metrics",
+        "objective",
+        "result",
+        "best",
+        "final",
+        "test",
+        "rank",
+    ),
     *("state", "status", "done", "pruned", "stopped", "diverged", "winner", "completed", "system"),
     *("cost", "time", "timestamp", "runtime", "duration", "seconds", "date", "datetime", "flos"),
     *("pid", "hostname", "ip", "restore", "checkpoint"),
@@ -48,7 +72,7 @@ _OUTCOMES = {
 _VALIDATION = {"val", "valid", "validation", "eval", "dev"}
 _BOOKKEEPING = re.compile(
     r"seed|cost|lr([-_/].*)?|learning_rate|grad_norm|pid|date|done|hostname|node_ip|total_flos|"
-    r"config/.*|.*(timestamp|runtime|_per_second|_since_restore|_time)|time(_.*)?"
+    r"config[/_].*|st_.*|state|status|hp_metric|.*(timestamp|runtime|_per_second|_since_restore|_time)|time(_.*)?"
 )
 
 
@@ -72,7 +96,10 @@ def direction_of(metric: str) -> str | None:
 
 def is_outcome(name: str) -> bool:
     """Whether a column may say how a run went."""
-    return bool(_words(name) & (_LOW | _HIGH | _VALIDATION | _OUTCOMES)) or direction_of(name) is not None
+    return (
+        bool(_words(name) & (_LOW | _HIGH | _VALIDATION | _OUTCOMES))
+        or direction_of(name) is not None
+    )
 
 
 def may_be_metric(name: str) -> bool:

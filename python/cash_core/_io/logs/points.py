@@ -68,7 +68,7 @@ def _points(part: Part, metric: str, step: str, hints: Hints) -> pl.DataFrame:
     sound = (fidelity.is_finite() & (fidelity >= 0)).fill_null(False) | score.is_null()
     table.require(step, sound, "a number, 0 or more")
     seeded = part.run is None and table.find("seed") is not None
-    priced = table.first_of(["cost", "time_total_s"])
+    priced = table.first_of(["cost", "time_total_s", "st_worker_time"])
     frame = pl.DataFrame({"arm": arms_of(part, hints), "fidelity": fidelity, "score": score})
     return frame.with_row_index("row").with_columns(
         seed=table.labels("seed") if seeded else pl.lit(0),
@@ -114,8 +114,19 @@ def _settle_repeats(points: pl.DataFrame, log: Log, step: str, repeats: str | No
     return points
 
 
-def points_of(log: Log, metric: str, hints: Hints) -> tuple[pl.DataFrame, str, bool]:
-    """The points, the column of steps, and whether 1 was added to each step."""
+def _from_zero(points: pl.DataFrame) -> pl.DataFrame:
+    """The runs that count from 0, in a log where some step is 0. They all do, unless the others all
+    start at 1 and end at another step: then two programs wrote the log."""
+    runs = points.group_by(_RUN).agg(first=pl.min("fidelity"), last=pl.max("fidelity"))
+    zero, others = runs.filter(first=0), runs.filter(pl.col("first") > 0)
+    mixed = (
+        len(others) and others["first"].eq(1).all() and others["last"].max() != zero["last"].max()
+    )
+    return (zero if mixed else runs).select(_RUN)
+
+
+def points_of(log: Log, metric: str, hints: Hints) -> tuple[pl.DataFrame, str, pl.DataFrame]:
+    """The points, the column of steps, and the runs to whose steps 1 was added."""
     parts = {at: part for at, part in enumerate(log.parts) if part.table.find(metric) is not None}
     step = log.step or _column(next(iter(parts.values())).table, hints, "step")
     points = pl.concat(
@@ -124,8 +135,11 @@ def points_of(log: Log, metric: str, hints: Hints) -> tuple[pl.DataFrame, str, b
     )
     zeros = bool(points["fidelity"].min() == 0)
     shifted = log.from_zero if log.from_zero is not None else zeros and step.lower() != "fidelity"
+    runs = points.select(_RUN).clear()
     if shifted:
-        points = points.with_columns(pl.col("fidelity") + 1)
+        runs = points.select(_RUN).unique() if log.from_zero else _from_zero(points)
+        marked = points.join(runs.with_columns(shift=1), _RUN, "left", maintain_order="left")
+        points = points.with_columns(pl.col("fidelity") + marked["shift"].fill_null(0))
     elif zeros:
         # An untrained network is no rung.
         points = points.filter(pl.col("fidelity") > 0)
@@ -139,4 +153,4 @@ def points_of(log: Log, metric: str, hints: Hints) -> tuple[pl.DataFrame, str, b
         points = points.with_columns(
             score=pl.when(huge).then(pl.col("score") * 2).otherwise("score")
         )
-    return points.select(*_RUN, "fidelity", "score", "cost"), step, shifted
+    return points.select(*_RUN, "fidelity", "score", "cost"), step, runs

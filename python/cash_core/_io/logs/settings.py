@@ -17,10 +17,14 @@ _ARM = "\0arm"
 
 
 def _bare(name: str) -> str:
-    return next((name.removeprefix(p) for p in (*PREFIXES, "user_attrs_") if name.startswith(p)), name)
+    return next(
+        (name.removeprefix(p) for p in (*PREFIXES, "user_attrs_") if name.startswith(p)), name
+    )
 
 
-def _steady(part: Part, hints: Hints, unwanted: set[str], named: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
+def _steady(
+    part: Part, hints: Hints, unwanted: set[str], named: Sequence[str]
+) -> tuple[pl.DataFrame, list[str]]:
     """A row for each run, of the columns that are the same all through it; and those that are not."""
     table = part.table
     names = [
@@ -30,7 +34,9 @@ def _steady(part: Part, hints: Hints, unwanted: set[str], named: Sequence[str]) 
         or name.startswith(PREFIXES)
         or not (key_of(name) in unwanted or is_outcome(_bare(name)))
     ]
-    cells = table.frame.select(table.frame[name] for name in names if not table.frame[name].dtype.is_object())
+    cells = table.frame.select(
+        table.frame[name] for name in names if not table.frame[name].dtype.is_object()
+    )
     if not cells.width:
         return pl.DataFrame(), []
     by_run = cells.with_columns(arms_of(part, hints).cast(pl.String).alias(_ARM)).group_by(_ARM)
@@ -43,14 +49,20 @@ def _steady(part: Part, hints: Hints, unwanted: set[str], named: Sequence[str]) 
 
 
 def settings_of(
-    parts: Sequence[Part], hints: Hints, arms: pl.Series, others: Sequence[str], named: Sequence[str]
+    parts: Sequence[Part],
+    hints: Hints,
+    arms: pl.Series,
+    others: Sequence[str],
+    named: Sequence[str],
 ) -> pl.DataFrame:
     """A row for each of these arms. `others` are no settings, and the `named` are.
 
     A column that may be an outcome, such as a duration or a best score, is left out: a replay that
     read it would know how runs end.
     """
-    unwanted = set(map(key_of, (*RUNS, *STEPS, *hints.runs, *hints.steps, "seed", "number", *others)))
+    unwanted = set(
+        map(key_of, (*RUNS, *STEPS, *hints.runs, *hints.steps, "seed", "number", *others))
+    )
     read = [_steady(part, hints, unwanted, named) for part in parts]
     frames = [frame for frame, _ in read if frame.width > 1]
     if not frames:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_cells import TableFile, key_of
 from .log import Hints, Log, Part
-from .metrics import choose_metric, direction_of
+from .metrics import choose_metric, direction_of, is_outcome
+from .nested import lists_in, nested
 
 _NUMBERED = re.compile(r"(.*?)[\s_@-]*(\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)")
 _WANDB = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?", re.IGNORECASE | re.DOTALL)
@@ -137,13 +139,31 @@ LAYOUTS: dict[str, Callable[[TableFile, Hints], Log]] = {
     "wandb": _wandb,
     "mlflow": _mlflow,
     "optuna": _optuna,
+    "lists": nested,
 }
+
+
+def _curves(cells: list[list[Any]], step: str | None) -> bool:
+    """Whether these lists hold records, or are all that could be curves."""
+    items = [item for cell in cells for item in cell[:1]]
+    return any(
+        isinstance(item, dict) or (step is None and isinstance(item, float | list))
+        for item in items
+    )
 
 
 def layout_of(table: TableFile, hints: Hints) -> str | None:
     """None if the table looks like the log of a single run."""
     keys = set(map(key_of, table.frame.columns))
     run, step = table.first_of(hints.runs), table.first_of(hints.steps)
+    # A long table has lists only as settings, such as the widths of layers.
+    one_row_each = run is None or table.frame[run].n_unique() == len(table.frame) or step is None
+    lists = lists_in(table) if one_row_each else {}
+    if not any(len(steps) > 1 for steps in _numbered(table).values()) and any(
+        is_outcome(name) or name in (step, hints.metric) or _curves(cells, step)
+        for name, cells in lists.items()
+    ):
+        return "lists"
     if "intermediate_values" in _numbered(table) or {"number", "state"} <= keys:
         return "optuna"
     if run and "value" in keys and keys & {"key", "metric"}:

@@ -1,11 +1,10 @@
-"""Optuna studies: the object, or its SQLite file. Neither needs Optuna to be installed."""
+"""Optuna studies: the object, its SQLite file, or its journal. Only the last needs Optuna."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
 from collections import defaultdict
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -30,28 +29,45 @@ def _log(
     return Log("an Optuna study", [Part(curves)], "step", None, [Part(known)], direction)
 
 
+def _cells(params: dict[str, Any]) -> dict[str, Any]:
+    return {f"params_{name}": value for name, value in params.items()}
+
+
+def _chosen(name: str, studies: list[str], hints: Hints) -> str:
+    if hints.study not in studies and (hints.study or len(studies) != 1):
+        raise NeedsArgumentError(
+            f"{name} holds the studies {studies}: choose one with ", Argument("study")
+        )
+    return hints.study or studies[0]
+
+
+def of_journal(path: Path, hints: Hints) -> Log:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    try:
+        # It takes the file's lock, and writes, only when a study is changed.
+        storage = JournalStorage(JournalFileBackend(str(path)))
+        names = optuna.get_all_study_names(storage)
+    except (ValueError, KeyError, TypeError, AssertionError) as error:
+        raise ValueError(
+            f"{path} looks like Optuna's journal, but Optuna cannot read it: {error!r}"
+        ) from error
+    return of_study(
+        optuna.load_study(study_name=_chosen(str(path), names, hints), storage=storage), hints
+    )
+
+
 def of_study(study: Any, hints: Hints) -> Log:
     trials = study.get_trials(deepcopy=False)
     points = [(t.number, *point) for t in trials for point in t.intermediate_values.items()]
-    settings = {t.number: t.params | t.user_attrs for t in trials}
+    settings = {t.number: _cells(t.params) | t.user_attrs | {"state": t.state.name} for t in trials}
     return _log("the study", points, settings, [d.name for d in study.directions], hints)
 
 
-def of_database(path: Path, hints: Hints) -> Log:
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            return _read(database, str(path), hints)
-    except sqlite3.Error as error:
-        raise ValueError(f"{path} is a database, but not Optuna's: {error}") from error
-
-
-def _read(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
+def of_database(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
     studies = dict(database.execute("SELECT study_name, study_id FROM studies"))
-    if hints.study not in studies and (hints.study or len(studies) != 1):
-        raise NeedsArgumentError(
-            f"{name} holds the studies {list(studies)}: choose one with ", Argument("study")
-        )
-    study = [studies[hints.study or next(iter(studies))]]
+    study = [studies[_chosen(name, list(studies), hints)]]
 
     def rows(columns: str, table: str) -> sqlite3.Cursor:
         query = f"SELECT number, {columns} FROM {table} JOIN trials USING (trial_id)"
@@ -65,9 +81,13 @@ def _read(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
     ):
         # A categorical parameter is stored as its place among the choices.
         choices = json.loads(kind)["attributes"].get("choices")
-        settings[number][key] = choices[int(value)] if choices else value
+        settings[number] |= _cells({key: choices[int(value)] if choices else value})
     for number, key, value in rows("key, value_json", "trial_user_attributes"):
         settings[number][key] = json.loads(value)
+    for number, state in database.execute(
+        "SELECT number, state FROM trials WHERE study_id = ?", study
+    ):
+        settings[number]["state"] = state
     directions = database.execute(
         "SELECT direction FROM study_directions WHERE study_id = ?", study
     )

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,13 +16,13 @@ import polars as pl
 from ..._spec.arguments import Floats
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_files import head_of, read_table
-from . import folders, sheets, studies
+from . import folders, mlflow, sheets, states, studies
 from .log import RUNS, Hints, Log, Part
 from .metrics import direction_of
 from .points import arms_of, metric_of, points_of
 from .settings import PREFIXES, settings_of
 
-FORMATS = (*sheets.LAYOUTS, *folders.LAYOUTS)
+FORMATS = tuple(sheets.LAYOUTS | folders.LAYOUTS)
 REPEATS = ("last", "first", "continue")
 _PREFIXES = ("", "user_attrs_", *PREFIXES)
 
@@ -32,6 +35,13 @@ class Sweep:
     reading: str
     _log: Log
     _hints: Hints
+    # The arms and seeds to whose steps 1 was added, and whether only a step 0 could show that.
+    shifted: pl.DataFrame
+    guessed_start: bool
+
+    @cached_property
+    def states(self) -> pl.DataFrame:
+        return states.stated(self._log, self._hints)
 
     def direction(self) -> str:
         found = self._log.direction or direction_of(self.metric)
@@ -51,11 +61,18 @@ class Sweep:
         run = table.first_of([*self._hints.runs, "number", *RUNS]) or table.frame.columns[0]
         return Hints(run=run), [Part(table)]
 
-    def settings(self, arms: pl.Series, source: Any = None, named: Sequence[str] = ()) -> pl.DataFrame:
+    def settings(
+        self, arms: pl.Series, source: Any = None, named: Sequence[str] = ()
+    ) -> pl.DataFrame:
         """A row for each of these arms, from the log, and from a second table if there is one."""
         columns: dict[str, pl.Series] = {}
-        for hints, parts in [self._parts(None, named), *([self._parts(source, named)] if source is not None else [])]:
-            columns |= settings_of(parts, hints, arms, [self.metric, self._log.step or ""], named).to_dict()
+        for hints, parts in [
+            self._parts(None, named),
+            *([self._parts(source, named)] if source is not None else []),
+        ]:
+            columns |= settings_of(
+                parts, hints, arms, [self.metric, self._log.step or ""], named
+            ).to_dict()
         return pl.DataFrame(columns)
 
     def column(self, name: str, arms: pl.Series, source: Any = None) -> Floats:
@@ -87,28 +104,60 @@ class Sweep:
 
 def _in_files(path: Path, hints: Hints) -> Log:
     files = folders.files_in(path)
-    readers = [folders.LAYOUTS[hints.format]] if hints.format else folders.LAYOUTS.values()
+    readers = [folders.LAYOUTS[hints.format]] if hints.format else folders.IN_TURN
     for read in readers:
         if (log := read(files, hints)) and log.parts:
             return log
-    raise ValueError(f"{path} holds no logs of {hints.format or ', '.join(folders.LAYOUTS)}")
+    kinds = list(dict.fromkeys(file.suffix or file.name for file in files))[:8]
+    raise ValueError(
+        f"{path} holds no logs of {hints.format or ', '.join(folders.LAYOUTS)}"
+        + (
+            f", only files like {kinds}. Save a CSV file for each run, with a row for each epoch"
+            if kinds
+            else ": it is empty"
+        )
+    )
+
+
+def _in_database(path: Path, hints: Hints) -> Log:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            tables = [
+                name
+                for (name,) in database.execute(
+                    "SELECT name FROM sqlite_master WHERE type = 'table'"
+                )
+            ]
+            if "latest_metrics" in tables:
+                return mlflow.database_store(database, str(path), hints)
+            if "studies" in tables:
+                return studies.of_database(database, str(path), hints)
+    except sqlite3.Error as error:
+        raise ValueError(f"{path} is a database that cannot be read: {error}") from error
+    raise ValueError(
+        f"{path} is a database, but not Optuna's or MLflow's: it has the tables {tables[:10]}"
+    )
 
 
 def _find(source: Any, hints: Hints) -> Log:
     if hasattr(source, "get_trials"):
         return studies.of_study(source, hints)
+    source = source.removeprefix("sqlite:///") if isinstance(source, str) else source
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and path.is_dir() and (path / "curves.parquet").exists():
         arms = [Part(read_table(file, ())) for file in path.glob("arms.parquet")]
         return _find(path / "curves.parquet", hints)._replace(settings=arms)
+    one_run = path and (path.name == "trainer_state.json" or "tfevents" in path.name)
     if path and (
-        path.is_dir() or hints.format in folders.LAYOUTS or path.name == "trainer_state.json"
+        path.is_dir() or one_run or hints.format in folders.LAYOUTS.keys() - sheets.LAYOUTS.keys()
     ):
-        if hints.format in sheets.LAYOUTS:
+        if hints.format not in (None, *folders.LAYOUTS):
             raise ValueError(f"the format {hints.format} is that of a file, and {path} is a folder")
         return _in_files(path, hints)
     if path and head_of(path).startswith(b"SQLite format 3"):
-        return studies.of_database(path, hints)
+        return _in_database(path, hints)
+    if path and head_of(path).startswith(b'{"op_code":'):
+        return studies.of_journal(path, hints)
     expected = (*hints.runs, *hints.steps, "score", "value", "number")
     table = read_table(source, expected, labels=(*hints.runs, "seed", "number", "key", "metric"))
     layout = hints.format or sheets.layout_of(table, hints)
@@ -136,8 +185,9 @@ def read_sweep(source: Any, hints: Hints) -> Sweep:
         log, hints, os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
     )
     points, step, shifted = points_of(log, metric, hints)
-    reading = f"{log.layout}, with {metric} by {step}{' (counted from 1)' if shifted else ''}"
-    return Sweep(points, metric, reading, log, hints)
+    reading = f"{log.layout}, with {metric} by {step}{' (counted from 1)' if len(shifted) else ''}"
+    guessed = log.from_zero is None and step.lower() != "fidelity"
+    return Sweep(points, metric, reading, log, hints, shifted, guessed)
 
 
 def read_curves(
@@ -162,12 +212,13 @@ def read_curves(
         metric: The score. By default the only metric, or the only one of validation.
         capacity: A column or setting of each run, to add as the column capacity.
         arms: A second table, with a row for each run, that has that column.
-        format: long, wide, wandb, mlflow, optuna, ray, lightning, keras, tensorboard, transformers.
+        format: long, wide, lists, wandb, mlflow, optuna, ray, lightning, keras, tensorboard or
+            transformers.
         run: The column that names the runs.
         step: The column of epochs or steps. Where they start at 0, 1 is added.
         repeats: Which score counts where a step has two: the "last" or the "first". Or "continue",
             if a run went on but counted from the start again.
-        study: Which study of an Optuna database.
+        study: Which study of an Optuna store, or which experiment of an MLflow store.
 
     >>> import polars as pl
     >>> read_curves(pl.DataFrame({"run": "a", "epoch": [0, 1], "val_acc": [0.5, 0.7]})).rows()

@@ -19,7 +19,12 @@ from ..facts import Facts, inside
 _MOST_ROWS, _CARD_ROWS = 5000, 8
 _MOST_BYTES = 2_000_000
 _LONGEST_CELL = 200
-_HEADLINES = {"certified": "Certified", "estimated": "Certified by an estimate, not a proof", "open": "Not certified", "wrong": "This certificate is wrong"}
+_HEADLINES = {
+    "certified": "Certified",
+    "estimated": "Certified by an estimate, not a proof",
+    "open": "Not certified",
+    "wrong": "This certificate is wrong",
+}
 _HEADINGS = {"optimistic": "bound", "guard": "held against"}
 
 

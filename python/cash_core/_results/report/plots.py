@@ -262,22 +262,40 @@ def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
         (finished, "Finished", {"color": "#404040"}),
         (rows["status"] == "best", "Leader", {"color": _LEADER, "s": 36}),
     )
-    panels = figure.subplots(-(-len(names) // 2), min(2, len(names)), sharey=True, squeeze=False).ravel()
+    panels = figure.subplots(
+        -(-len(names) // 2), min(2, len(names)), sharey=True, squeeze=False
+    ).ravel()
     for panel, name in zip(panels, names, strict=False):
         x: Any = rows[name].fill_nan(None) if rows[name].dtype.is_float() else rows[name]
         if not x.dtype.is_numeric():
-            x = x.cast(pl.String).fill_null("none").str.replace_all(r"[[:cntrl:]]", " ").str.head(16)
+            x = (
+                x.cast(pl.String)
+                .fill_null("none")
+                .str.replace_all(r"[[:cntrl:]]", " ")
+                .str.head(16)
+            )
         elif x.min() > 0 and x.max() > 50 * x.min():
             panel.set(xscale="log")
         for chosen, label, style in groups:
             if chosen.any():
-                panel.scatter(x.filter(chosen).to_numpy(), rows["end"].filter(chosen), label=label, **{"s": 9} | style)
+                panel.scatter(
+                    x.filter(chosen).to_numpy(),
+                    rows["end"].filter(chosen),
+                    label=label,
+                    **{"s": 9} | style,
+                )
         panel.set(xlabel="".join(filter(str.isprintable, name[:40])))
     for panel in panels[len(names) :]:
         panel.remove()
     _without_outliers(panels[0], rows["end"].to_numpy(), settings.minimize)
     panels[0].set(ylabel="Final score")
-    figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, fontsize=8, ncols=4, loc="outside upper center")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        frameon=False,
+        fontsize=8,
+        ncols=4,
+        loc="outside upper center",
+    )
     said = "its forecast" if result.basis == "learned" else "its last score"
     return f"The settings that matter most. An arm that is not finished is shown at {said}."
 

@@ -107,88 +107,85 @@ options! {
     /// `benches/learned.py` measures that. Heights are warped scores: see `learned/warp.rs`.
     ForecastOptions {
         /// The standard deviations of the model's ignorance that are added to its mean.
-        optimism: f32 = 2.0,
+        optimism: f32 = 1.8,
         /// What an unseen kind of arm may climb, as a share of its way to the bar.
-        unknown: f32 = 0.44,
+        unknown: f32 = 0.31,
         /// The same, as a share of what its last rise would add up to if it went on.
-        climbing: f32 = 0.5,
+        climbing: f32 = 0.83,
         /// The same, as a height, for an arm that has not run.
-        unknown_untried: f32 = 0.96,
+        unknown_untried: f32 = 1.4,
         /// The way is counted to this height, and is never shorter.
-        least_way: f32 = 0.46,
+        least_way: f32 = 0.56,
         /// How far in height, and in rise, one arm's fate speaks for another's.
-        reach: f32 = 0.91,
-        reach_of_rise: f32 = 0.73,
+        reach: f32 = 1.4,
+        reach_of_rise: f32 = 0.5,
         /// The part of the unknown that arms share whatever their columns.
-        shared: f32 = 0.51,
+        shared: f32 = 0.39,
         /// The variance of luck that is presumed for a whole training, and its samples' worth.
-        doubt: f32 = 0.17,
-        doubt_worth: f32 = 2.8,
+        doubt: f32 = 0.19,
+        doubt_worth: f32 = 2.1,
         /// How much more an error counts upward, and less downward.
-        upward: f32 = 0.77,
+        upward: f32 = 0.71,
         /// How much of the tail of luck is even in the score, and not in the height.
-        bend: f32 = 0.14,
-        /// Luck on the even scale of scores counts this much.
-        even: f32 = 1.1,
-        /// It is that of the best samples: weights fall by this for each unit of height.
-        even_focus: f32 = 2.6,
-        /// How much more an error counts upward there, and the prior on their sum.
-        even_upward: f32 = 0.89,
+        bend: f32 = 0.4,
+        /// On the even scale of scores, an arm's luck is at least this many times that of the best
+        /// samples, whose weights fall by the focus for each unit of height. The prior is on their sum.
+        even: f32 = 1.0,
+        even_focus: f32 = 2.5,
         even_doubt: f32 = 0.12,
+        /// It is also at least this many times its own luck in height, down to this depth.
+        evenness: f32 = 0.9,
+        even_depth: f32 = 1.3,
         /// The part of a sample's ignorance that is counted as luck, on either scale.
-        unsure: f32 = 0.036,
-        even_unsure: f32 = 0.097,
-        hoped: f32 = 0.0,
- depth: f32 = 2.0,
- deep_slope: f32 = 1.0,
- expectile: f32 = 0.0,
- by_fine: f32 = 0.0,
- fine_sharpness: f32 = 8.0,
-/// Luck has Student's t. Real errors have heavy tails, however many of them there are.
-        least_freedom: f32 = 2.1,
-        most_freedom: f32 = 72.0,
+        unsure: f32 = 0.023,
+        even_unsure: f32 = 0.1,
+        /// A sample that lies below the fit is taken to be this many times as noisy.
+        slighted: f32 = 4.3,
+        /// Luck has Student's t. Real errors have heavy tails, however many of them there are.
+        least_freedom: f32 = 1.7,
+        most_freedom: f32 = 170.0,
         /// Luck is widened until the largest surprise so far had this chance of coming up.
-        credible: f32 = 0.0042,
+        credible: f32 = 0.006,
         /// How far along the forecasts errors are pooled, and the samples' worth of their mean.
-        smoothing: f32 = 0.37,
-        pooling: f32 = 6.3,
+        smoothing: f32 = 0.23,
+        pooling: f32 = 7.0,
         /// The part of a sample's ignorance that is handed down, and the part that blurs it.
-        inherited: f32 = 0.25,
-        blur: f32 = 0.26,
+        inherited: f32 = 0.2,
+        blur: f32 = 0.37,
         /// The part of what the basis leaves of a usual sample that is not counted as ignorance.
-        forgiven: f32 = 1.4,
+        forgiven: f32 = 1.7,
         /// The part of the variance that the first pass takes for noise.
-        first_noise: f32 = 0.3,
+        first_noise: f32 = 0.27,
         /// The part of a height that is presumed lost over a whole training.
-        forgetting: f32 = 0.36,
+        forgetting: f32 = 0.26,
         /// The part of a drop since the last stop that is presumed to be one bad epoch.
-        dip: f32 = 0.63,
+        dip: f32 = 0.7,
         /// No arm is expected to end more than this below its height, or below the highest floor.
-        fall: f32 = 0.46,
+        fall: f32 = 0.65,
         highest_floor: f32 = 3.0,
         /// Smaller differences in height are not blown up by standardising.
-        least_scale: f32 = 0.23,
+        least_scale: f32 = 0.2,
         /// The prior variance of each effect, as a part of that of the targets: see `kernel.rs`.
-        by_columns: f32 = 0.64,
-        by_columns_untried: f32 = 0.7,
-        by_curve: f32 = 0.16,
-        by_both: f32 = 0.064,
-        by_line: f32 = 0.18,
+        by_columns: f32 = 0.75,
+        by_columns_untried: f32 = 0.42,
+        by_curve: f32 = 0.15,
+        by_both: f32 = 0.08,
+        by_line: f32 = 0.094,
         /// The part of the columns' effect that is a sum over single columns.
         single: f32 = 0.59,
         /// How fast each effect changes along its inputs.
-        joint_sharpness: f32 = 0.44,
-        single_sharpness: f32 = 0.68,
-        height_sharpness: f32 = 0.37,
-        rise_sharpness: f32 = 0.22,
+        joint_sharpness: f32 = 0.24,
+        single_sharpness: f32 = 0.79,
+        height_sharpness: f32 = 0.27,
+        rise_sharpness: f32 = 0.38,
         /// A column's weight is what it explains, plus this many samples' worth, to this power.
-        benefit: f32 = 1.7,
-        focus: f32 = 0.73,
+        benefit: f32 = 3.0,
+        focus: f32 = 0.89,
         /// A height of 1 is the largest of these multiples: of ε, of the gap of a middling
         /// finisher, and of that of a good arm wherever it stands.
-        unit_of_epsilon: f32 = 4.2,
-        unit_of_finishers: f32 = 0.54,
-        unit_of_latest: f32 = 0.064,
+        unit_of_epsilon: f32 = 4.0,
+        unit_of_finishers: f32 = 0.39,
+        unit_of_latest: f32 = 0.083,
         /// About the most arms that one level is fitted on.
         samples: usize = 400,
         /// In a large pool, about this many untried arms are forecast at first.
@@ -205,28 +202,28 @@ options! {
         finishers_when_pressed: usize = 2,
         finishers_for_a_front: usize = 8,
         /// The arms that the opening starts.
-        openers: f64 = 18.0,
+        openers: f64 = 10.0,
         /// When pressed, it starts this part of those for each training in the budget.
         opening_of_budget: f64 = 0.06,
         /// Below 1, the opening drops its arms sooner.
-        steepness: f64 = 0.57,
+        steepness: f64 = 0.5,
         steepness_when_pressed: f64 = 0.7,
         /// The part of the arms that go on in the opening that are drawn at random.
-        drawn: f64 = 0.31,
+        drawn: f64 = 0.39,
         drawn_when_pressed: f64 = 0.2,
         /// The share of the spend for arms that are drawn at random.
-        explore: f64 = 0.082,
+        explore: f64 = 0.084,
         explore_when_pressed: f64 = 0.03,
         /// The share for the arms that may end best, as they raise the bar.
-        promise: f64 = 0.21,
+        promise: f64 = 0.18,
         promise_when_pressed: f64 = 0.4,
         /// They are ranked by their mean plus this many standard deviations.
-        hope: f32 = 0.21,
+        hope: f32 = 0.12,
         hope_when_pressed: f32 = 0.5,
         /// An arm with a lower chance does not count as one.
         least_promise: f32 = 0.02,
         /// The other arms are ranked by their chance, over their step's price to this power.
-        thrift: f64 = 0.18,
+        thrift: f64 = 0.14,
         thrift_when_pressed: f64 = 0.3,
         /// When pressed, that rank also grows by this much for each unit of expected height.
         greed: f32 = 0.5,
@@ -237,11 +234,11 @@ options! {
         /// No more steps go out once the chances of the arms that wait sum to this part of the share.
         borne: f64 = 0.7,
         /// A refit is due when those chances have fallen to this part of what they were.
-        refit_at: f64 = 0.3,
+        refit_at: f64 = 0.5,
         /// Or when the spend has grown by this part, and by this many trainings.
-        refit_growth: f64 = 0.15,
+        refit_growth: f64 = 0.1,
         refit_growth_when_pressed: f64 = 0.05,
-        refit_after: f64 = 0.5,
+        refit_after: f64 = 0.3,
         refit_after_when_pressed: f64 = 0.25,
         /// A large pool waits for this much growth in any case.
         refit_growth_when_large: f64 = 0.4,

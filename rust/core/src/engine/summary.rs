@@ -92,6 +92,8 @@ pub struct ArmRow {
     pub assured: f64,
     /// The final score that a learned envelope expects of it. NaN if it is finished, or has no forecast.
     pub forecast: f64,
+    /// Its estimated chance of ending more than ε above its guard; 1 without a forecast.
+    pub chance: f64,
 }
 
 impl Engine {
@@ -248,6 +250,10 @@ impl Engine {
                     .expected_final(arm, &state.evidence())
                     .unwrap_or(f64::NAN),
             assured: sign * assured,
+            chance: match state.prospects().get(arm as usize) {
+                _ if record.failed() || state.finish(arm).is_some() => 0.0,
+                prospect => prospect.map_or(1.0, |p| p.chance.into()),
+            },
         }
     }
 

@@ -1,7 +1,7 @@
-//! What a level reads of an arm's curve so far.
+//! What a level reads of an arm's curve so far, and what it believes of the end.
 
 use super::kernel::{Inputs, WIDTH};
-use super::luck::mean;
+use super::profile::mean;
 use crate::config::tuning::ForecastOptions;
 
 const QUANTILES: usize = 8;
@@ -13,6 +13,24 @@ pub(super) struct Point {
     /// At the stop before; at the first, the same.
     pub previous: f32,
     pub columns: [f32; WIDTH],
+}
+
+/// What is believed of an arm's final height.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Belief {
+    pub mean: f32,
+    /// The rest are variances.
+    pub luck: f32,
+    /// Luck again, on the even scale of scores, as the best arms have it.
+    pub even_luck: f32,
+    pub ignorance: f32,
+}
+
+/// An arm that went on from a level, and what is now believed of it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sample {
+    pub point: Point,
+    pub target: Belief,
 }
 
 /// Where a level lies on the ladder.

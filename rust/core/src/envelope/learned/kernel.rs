@@ -66,8 +66,7 @@ pub(super) struct Kernel {
     pub joint: f32,
     pub single: f32,
     pub curve: f32,
-    pub fine: f32,
-    pub fine_sharpness: f32,
+
     pub both: f32,
     pub line: f32,
     pub constant: f32,
@@ -115,7 +114,6 @@ impl Kernel {
             covariance[i] = self.joint * alike
                 + self.single * single[i]
                 + (self.curve + self.both * alike) * bell(by_rank)
-                + self.fine / (1.0 + self.fine_sharpness * by_rank)
                 + self.line * line
                 + self.constant
                 + x.way * block.way[i] * bell(by_place) * kin;
@@ -134,7 +132,6 @@ impl Kernel {
         };
         self.joint
             + single
-            + self.fine
             + self.curve
             + self.both
             + self.line * line

@@ -1,110 +1,127 @@
-//! A variance that differs between good and poor arms: errors, smoothed along the forecast.
+//! An arm's own luck: how far above its forecast it may end.
+//!
+//! It is what the samples' errors show, plus the luck that is still in their targets. Only an arm that
+//! does better than its forecast can make a certificate wrong, so errors count for more upward.
+//!
+//! Heights are logarithmic, but near the top most luck is even in the score. So it is measured on
+//! both scales, and an arm's chance is the larger of the two.
 
-const KNOTS: usize = 12;
+use super::curve::{Sample, Stage};
+use super::profile::{Profile, Smoothing, mean};
+use super::risk::Tail;
+use super::warp::{FURTHEST, even, uneven};
+use crate::config::tuning::ForecastOptions;
+
+/// Each sample's forecast when it is left out, and how that missed.
+pub(super) struct Errors<'a> {
+    pub samples: &'a [Sample],
+    pub forecasts: &'a [f32],
+    /// The error, and the part of its variance that is not the model's ignorance.
+    pub misses: &'a [(f32, f32)],
+    /// The square of the sample's own part of the error.
+    pub squares: &'a [f32],
+}
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Profile {
-    lowest: f32,
-    scale: f32,
-    values: [f32; KNOTS],
+pub(super) struct Luck {
+    profile: Profile,
+    /// That of the best samples, on the even scale.
+    pub even_variance: f32,
+    least_even_spread: f32,
+    pub tail: Tail,
+    bend: f32,
+    evenness: f32,
+    even_depth: f32,
 }
 
-/// How errors are pooled.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Smoothing {
-    /// In standard deviations of the forecasts.
-    pub width: f32,
-    /// The value that each knot is drawn toward, and by how many samples' worth.
-    pub toward: f32,
-    pub worth: f32,
-}
-
-pub(super) fn mean(values: impl ExactSizeIterator<Item = f32>) -> f32 {
-    let count = values.len().max(1) as f32;
-    values.sum::<f32>() / count
-}
-
-impl Profile {
-    pub fn new(forecasts: &[f32], values: impl Iterator<Item = f32>, how: Smoothing) -> Self {
-        let lowest = forecasts.iter().copied().fold(f32::INFINITY, f32::min);
-        let range = forecasts
+impl Luck {
+    pub fn new(errors: &Errors, stage: Stage, options: &ForecastOptions) -> Self {
+        let Errors {
+            samples,
+            forecasts,
+            misses,
+            squares,
+        } = *errors;
+        let lean = |miss: f32| 1.0 + options.upward.copysign(miss);
+        let leaning: Vec<f32> = squares
             .iter()
-            .fold(1e-3, |range: f32, x| range.max(x - lowest));
-        let mut profile = Self {
-            lowest,
-            scale: (KNOTS - 1) as f32 / range,
-            values: [0.0; KNOTS],
-        };
-        let (mut sums, mut counts) = ([0.0; KNOTS], [0.0; KNOTS]);
-        for (&forecast, value) in forecasts.iter().zip(values) {
-            let (knot, part) = profile.locate(forecast);
-            for (knot, part) in [(knot, 1.0 - part), (knot + 1, part)] {
-                sums[knot] += part * value;
-                counts[knot] += part;
-            }
-        }
-        let centre = mean(forecasts.iter().copied());
-        let spread = mean(forecasts.iter().map(|x| (x - centre).powi(2))).sqrt();
-        let width = how.width * spread * profile.scale + 1e-3;
-        let near: [f32; KNOTS] = std::array::from_fn(|k| (-0.5 * (k as f32 / width).powi(2)).exp());
-        profile.values = std::array::from_fn(|knot| {
-            let pooled = |of: &[f32; KNOTS]| -> f32 {
-                (0..KNOTS).map(|k| near[k.abs_diff(knot)] * of[k]).sum()
-            };
-            (pooled(&sums) + how.worth * how.toward) / (pooled(&counts) + how.worth)
-        });
-        profile
-    }
-
-    /// With another over the same forecasts added to it.
-    pub fn plus(mut self, other: &Self) -> Self {
-        (self.values.iter_mut().zip(other.values)).for_each(|(own, other)| *own += other);
-        self
-    }
-
-    pub fn times(mut self, factor: f32) -> Self {
-        self.values = self.values.map(|value| value * factor);
-        self
-    }
-
-    #[inline(always)]
-    fn locate(&self, forecast: f32) -> (usize, f32) {
-        let at = ((forecast - self.lowest) * self.scale).clamp(0.0, KNOTS as f32 - 1.001);
-        let knot = at as u8;
-        (knot.into(), at - f32::from(knot))
-    }
-
-    #[inline(always)]
-    pub fn at(&self, forecast: f32) -> f32 {
-        let (knot, part) = self.locate(forecast);
-        self.values[knot] + part * (self.values[knot + 1] - self.values[knot])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn it_follows_many_errors_and_doubts_few() {
+            .zip(misses)
+            .map(|(s, m)| s * lean(m.0))
+            .collect();
+        let later = samples
+            .iter()
+            .map(|s| s.target.luck + options.unsure * s.target.ignorance);
         let how = Smoothing {
-            width: 0.3,
-            toward: 9.0,
-            worth: 4.0,
+            width: options.smoothing,
+            toward: mean(later.clone()),
+            worth: 1.0,
         };
-        let profile = |count: u16| {
-            let forecasts: Vec<f32> = (0..count)
-                .map(|i| f32::from(i) / f32::from(count))
-                .collect();
-            Profile::new(
-                &forecasts,
-                forecasts.iter().map(|&x| if x < 0.5 { 1.0 } else { 3.0 }),
-                how,
-            )
+        let profile = Profile::doubted(forecasts, &leaning, stage, options)
+            .plus(&Profile::new(forecasts, later, how));
+
+        // Luck is widened until the largest surprise is credible.
+        let (n, tail) = (samples.len(), Tail::new(samples.len(), options));
+        let surprise = |i: usize| {
+            (squares[i] / profile.at(forecasts[i]))
+                .sqrt()
+                .copysign(misses[i].0)
         };
-        assert!(
-            (profile(4000).at(0.1) - 1.0).abs() < 0.1 && (profile(4000).at(7.0) - 3.0).abs() < 0.1
-        );
-        assert!(profile(4).at(0.1) > 6.0);
+        let credible = tail.quantile(f64::from(options.credible) / n as f64);
+        let stretch = ((0..n).map(surprise).fold(0.0, f32::max) / credible).max(1.0);
+
+        let highest = forecasts
+            .iter()
+            .copied()
+            .fold(f32::NEG_INFINITY, f32::max)
+            .min(0.0);
+        let (mut sum, mut weights) = (options.even_doubt * stage.left, 0.5);
+        for ((&forecast, &(miss, own)), sample) in forecasts.iter().zip(misses).zip(samples) {
+            let weight = (options.even_focus * (forecast.min(0.0) - highest)).exp();
+            let rise = (even(forecast + miss * own.sqrt()) - even(forecast)).max(0.0);
+            let later = sample.target.even_luck + options.even_unsure * sample.target.ignorance;
+            sum += weight * (2.0 * rise * rise + later);
+            weights += weight;
+        }
+        Self {
+            profile: profile.times(stretch * stretch),
+            even_variance: sum / weights,
+            least_even_spread: options.even * (sum / weights).sqrt(),
+            tail,
+            bend: options.bend,
+            evenness: options.evenness,
+            even_depth: options.even_depth,
+        }
+    }
+
+    #[inline(always)]
+    pub fn variance(&self, mean: f32) -> f32 {
+        self.profile.at(mean)
+    }
+
+    /// The standard deviation on the even scale, for an arm with this one in height.
+    #[inline]
+    pub fn even_spread(&self, mean: f32, spread: f32) -> f32 {
+        let stretched = spread * (-mean).min(self.even_depth).max(0.0).exp();
+        self.least_even_spread.max(self.evenness * stretched)
+    }
+
+    /// The chance that luck takes an arm `from` one height `to` another. A way d in height counts as
+    /// (1 − e^(−bend·d))/bend, as a long way up is shorter than the logarithm makes it.
+    #[inline]
+    pub fn chance(&self, from: f32, to: f32, [spread, even_spread]: [f32; 2]) -> f32 {
+        let way = to - from;
+        self.tail.beyond(match way > 0.0 {
+            true => ((1.0 - (-self.bend * way).exp()) / (self.bend * spread))
+                .min((even(to) - even(from)) / even_spread),
+            false => way / spread,
+        })
+    }
+
+    /// The height that luck takes an arm to, at this `quantile` of the tail.
+    #[inline]
+    pub fn reach(&self, from: f32, quantile: f32, [spread, even_spread]: [f32; 2]) -> f32 {
+        let kept = (1.0 - self.bend * spread * quantile).max(0.0);
+        let way = (-kept.ln() / self.bend).min(2.0 * FURTHEST);
+        (from + way).max(uneven(even(from) + quantile * even_spread))
     }
 }

@@ -12,6 +12,8 @@ mod level;
 mod luck;
 mod model;
 mod pool;
+mod posterior;
+mod profile;
 mod relevance;
 mod risk;
 mod saved;
@@ -266,48 +268,7 @@ impl Envelope for Learned {
         for &arm in &open {
             self.uppers[arm as usize] = self.upper_of(&judge, arm, evidence);
         }
-        /*DBG*/
-        if std::env::var("DBG").is_ok() {
-            eprint!(
-                "best {:.4} unit {:.4} risk {:.3} cols {:?}\n",
-                centres.0,
-                judge.model.warp.unit,
-                self.risk,
-                judge
-                    .model
-                    .columns
-                    .iter()
-                    .map(|c| (c.column, (c.weight * 100.0) as u8))
-                    .collect::<Vec<_>>()
-            );
-            for l in 0..self.levels.top() {
-                let v: Vec<_> = open
-                    .iter()
-                    .filter(|&&a| self.levels.of(evidence.arms[a].rung()) == l)
-                    .map(|&a| self.prospects[a as usize])
-                    .collect();
-                let t: f32 = v.iter().map(|p| p.chance).sum::<f32>() + 1e-20;
-                let w =
-                    |f: fn(&Prospect) -> f32| v.iter().map(|p| p.chance * f(p)).sum::<f32>() / t;
-                if !v.is_empty() {
-                    eprint!(
-                        " [{l}: n {} r {:.2} m {:.2} l {:.2} s {:.2}]",
-                        v.len(),
-                        t,
-                        w(|p| p.mean),
-                        w(|p| p.lift),
-                        w(|p| p.spread)
-                    );
-                }
-            }
-            let a: u32 = std::env::var("DBG").unwrap().parse().unwrap();
-            eprint!(
-                "\n WIN level {} {:.2?}",
-                self.levels.of(evidence.arms[a].rung()),
-                self.prospects[a as usize]
-            );
-            eprintln!(" fin {}", evidence.arms.at_rung().last().unwrap());
-        } /*END*/
+
         self.judge = Some(Arc::new(judge));
     }
 

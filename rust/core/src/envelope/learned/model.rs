@@ -7,10 +7,10 @@
 use pulp::{Arch, Simd, WithSimd};
 
 use super::cases::{Case, Cases, Subject};
-use super::curve::Point;
+use super::curve::{Belief, Point, Sample};
 use super::kernel::{WIDTH, Weighted};
 use super::ladder::Levels;
-use super::level::{Belief, Level, Sample};
+use super::level::Level;
 use super::relevance::weigh;
 use super::warp::Warp;
 use crate::config::curve::Curve;

@@ -5,9 +5,9 @@
 //! just when the chances of all arms fit the share.
 
 use super::cases::Subject;
-use super::curve::Point;
+use super::curve::{Belief, Point};
 use super::ladder::Levels;
-use super::level::Belief;
+
 use super::model::{Model, forecast};
 use crate::envelope::{Evidence, Prospect};
 use crate::store::features::Column;
@@ -68,7 +68,8 @@ impl Judge {
 
     pub fn set_cut(&mut self, cut: f32) {
         let levels = self.model.levels.iter();
-        let quantiles = levels.map(|l| l.as_ref().map_or(0.0, |l| l.tail.quantile(cut.into())));
+        let quantiles =
+            levels.map(|l| l.as_ref().map_or(0.0, |l| l.luck.tail.quantile(cut.into())));
         (self.cut, self.quantiles) = (cut, quantiles.collect());
     }
 
@@ -114,7 +115,8 @@ impl Judge {
             ..
         } = forecast(fit, point);
         let (lift, spread) = (self.optimism * ignorance.sqrt(), luck.sqrt());
-        let chance_above = |bar: f32| fit.tail.chance(mean + lift, bar, spread);
+        let spreads = [spread, fit.luck.even_spread(mean, spread)];
+        let chance_above = |bar: f32| fit.luck.chance(mean + lift, bar, spreads);
         let (chance, need) = match target.bar - target.centre {
             f64::NEG_INFINITY => (1.0, chance_above(0.0).max(0.05)),
             ahead => {
@@ -144,10 +146,14 @@ impl Judge {
         let fit = self.model.levels[level as usize]
             .as_ref()
             .filter(|_| prospect.spread > 0.0)?;
-        Some(fit.tail.reach(
+        let spreads = [
+            prospect.spread,
+            fit.luck.even_spread(prospect.mean, prospect.spread),
+        ];
+        Some(fit.luck.reach(
             prospect.mean + prospect.lift,
             self.quantiles[level as usize],
-            prospect.spread,
+            spreads,
         ))
     }
 

@@ -1,7 +1,7 @@
 //! Which columns the forecast reads, and how much each weighs.
 
 use super::kernel::{WIDTH, Weighted};
-use super::luck::mean;
+use super::profile::mean;
 use crate::config::tuning::ForecastOptions;
 use crate::store::features::Column;
 

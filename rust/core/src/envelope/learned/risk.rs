@@ -1,22 +1,15 @@
-//! From a belief to a chance of ending above the bar, and the union bound over those chances.
+//! The tail of luck, and the union bound over arms' chances.
 
 use std::f64::consts::SQRT_2;
 
 use statrs::function::erf::erfc_inv;
 
-use super::warp::{FURTHEST, even, uneven};
 use crate::config::tuning::ForecastOptions;
 
-/// The distribution of an arm's luck: Student's t, bent so that a long way up counts for less.
-///
-/// Heights are logarithmic, so noise that is even in the score is wider going up than going down.
-/// A way d counts as (1 − e^(−bend·d))/bend. The tail of t is Wallace's, z² = (ν − ½)·ln(1 + t²/ν),
-/// which errs heavy.
+/// Student's t, by Wallace's approximation z² = (ν − ½)·ln(1 + t²/ν), which errs heavy.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Tail {
     freedom: f32,
-    bend: f32,
-    pub even_spread: f32,
 }
 
 /// The normal tail, by Börjesson and Sundberg's formula. Its error is below 0.3% of the value.
@@ -30,27 +23,11 @@ pub(crate) fn normal_tail(z: f32) -> f32 {
 impl Tail {
     pub fn new(samples: usize, options: &ForecastOptions) -> Self {
         let freedom = (options.least_freedom + samples as f32).min(options.most_freedom);
-        Self {
-            freedom,
-            bend: options.bend,
-            even_spread: 0.0,
-        }
+        Self { freedom }
     }
 
-    /// The chance that luck of this `spread` takes an arm `from` one height `to` another.
     #[inline]
-    pub fn chance(&self, from: f32, to: f32, spread: f32) -> f32 {
-        let way = to - from;
-        let bent = if way > 0.0 {
-            (1.0 - (-self.bend * way).exp()) / self.bend
-        } else {
-            way
-        };
-        let t = if way > 0.0 {
-            (bent / spread).min((even(to) - even(from)) / self.even_spread)
-        } else {
-            bent / spread
-        };
+    pub fn beyond(&self, t: f32) -> f32 {
         let z = ((self.freedom - 0.5) * (1.0 + t * t / self.freedom).ln()).sqrt();
         // A chance that cannot be worked out must never pass for a low one.
         normal_tail(z.copysign(t)).min(1.0)
@@ -63,19 +40,6 @@ impl Tail {
             f64::from(self.freedom),
         );
         (freedom * (z * z / (freedom - 0.5)).exp_m1()).sqrt() as f32
-    }
-
-    /// The height that luck of this `spread` takes an arm to, at this `quantile`.
-    #[inline]
-    pub fn reach(&self, from: f32, quantile: f32, spread: f32) -> f32 {
-        let kept = (1.0 - self.bend * spread * quantile).max(0.0);
-        (from + (-kept.ln() / self.bend).min(2.0 * FURTHEST))
-            .max(uneven(even(from) + quantile * self.even_spread))
-    }
-
-    /// How much wider luck must be for the largest `surprise` among these samples to be credible.
-    pub fn stretch_for(&self, surprise: f32, samples: usize, options: &ForecastOptions) -> f32 {
-        (surprise / self.quantile(f64::from(options.credible) / samples as f64)).max(1.0)
     }
 }
 
@@ -124,14 +88,10 @@ mod tests {
     #[test]
     fn the_tail_is_a_little_heavier_than_the_exact_one() {
         for freedom in [4.0, 10.0, 100.0] {
-            let tail = Tail {
-                freedom,
-                bend: 0.3,
-                even_spread: 0.0,
-            };
+            let tail = Tail { freedom };
             for chance in [0.05, 1e-3, 1e-6] {
                 let t = tail.quantile(chance);
-                let back = tail.chance(0.0, tail.reach(0.0, t, 0.01), 0.01);
+                let back = tail.beyond(t);
                 assert!(
                     (f64::from(back) / chance - 1.0).abs() < 0.01,
                     "{freedom} {chance}"
