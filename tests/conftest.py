@@ -1,7 +1,18 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+os.environ |= {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+}
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "benches")]
 
 settings.register_profile(
     "seeded",
@@ -19,3 +30,18 @@ def real_tables():
     if not folder.is_dir():
         pytest.skip("the third-party learning-curve tables are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="module")
+def client():
+    import dask
+    from distributed import Client, LocalCluster
+
+    # Unless told, Dask serves HTTP on every interface, even with the dashboard off.
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.http.routes": []}),
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs={"dashboard": False}, **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

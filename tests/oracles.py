@@ -1,5 +1,6 @@
 """Oracles that misbehave. They have a module of their own, for other processes to load."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -7,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driving import curve
+
+AT_IMPORT = dict(os.environ)
+POISON = []
 
 
 def plain(job):
@@ -38,3 +42,32 @@ def always_dies_on_arm_39(job):
     if job.arm == 39:
         os._exit(1)
     return plain(job)
+
+
+def broken_on_gpu_1(job):
+    if os.environ["CUDA_VISIBLE_DEVICES"] == "1":
+        raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED")
+    time.sleep(0.02)
+    return plain(job)
+
+
+def poisoned_by_arm_39(job):
+    if job.arm == 39:
+        POISON.append(job)
+    if POISON:
+        raise RuntimeError("the context is corrupt")
+    return plain(job)
+
+
+def environment(job):
+    return {
+        "score": plain(job),
+        "gpus": int(AT_IMPORT["CUDA_VISIBLE_DEVICES"].replace(",", "")),
+        "threads": int(AT_IMPORT["OMP_NUM_THREADS"]),
+        "default_start": multiprocessing.get_start_method() == multiprocessing.get_all_start_methods()[0],
+    }
+
+
+def loop(job):
+    for epoch in range(1, job.fidelity + 1):
+        yield curve(job.arm, epoch)

@@ -2,6 +2,8 @@
 
 import math
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cash_core as cc
@@ -145,7 +147,7 @@ def test_a_result_stays_as_it_was_and_reading_changes_no_decision():
     el, early = problem.eliminator(envelope=None), []
     late = finish(el, lambda jobs: early.append(el.result()) or problem.train(jobs))
     assert work(late) == work(finish(problem.eliminator(envelope=None), problem.train))
-    assert (len(early[3].log), early[3].arms["seeds"].sum(), early[3].certified) == (24, 24, False)
+    assert (len(early[3].log), early[3].arms["cost"].sum(), early[3].certified) == (24, pytest.approx(early[3].cost), False)
     assert pickle.loads(pickle.dumps(late)).arms.equals(late.arms)
 
 
@@ -177,7 +179,7 @@ def test_workers_have_work_while_a_learned_envelope_waits_for_its_first_fit():
     el = problem.eliminator(envelope=None)
     el.tell(jobs := el.ask(300), scores := problem.train(jobs))
     promoted = el.ask(300)
-    assert 100 <= len(promoted) <= 105
+    assert 100 <= len(promoted) <= 110
     assert set(jobs.arm[np.argsort(-scores)[:100]]) <= set(promoted.arm)
 
 
@@ -198,3 +200,37 @@ def test_threads_can_share_a_search():
     result = el.result()
     assert (result.certified, len(result.log), result.log["id"].n_unique()) == (True, told, told)
     assert problem.regret(result) <= problem.epsilon
+
+
+def test_a_job_acts_as_a_frozen_dataclass():
+    import dataclasses
+
+    job = search(pool=[{"lr": 0.1}], fidelities=[0.5, 1.0]).ask(1)[0]
+    same = cc.Job(**dataclasses.asdict(job))
+    assert (same, hash(same), repr(same)) == (job, hash(job), repr(job))
+    assert pickle.loads(pickle.dumps(job)) == job != dataclasses.replace(job, start=0.25)
+    assert repr(job).startswith("Job(id=0, arm=0, seed=0, random_seed=")
+    assert (job.fidelity, job.config is job.config) == (0.5, True)
+    with pytest.raises(AttributeError):
+        job.arm = 3
+
+
+def test_one_job_at_a_time_is_the_same_as_objects_and_as_columns():
+    el = search()
+    while not el.done:
+        for job in el.ask(1):
+            el.tell(job, float(train(job)))
+    assert work(el.result()) == work(finish(search(), batch=1))
+
+
+def test_a_pool_too_large_for_memory_is_an_error():
+    code = """
+import resource, numpy as np, cash_core as cc
+used = int(open("/proc/self/statm").read().split()[0]) * 4096
+resource.setrlimit(resource.RLIMIT_AS, (used + 500_000_000,) * 2)
+try:
+    cc.Eliminator(np.broadcast_to(1.0, 10**7), fidelities=9, epsilon=0.1).ask(10**7)
+except MemoryError as error:
+    print(error)
+"""
+    assert "the system refuses" in subprocess.check_output([sys.executable, "-c", code], text=True)

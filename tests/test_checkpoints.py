@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from cash_core.checkpoints import CheckpointStore
-from driving import search
+from driving import ENVELOPES, search
 from oracles import plain
 
 SIZE = 1000
@@ -27,7 +27,7 @@ def saving(store, before=lambda job: None):
 def test_each_seed_keeps_only_its_latest_checkpoint(tmp_path):
     store = CheckpointStore(tmp_path)
     result = search().run(saving(store), checkpoints=store, retries=0)
-    assert (stored(store), int(store.best(result).read_text())) == (40 * SIZE, 27)
+    assert (stored(store), int(store.best(result).read_text())) == (result.log["arm"].n_unique() * SIZE, 27)
 
 
 def test_the_cap_holds_and_an_evicted_arm_pays_to_train_again(tmp_path):
@@ -42,13 +42,13 @@ def test_the_cap_holds_and_an_evicted_arm_pays_to_train_again(tmp_path):
 
 
 def test_parked_arms_go_before_racing_ones(tmp_path):
-    store, el = CheckpointStore(tmp_path), search(epsilon=0)
+    store, el = CheckpointStore(tmp_path), search(epsilon=0, envelope=ENVELOPES[1])
     oracle = saving(store)
     while not (arms := el.result().arms)["status"].is_in(["parked"]).any():
         jobs = el.ask(8)
         el.tell(jobs, [oracle(job) for job in jobs])
         store.tidy(el, jobs)
-    racing = set(arms.filter(arms["status"] != "parked")["arm"])
+    racing = set(arms.filter(~arms["status"].is_in(["parked", "untried"]))["arm"])
     assert len(racing) > 1
     CheckpointStore(tmp_path, max_bytes=(len(racing) + 1) * SIZE / 0.8).tidy(el, [])
     kept = {int(folder.name) for folder in tmp_path.glob("*/*")}

@@ -4,6 +4,7 @@ import random
 import shutil
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -274,3 +275,66 @@ def test_a_journal_from_another_scheduler_goes_on(path, monkeypatch, changes, ba
         assert result.certified
         assert problem.regret(result) <= problem.epsilon
         assert result.log.select("arm", "seed", "rung").is_unique().all()
+
+
+BACKED_UP = """
+import os, shutil, subprocess, sys
+from driving import search, train
+path = sys.argv[1]
+el = search(journal=path, epsilon=0)
+def tell(count):
+    for _ in range(count):
+        el.tell(jobs := el.ask(1), train(jobs))
+tell(10)
+shutil.copytree(os.path.dirname(path), os.path.dirname(path) + "-copy")
+subprocess.run([sys.executable, "-c", sys.argv[2], path])
+tell(10)
+os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "import sys, sqlite3; c = sqlite3.connect(sys.argv[1]); c.execute('select * from length'); c.close()",
+        "import sys, driving; driving.search(journal=sys.argv[1], epsilon=0).ask(1); print('let in')",
+    ],
+)
+def test_a_copy_of_its_folder_loses_nothing_told(tmp_path, other):
+    command = [sys.executable, "-c", BACKED_UP, tmp_path / "run" / "j", other]
+    assert not subprocess.run(command, cwd=Path(__file__).parent, capture_output=True).stdout
+    assert len(cc.read_journal(tmp_path / "run" / "j").log) == 20
+
+
+def test_the_next_tell_says_that_the_journal_was_deleted(tmp_path):
+    el = search(journal=tmp_path / "j")
+    jobs = el.ask(2)
+    (tmp_path / "j").unlink()
+    for _ in range(2):
+        with pytest.raises(cc.JournalError, match="was deleted"):
+            el.tell(jobs, [0.1, 0.2])
+
+
+def test_a_write_that_is_due_is_flushed_by_its_own_commit(tmp_path):
+    el, statements = search(journal=tmp_path / "j"), []
+    file = el._search._journal
+    file._writer.set_trace_callback(statements.append)
+    file._flushed -= 2
+    el.ask(1)
+    assert statements.index("PRAGMA synchronous = FULL") < statements.index("COMMIT")
+    assert file._writer.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+def test_a_search_can_be_watched_until_it_stops(tmp_path, capsys, monkeypatch):
+    el = search(pool=[{"lr": size} for size in SIZES], journal=tmp_path / "j")
+    out = [el.ask(8)]
+
+    def step(_):
+        el.tell(out[-1], train(out[-1]))
+        out.append(el.ask(8))
+
+    monkeypatch.setattr("time.sleep", step)
+    assert main(["status", str(tmp_path / "j"), "--watch"]) == 0
+    shown = capsys.readouterr().out
+    for words in ("Running (8):\n  arm ", "Leader's settings: lr=1", "estimated risk", "Time left: about", "Certified"):
+        assert words in shown

@@ -169,7 +169,7 @@ def test_plain_tables_as_people_save_them(saved, tmp_path, layout):
         ),
         (LONG.rename({"Run": "who"}), "the log of one run.*run="),
         (LONG.rename({"Epoch": "when"}), "metric=|step="),
-        (LONG.rename({"val_acc": "neg_loss"}), "direction='maximize'"),
+        (LONG.rename({"val_acc": "val_quality"}), "direction='maximize'"),
         (pl.concat([BY_RUN, BY_RUN]), "line 5: Run must be different in each row"),
     ],
 )

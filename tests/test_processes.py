@@ -14,7 +14,16 @@ import cash_core as cc
 import psutil
 import pytest
 from driving import search
-from oracles import Mishap, always_dies_on_arm_39, gpu, plain
+from oracles import (
+    Mishap,
+    always_dies_on_arm_39,
+    broken_on_gpu_1,
+    environment,
+    gpu,
+    loop,
+    plain,
+    poisoned_by_arm_39,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 
@@ -93,7 +102,7 @@ search(journal=sys.argv[1]).run(Mishap(Path(sys.argv[2]), "hangs"), workers=2)
 """
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_stopping_the_process_leaves_no_worker_and_loses_nothing(tmp_path, how):
     journal, mark = tmp_path / "journal.db", tmp_path / "mark"
     command = [sys.executable, "-c", INTERRUPTED, journal, mark]
@@ -105,27 +114,6 @@ def test_stopping_the_process_leaves_no_worker_and_loses_nothing(tmp_path, how):
     assert len(cc.read_journal(journal).log) >= told > 0
     result = search(journal=journal).run(plain)
     assert (result.best, result.certified) == (39, True)
-
-
-@pytest.fixture(scope="module")
-def client():
-    import dask
-    from distributed import Client, LocalCluster
-
-    # Unless told, Dask serves HTTP on every interface, even with the dashboard off.
-    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
-    with (
-        dask.config.set({"distributed.scheduler.http.routes": []}),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            scheduler_kwargs={"dashboard": False},
-            **loopback,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def test_the_cluster_listens_on_loopback_alone(client):
@@ -153,3 +141,100 @@ def test_dask_takes_a_closure_and_uses_every_worker(client):
     lock = threading.Lock()
     with pytest.raises(TypeError, match="cannot be pickled"):
         search().run(lambda job: lock.locked(), executor=client)
+
+
+GIVEN = cc.PowerLaw(0.5, 1.0)
+
+
+def failed(result):
+    return result.arms.filter(status="failed")["arm"].to_list()
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+def test_a_broken_worker_is_benched_and_fails_no_arm(monkeypatch, caplog, retries):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    result = search(envelope=GIVEN).run(broken_on_gpu_1, workers=2, retries=retries)
+    assert (result.best, result.certified, failed(result)) == (39, True, [])
+    assert "worker 1 (GPU 1) failed jobs that then ran well elsewhere" in caplog.text
+
+
+def test_an_arm_that_poisons_its_process_fails_alone():
+    result = search(envelope=GIVEN).run(poisoned_by_arm_39, workers=1, retries=0)
+    assert (result.best, failed(result)) == (38, [39])
+
+
+@pytest.mark.parametrize(
+    ("workers", "each", "seen"), [(1, None, {1234}), (2, None, {1, 2}), (2, 2, {12, 34})]
+)
+def test_a_worker_is_born_with_its_gpus_and_threads(monkeypatch, workers, each, seen):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3,4")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    log = search(envelope=GIVEN).run(environment, workers=workers, gpus_per_job=each).log
+    assert set(log["gpus"]) <= seen
+    assert set(log["threads"]) == {max(1, len(os.sched_getaffinity(0)) // workers)}
+    assert set(log["default_start"]) == {1}
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "1,2,3,4"
+    with pytest.raises(ValueError, match="gpus_per_job is 5, but 4"):
+        search().run(environment, workers=1, gpus_per_job=5)
+
+
+def test_a_worker_that_hangs_on_import_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("cash_core._running.processes._LEAST_LOADING", 0.5)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "hanging.py").write_text(
+        f"import os, time\nif os.getpid() != {os.getpid()}: time.sleep(600)\ndef train(job): ..."
+    )
+    with pytest.raises(RuntimeError, match="still hung after"):
+        search().run(__import__("hanging").train, workers=1, timeout=0.01)
+
+
+def test_a_paused_loop_goes_back_to_its_process():
+    result = search().run(loop, workers=2)
+    assert (result.best, result.certified) == (39, True)
+    assert result.cost == result.arms["fidelity"].sum()
+
+
+def test_a_paused_loop_goes_back_to_its_dask_worker(client):
+    client.wait_for_workers(2)
+    result = search().run(loop, executor=client)
+    assert (result.best, result.cost) == (39, result.arms["fidelity"].sum())
+
+
+def test_a_broken_dask_worker_fails_no_arm(client):
+    client.wait_for_workers(2)
+    broken = min(client.nthreads())
+
+    def oracle(job):
+        from distributed import get_worker
+
+        if get_worker().address == broken:
+            raise RuntimeError("cuDNN error")
+        time.sleep(0.02)
+        return plain(job)
+
+    result = search(envelope=GIVEN).run(oracle, executor=client)
+    assert (result.best, failed(result)) == (39, [])
+    assert 0 < len(result.lost) < 20
+
+
+def test_time_in_the_queue_of_dask_is_no_time_out(client):
+    def oracle(job):
+        time.sleep(0.25)
+        return job.arm
+
+    el = cc.Eliminator(range(24), fidelities=[1], epsilon=0.1, envelope=GIVEN)
+    result = el.run(oracle, executor=client, workers=24, timeout=2, retries=0)
+    assert (result.best, len(result.lost), failed(result)) == (23, 0, [])
+
+
+def test_an_empty_cluster_is_remarked_on_and_a_lost_one_is_an_error(monkeypatch, caplog):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr("cash_core._running.cluster._EMPTY", 0.1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster, set_as_default=False) as own:
+        closer = threading.Thread(target=lambda: (wait_for(lambda: "no workers" in caplog.text), own.close()))
+        closer.start()
+        with pytest.raises(RuntimeError, match="scheduler is lost"):
+            search().run(plain, executor=own)
+        closer.join()

@@ -123,9 +123,10 @@ def test_a_hung_job_is_reissued_and_its_late_report_is_not_counted_twice():
             reissued.set()
         return plain(job)
 
-    first = search().ask(1)[0]
+    given = cc.PowerLaw(0.5, 1.0)
+    first = search(envelope=given).ask(1)[0]
     with ThreadPoolExecutor(2) as executor:
-        result = search().run(oracle, executor=executor, timeout=0.3)
+        result = search(envelope=given).run(oracle, executor=executor, timeout=0.3)
     assert (result.best, result.certified) == (39, True)
     assert (
         len(result.log.filter(arm=first.arm, rung=0)) == len(result.lost.filter(arm=first.arm)) == 1
@@ -153,9 +154,10 @@ def test_reported_costs_are_learned_by_capacity_and_keep_to_the_budget(unit_cost
 
 
 def test_a_slow_job_is_backed_up_on_an_idle_worker():
+    from cash_core._running.attempt import Caller
+    from cash_core._running.futures import OnExecutor
     from cash_core._running.progress import Progress
     from cash_core._running.runner import Runner
-    from cash_core._running.workers import OnExecutor
 
     el, ended = search(envelope=cc.PowerLaw(0.5, 1.0)), threading.Event()
 
@@ -164,7 +166,7 @@ def test_a_slow_job_is_backed_up_on_an_idle_worker():
         return plain(job)
 
     with ThreadPoolExecutor(2) as executor:
-        workers = OnExecutor(executor, None, oracle, "score")
+        workers = OnExecutor(executor, None, Caller(oracle))
         Runner(el, workers, Progress(False), least_backup_seconds=0.1).run()
         ended.set()
     assert el.result().certified

@@ -1,13 +1,14 @@
 """`cash-core run`, on a training script."""
 
 import json
-import math
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from cash_core._running.script import read_numbers
 from cash_core.cli import main
+from test_processes import gone, wait_for
 
 SCRIPT = """
 import json, pathlib, sys
@@ -71,16 +72,78 @@ def test_mistakes_are_named(run):
     assert "No module named 'no_such_module'" in error
 
 
-@pytest.mark.parametrize(
-    ("output", "expected"),
-    [
-        ("loading\n0.93\n\n", {"score": 0.93}),
-        ("score: 0.1\nscore = 2e-1\n17", {"score": 0.2}),
-        ('{"score": -0.5, "val_loss": 3}', {"score": -0.5, "val_loss": 3}),
-        ("score=tensor(0.25) best_score: 9.", {"score": 0.25, "best_score": 9}),
-        ("score: inf", {"score": math.inf}),
-        ("score: 0,93 time: 12:30 step: 3/10 mode: info", {}),
-    ],
-)
-def test_numbers_are_read_whole_or_not_at_all(output, expected):
-    assert read_numbers(output.splitlines(), "score") == expected
+@pytest.fixture
+def shell(tmp_path, monkeypatch, capsys):
+    """Runs a line of sh on each row of a pool. Returns the exit code, the output and the errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def shell(pool, line, *words, options=()):
+        Path("pool.csv").write_text(pool, encoding="utf-8")
+        search = ["--fidelities", "1", "--epsilon", "0", *options]
+        code = main(["run", "pool.csv", *search, "--", "sh", "-c", line, "{fidelity}", *words])
+        return code, *capsys.readouterr()
+
+    return shell
+
+
+def test_the_direction_follows_the_name_and_the_first_score_is_shown(shell):
+    _, out, err = shell("x\n3\n1\n2\n", "echo val_loss: $1", "{x}", options=["--metric", "val_loss"])
+    assert "arm 1, score 1 at fidelity 1; lower is better" in out
+    assert "read from the line 'val_loss: " in err
+    assert "Lower is better" in err
+
+
+def test_an_empty_cell_is_no_header_and_leaves_its_word_out(shell):
+    pool = "optimizer,lr,momentum\nsgd,0.1,0.9\nadam,0.001,\nsgd,0.001,0.5\n"
+    _, out, _ = shell(pool, "echo score: -$#", "{lr}", "{momentum}", "--momentum={momentum}")
+    assert "arm 1, score -1 " in out
+    assert "best of 3 arms" in out
+
+
+def test_numbers_arrive_with_a_decimal_point(shell):
+    _, out, _ = shell("lr;width\n0,001;1.200\n0,5;64\n", 'echo "score: $1$2"', "{lr}", "{width}")
+    assert "arm 1, score 0.564 " in out
+    assert "score: 0.0011200" in shell("lr;width\n0,001;1.200\n", 'echo "score: $1$2"', "{lr}", "{width}")[2]
+
+
+def test_a_failure_is_printed_and_points_to_its_log(shell):
+    line = "test $1 = 1 || { echo cursed >&2; exit 3; }; echo 0.5"
+    _, out, _ = shell("x\n1\n2\n", line, "{x}", options=["--journal", "j.db"])
+    reason = next(line for line in out.splitlines() if "Arm 1 failed" in line)
+    assert "exited with 3: cursed" in reason
+    assert Path(reason.split()[-1]).read_text() == "cursed\n"
+
+
+def test_a_name_with_an_accent_passes_an_ascii_locale(tmp_path):
+    (tmp_path / "pool.csv").write_text("name\nplain\ncafé\n", encoding="utf-8")
+    words = ["run", "pool.csv", "--fidelities", "1", "--epsilon", "0", "--json", "--"]
+    line = ["sh", "-c", "printf %s $1 | wc -c", "{fidelity}", "x{name}{name}"]
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PATH": "/usr/bin:/bin"}
+    out = subprocess.check_output([sys.executable, "-m", "cash_core", *words, *line], cwd=tmp_path, env=ascii_only)
+    assert not any("ailed" in sentence for sentence in json.loads(out)["assumptions"])
+
+
+def test_nothing_that_a_script_started_outlives_it(shell):
+    assert shell("x\n1\n", "sleep 600 & echo $! > pid; echo 1")[0] == 0
+    wait_for(lambda: gone(int(Path("pid").read_text())))
+
+
+def test_sigterm_stops_the_scripts_and_leaves_no_partial_checkpoint(tmp_path):
+    (tmp_path / "pool.csv").write_text("x\n1\n")
+    words = ["run", "pool.csv", "--fidelities", "1", "--epsilon", "0", "--journal", "j.db", "--"]
+    line = ["sh", "-c", "echo half > $1; sleep 600 & echo $! > pid; wait", "{fidelity}", "{checkpoint}"]
+    command = [sys.executable, "-m", "cash_core", *words, *line]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as child:
+        wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        child.send_signal(signal.SIGTERM)
+        assert "stopped by SIGTERM" in child.communicate()[1]
+    assert child.returncode == 143
+    wait_for(lambda: gone(int((tmp_path / "pid").read_text())))
+    assert not list(tmp_path.glob("j.db.checkpoints/*/0/.*"))
+
+
+def test_scripts_run_on_a_dask_cluster_by_its_address(shell, client):
+    options = ["--scheduler", client.scheduler.address, "--timeout", "1", "--retries", "0"]
+    _, out, _ = shell("x\n1\n3\n2\n600\n", "test $1 = 600 && sleep 600; echo $1", "{x}", options=options)
+    assert "arm 1, score 3 " in out
+    assert "was killed after 1 s" in out

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cash_core.sklearn import CashSearchCV
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_iris, make_classification
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -100,3 +100,39 @@ def test_groups_weights_and_kernels_reach_the_folds():
         for kind in (CashSearchCV, GridSearchCV)
     )
     assert ours.best_score_ == full.best_score_
+
+
+def weighted(model, X, y, sample_weight=None):
+    return np.average(model.predict(X) == y, weights=sample_weight)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("scoring", [weighted, ["accuracy"]])
+def test_weights_routing_and_masks_are_those_of_the_grid_search(routing, scoring):
+    import sklearn
+    from sklearn.metrics import accuracy_score, make_scorer
+    from sklearn.tree import DecisionTreeClassifier
+
+    X, y = make_classification(200, 5, weights=[0.8], flip_y=0.2, random_state=0)
+    mask, tree = np.arange(200) < 120, DecisionTreeClassifier(random_state=0)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        if routing:
+            tree.set_fit_request(sample_weight=True)
+            scoring = make_scorer(accuracy_score).set_score_request(sample_weight=scoring is weighted)
+        one = scoring[0] if isinstance(scoring, list) else scoring
+        ours, theirs = (
+            kind(tree, {"max_depth": [1, 3]}, scoring=own, cv=[(mask, ~mask)]).fit(X, y, sample_weight=1 + 9 * y)
+            for kind, own in ((CashSearchCV, scoring), (GridSearchCV, one))
+        )
+    assert (ours.best_params_, ours.best_score_) == (theirs.best_params_, theirs.best_score_)
+
+
+def test_distributions_are_sampled_and_a_capacity_must_be_a_number():
+    from scipy.stats import loguniform
+    from sklearn.linear_model import RidgeClassifier
+
+    X, y = make_classification(100, random_state=0)
+    search = CashSearchCV(RidgeClassifier(), {"alpha": loguniform(0.01, 10)}, n_candidates=5, cv=2)
+    assert search.fit(X, y).result_.arms["alpha"].n_unique() == 5
+    with pytest.raises(ValueError, match=r"capacity names 'solver'.*a function"):
+        CashSearchCV(RidgeClassifier(), {"solver": ["svd"]}, capacity="solver").fit(X, y)

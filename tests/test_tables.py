@@ -88,7 +88,9 @@ def test_a_file_as_people_save_it_reads_the_same(replay, saved):
         (CSV + '"wide,\u00a0deep",8,0.5\n', "line 14: arm must be spelt one way"),
         (CSV + "new,1,0.5\n", "no row for arm 'new'"),
         (b"PAR1 and then nothing", "cannot be read"),
-        (b"PK\3\4\0\0\1", "neither Parquet nor CSV"),
+        (b"PK\3\4\0\0\1", "is damaged"),
+        (b"\0\1\2", "neither Parquet nor CSV"),
+        (b"\x80\4\x95\0\0\0", "looks like a pickle"),
     ],
 )
 def test_a_bad_file_gets_its_cause_named(replay, saved, message):

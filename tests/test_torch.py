@@ -214,3 +214,32 @@ def test_vector_rungs_reach_the_data_and_resume_along_epochs(tmp_path):
     assert set(result.log["start", "fidelity"].rows()) == {(0, 4), (0, 8), (8, 24)}
     state = torch.load(oracle.checkpoints.best(result), weights_only=True)
     assert state["position"][0] == 3
+
+
+def test_numpy_numbers_in_an_optimiser_or_a_schedule_are_saved(tmp_path):
+    def optimizer(model, config):
+        return torch.optim.SGD(model.parameters(), np.logspace(-2, -1, 2)[0])
+
+    def schedule(optimizer, steps):
+        return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: np.cos(step / steps))
+
+    result = search().run(oracle(tmp_path, optimizer=optimizer, schedule=schedule))
+    assert (result.certified, len(result.lost)) == (True, 0)
+
+
+def test_a_plateau_schedule_is_stepped_each_epoch_and_resumes(tmp_path):
+    def schedule(optimizer, steps):
+        return torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", patience=0, threshold=9)
+
+    stepped, straight = (oracle(tmp_path / name, schedule=schedule) for name in "ab")
+    scores = [stepped(job(0, 1.5)), stepped(job(1.5, 4)), straight(job(0, 4))]
+    assert scores[1] == scores[2]
+    rate = saved(stepped, job(1.5, 4))["optimizer"]["param_groups"][0]["lr"]
+    assert rate == pytest.approx(1e-3 * 0.1**3)
+
+
+def test_a_model_of_one_output_needs_a_metric(tmp_path):
+    data, loss = DataLoader(TensorDataset(X, Y[:, None].float()), 32), nn.BCEWithLogitsLoss()
+    trainer = TorchOracle(lambda _: nn.Linear(4, 1), data, data, checkpoints=tmp_path, loss=loss)
+    with pytest.raises(ValueError, match="give TorchOracle a metric="):
+        search().run(trainer)

@@ -133,11 +133,13 @@ class Eliminator:
 
     @property
     def _settings(self) -> Settings:
-        return self._search.settings
+        with self._lock:
+            return self._search.grown().settings
 
     @property
     def _origin(self) -> Origin:
-        return self._search.origin
+        with self._lock:
+            return self._search.grown().origin
 
     def _apply(self, change: Callable[[Engine], Any], row: Callable[[Any], Row]) -> Any:
         self._exhausted = False
@@ -161,6 +163,9 @@ class Eliminator:
                 self._handed_back = waiting.id[n:] if len(waiting) > n else None
                 if len(waiting):
                     return waiting[:n]
+            if n == 1 and (engine := self._search.unjournaled) is not None:
+                job = engine.ask_one(origin := self._search.origin)
+                return Jobs(origin, () if job is None else (job,))
             if self._exhausted or n == 0 or self._search.engine.done:
                 return Jobs(self._origin, self._search.engine.ask(0))
             block = self._apply(
@@ -183,7 +188,12 @@ class Eliminator:
         nothing; with another score it is an error. `cost` is what each job really cost, and
         `metrics` are kept as further columns of the log.
         """
-        ids = job_ids(jobs, self._origin.search)
+        if type(jobs) is Job and isinstance(scores, float) and cost is None and metrics is None:
+            with self._lock:
+                engine = self._search.unjournaled
+                if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
+                    return
+        ids = job_ids(jobs, self._search.origin.search)
         scores = floats("scores", scores)
         costs = None if cost is None else floats("cost", cost)
         columns = None if metrics is None else read_metrics(metrics, len(ids))
@@ -200,7 +210,7 @@ class Eliminator:
     def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None:
         """Gives up on jobs. With `retry` the work goes out again under new ids, and the first
         result to arrive counts. Without it, the arms fail."""
-        ids, retry = job_ids(jobs, self._origin.search), flag("retry", retry)
+        ids, retry = job_ids(jobs, self._search.origin.search), flag("retry", retry)
         text = str(reason).encode(errors="replace").decode()
         with self._lock:
             self._apply(
@@ -245,7 +255,7 @@ class Eliminator:
         A certificate then assumes that no run was left out, or renumbered, for its scores.
         """
         with self._lock:
-            observed = read_observed(curves, self._search.pool, self._settings, self._search.notes)
+            observed = read_observed(curves, self._search.grown().pool, self._settings, self._search.notes)
             self._check_direction(observed.metric)
             points = observed.points
             self._apply(

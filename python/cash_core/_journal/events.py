@@ -10,7 +10,7 @@ import numpy as np
 
 from .._engine import Engine
 from .._spec.arguments import Floats, Integers
-from .._spec.batches import Batch, joined
+from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
 from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
@@ -91,7 +91,8 @@ def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
 
 def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replayed | None:
     engine, notes, batches = Engine(setup_of(settings)), Notes(), []
-    for event in events:
+    waiting: list[Batch] = []
+    for event, after in zip(events, [*events[1:], None], strict=True):
         kind, values, columns = event
         if kind == "ask" and adopt:
             zeros = np.zeros(len(columns["arm"]), np.int64)
@@ -119,8 +120,9 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
         elif kind == "add":
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))
-            settings = joined(settings, batches[-1])
-            engine.grow(setup_of(settings))
+            waiting.append(batches[-1])
+            if after is None or after.kind != "add":
+                settings, waiting = grow(engine, settings, waiting), []
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
             notes.reasons.append((event.integers("id"), values["reason"]))

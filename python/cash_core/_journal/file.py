@@ -164,7 +164,7 @@ class JournalFile:
 
     def _open_writer(self) -> sqlite3.Connection:
         if self._rows and not self.path.exists():
-            raise self._gone()
+            raise self.gone()
         writer = self._connect("rwc")
         # Closing folds the write-ahead log into the file, so it must happen even at exit.
         self._closer = weakref.finalize(self, _close, writer, self._in_use)
@@ -187,7 +187,7 @@ class JournalFile:
         try:
             writer = self._writer = self._writer or self._open_writer()
             if any(_identity(name) != identity for name, identity in self._files):
-                raise self._gone()
+                raise self.gone()
             self._commit(writer, rows, due)
         except sqlite3.DatabaseError:
             with self._explained("written"):
@@ -199,7 +199,7 @@ class JournalFile:
         if due:
             self._flush(writer)
 
-    def _gone(self) -> JournalError:
+    def gone(self) -> JournalError:
         return self._error(
             "was deleted, moved or replaced during the search, so this call did nothing"
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import reduce
 
 from .._results.result import Result
 from .._spec.jobs import Origin
@@ -34,6 +33,6 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     if loaded is None:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
     (search, first, table), (engine, settings, notes, batches) = loaded
-    pool = reduce(Pool.joined, (batch.pool for batch in batches), Pool.of(first.capacity, table))
+    pool = Pool.of(first.capacity, table).joined(*(batch.pool for batch in batches))
     origin = Origin.of(search, pool, settings)
     return Result(engine.snapshot(True), origin, settings, notes)

@@ -65,12 +65,11 @@ def assumptions(result: Facts) -> list[str]:
         listed = _listed(failed.to_list(), summary["failed"], name)
         said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
         reason = " ".join(str(result.arms["reason"][failed[0]]).split())
-        said[-1] += (
-            f" Arm {name(failed[0])}: {reason if len(reason) < 300 else f'{reason[:100]} ... {reason[-200:]}'}"
-        )
+        reason = reason if len(reason) < 400 else f"{reason[:100]} ... {reason[-300:]}"
+        said.append(f"Arm {name(failed[0])} failed with: {reason}")
     if summary["violations"]:
         arm, rung, bound, score = summary["violations"][0]
-        outcome = "is refuted" if summary["basis"] == "given" else "was refitted with them"
+        outcome = "is refuted" if summary["basis"] == "given" else "was refitted to cover them"
         said.append(
             f"The audit found {len(summary['violations']):,} arm(s) that beat their earlier bound, "
             f"so the envelope {outcome}: arm {name(arm)} was bounded by {bound:.6g} at fidelity "

@@ -16,7 +16,7 @@ from .workers import Workers
 _STREAK, _LONG_STREAK = 10, 50
 # A job's faults are put down to their workers at most this often. One that comes first in a row of
 # faults may have poisoned its worker, and uses up several of these.
-_MOST_PARDONS, _FIRST_IN_A_ROW = 12, 4
+_MOST_PARDONS, _FIRST_IN_A_ROW = 18, 6
 _NOT_RETRIED = (Fault.OUT_OF_MEMORY, Fault.RETURNED_NONE, Fault.DIVERGED)
 
 
@@ -40,15 +40,21 @@ class Faults:
         self._failed_on: dict[Work, set[str]] = defaultdict(set)
         self._pardons: Counter[Work] = Counter()
         self._working_rungs: set[int] = set()
+        self._worked: set[str] = set()
+        self._died: set[Work] = set()
         self.held: dict[Work, tuple[Job, Attempt]] = {}
 
     def avoid(self, job: Job) -> frozenset[str]:
         """A retry keeps away from the workers that failed it, and from those that are failing."""
         failed_on = self._failed_on.get(work_of(job)) if self._failed_on else None
-        return frozenset([*failed_on, *self.health.streaks]) - {""} if failed_on else frozenset()
+        if not failed_on:
+            return frozenset()
+        both = frozenset([*failed_on, *self.health.streaks, *self._workers.benched]) - {""}
+        return both if len(both) < self._workers.count() else frozenset(failed_on) - {""}
 
     def note_success(self, job: Job, worker: str) -> None:
         self._working_rungs.add(job.rung)
+        self._worked.add(worker)
         for work in self.health.streaks.get(worker, ()):
             self._unproved[work].discard(worker)
         self.health.note_success(worker, work_of(job))
@@ -59,7 +65,11 @@ class Faults:
 
     def note_fault(self, job: Job, attempt: Attempt) -> None:
         work, worker = work_of(job), attempt.worker
-        self._strikes[work].append(worker)
+        # One death may be the machine's doing, whatever the worker does next.
+        if attempt.fault is not Fault.DIED or work in self._died:
+            self._strikes[work].append(worker)
+        if attempt.fault is Fault.DIED:
+            self._died.add(work)
         self._unproved[work].add(worker)
         self._failed_on[work].add(worker)
         self.held[work] = job, attempt
@@ -88,9 +98,14 @@ class Faults:
     def resolve(self) -> None:
         """Settles the held jobs when no other job is left that could clear their workers."""
         waiting = len(self.held)
-        for worker in {worker for work in self.held for worker in self._unproved[work]}:
-            if worker and (self.health.renew(worker) or not self.health.all_troubled()):
+        hopeful = self._working_rungs or not self.health.all_troubled()
+        for worker in {worker for work in self.held for worker in self._unproved[work]} - {""}:
+            if self.health.renew(worker):
                 self._pardon_all(worker)
+        for work in list(self.held):
+            if hopeful and len(self._failed_on[work]) < self._workers.count():
+                for worker in self._unproved[work] - {""}:
+                    self._pardon(work, worker, 1)
         if len(self.held) < waiting:
             return
         erred = any(attempt.fault is not Fault.DIVERGED for _, attempt in self.held.values())
@@ -101,19 +116,21 @@ class Faults:
 
     def _pardon_all(self, worker: str) -> None:
         for at, work in enumerate(self.health.streaks.get(worker, ())):
-            if worker in self._unproved[work] and self._pardons[work] < _MOST_PARDONS:
-                self._pardons[work] += 1 if at else _FIRST_IN_A_ROW
-                self._unproved[work].remove(worker)
-                self._strikes[work] = [other for other in self._strikes[work] if other != worker]
-                self._retry_if_allowed(work)
+            self._pardon(work, worker, _FIRST_IN_A_ROW if at == 0 and worker in self._worked else 1)
+
+    def _pardon(self, work: Work, worker: str, uses: int) -> None:
+        if worker in self._unproved[work] and self._pardons[work] < _MOST_PARDONS:
+            self._pardons[work] += uses
+            self._unproved[work].remove(worker)
+            self._strikes[work] = [other for other in self._strikes[work] if other != worker]
+            self._retry_if_allowed(work)
 
     def _retry_if_allowed(self, work: Work) -> None:
         if work not in self.held:
             return
         job, attempt = self.held[work]
         retries = 0 if attempt.fault in _NOT_RETRIED else self._retries
-        # A death may be the machine's doing, whatever the worker does next.
-        if len(self._strikes[work]) <= max(retries, attempt.fault is Fault.DIED):
+        if len(self._strikes[work]) <= retries:
             self._search.fail(job, attempt.reason, retry=True)
             del self.held[work]
 

@@ -11,7 +11,7 @@ _LEAST_SECONDS = 0.005
 # A job tells only if starting again would take this many times as long as going on.
 _CLEAR = 1.3
 # The jobs that it takes, and the part of them that must look as if they had started again.
-_ENOUGH, _MOST = 6, 0.8
+_ENOUGH, _MOST = 5, 0.8
 
 
 class Restarts:
@@ -31,7 +31,7 @@ class Restarts:
             going_on = took / length * max(length, job.fidelity - job.start)
             again = took / length * job.fidelity
             if again >= _CLEAR * going_on:
-                self._votes.append(seconds > (going_on + again) / 2)
+                self._votes.append((going_on + again) / 2 < seconds < _CLEAR * again)
                 if len(self._votes) >= _ENOUGH and sum(self._votes) >= _MOST * len(self._votes):
                     self._votes *= 2
                     warnings.warn(

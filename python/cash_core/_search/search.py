@@ -6,7 +6,6 @@ import os
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import TypeVar
 
 from .._engine import Engine
@@ -14,7 +13,7 @@ from .._journal import events
 from .._journal.file import JournalError, JournalFile, Row
 from .._journal.loading import load
 from .._journal.setup_rows import difference, same_numbers, same_rows, setup_rows
-from .._spec.batches import Batch, joined
+from .._spec.batches import Batch, check, grow
 from .._spec.boundary import setup_of
 from .._spec.jobs import Origin
 from .._spec.notes import Notes
@@ -38,6 +37,11 @@ class Search:
         self._expected: list[Batch] = []
         # Whether the engine holds something that the journal does not.
         self._ahead = False
+        # Batches that are in the journal, and join the engine together when it is next used.
+        self._waiting: list[Batch] = []
+        self._size = len(pool)
+        # The engine, while calls may go straight to it.
+        self.unjournaled = self._engine if path is None and not settings.measured_metrics else None
         self._journal = None if path is None else JournalFile(path)
         if self._journal is not None:
             try:
@@ -61,7 +65,8 @@ class Search:
                 "before, or give another path"
             )
         self.first = stored.settings
-        self.pool = reduce(Pool.joined, (batch.pool for batch in self._expected), pool)
+        self.pool = pool.joined(*(batch.pool for batch in self._expected))
+        self._size = len(self.pool)
         self.origin = Origin.of(stored.search, self.pool, self.settings)
         limits = events.limits(wanted)
         if limits != events.limits(self.settings):
@@ -77,10 +82,21 @@ class Search:
         """The engine, first wound back to the journal if a write to that failed."""
         if self._ahead and self._journal is not None:
             loaded = load(self._journal)
-            assert loaded is not None
+            if loaded is None:
+                raise self._journal.gone()
             self._engine, self.settings, self.notes, _ = loaded[1]
             self._ahead = False
-        return self._engine
+        return self.grown()._engine
+
+    def grown(self) -> Search:
+        """Itself, with all the arms that were added."""
+        if self._waiting:
+            self.settings = grow(self._engine, self.settings, self._waiting)
+            self.pool, self._waiting = self.pool.joined(*(b.pool for b in self._waiting)), []
+            self.origin = self.origin._replace(configs=self.pool)
+            plain = self._journal is None and not self.settings.measured_metrics
+            self.unjournaled = self._engine if plain else None
+        return self
 
     def apply(self, change: Callable[[Engine], Outcome], row: Callable[[Outcome], Row]) -> Outcome:
         """Changes the engine, and journals the change."""
@@ -106,18 +122,21 @@ class Search:
         """Returns the batch's rows. One that the journal already holds is not added twice."""
         size = len(batch.pool)
         if self._expected:
-            start = len(self.pool) - sum(len(known.pool) for known in self._expected)
+            start = self._size - sum(len(known.pool) for known in self._expected)
             known = self._expected[0]
             if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
                 known.table, batch.table
             ):
                 del self._expected[0]
                 return range(start, start + size)
-        settings, pool = joined(self.settings, batch), self.pool.joined(batch.pool)
-        self.apply(lambda engine: engine.grow(setup_of(settings)), lambda _: events.add_row(batch))
-        self.settings, self.pool, self._expected = settings, pool, []
-        self.origin = self.origin._replace(configs=pool)
-        return range(len(pool) - size, len(pool))
+        check(self.first, batch, self._size)
+        if self._journal is not None:
+            if self._ahead:
+                _ = self.engine
+            self._journal.append([events.add_row(batch)])
+        self._waiting.append(batch)
+        self._size, self._expected, self.unjournaled = self._size + size, [], None
+        return range(self._size - size, self._size)
 
     def close(self) -> None:
         if self._journal is not None:

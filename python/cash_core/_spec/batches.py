@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine import MAX_ARMS, Engine
 from .arguments import Floats
+from .boundary import setup_of
 from .envelopes import Heuristic, PowerLaw
 from .features import features_like
 from .pool import Pool, Table
@@ -62,11 +65,24 @@ def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str,
     )
 
 
-def joined(settings: Settings, batch: Batch) -> Settings:
-    before, added = len(settings.capacity), len(batch.columns["capacity"])
+def check(first: Settings, batch: Batch, size: int) -> None:
+    """Raises what the engine would, if this batch joined a pool of this size."""
+    if first.rounds is not None:
+        raise ValueError("policy 'rounds' needs a fixed pool")
+    if size + len(batch.pool) > MAX_ARMS:
+        raise ValueError(f"pool has {size + len(batch.pool)} arms; the limit is {MAX_ARMS}")
+    columns: dict[str, Any] = batch.columns
+    Engine(setup_of(replace(first, **columns | {"earlier": None, "features": None, "feature_kinds": None})))
+
+
+def grow(engine: Engine, settings: Settings, batches: Sequence[Batch]) -> Settings:
+    """Has the engine take in these batches, and returns its settings then."""
+    sizes = [len(settings.capacity), *(len(batch.pool) for batch in batches)]
     columns: dict[str, Any] = {}
-    for name, values in batch.columns.items():
-        new, old = values.reshape(-1, added), np.asarray(getattr(settings, name))
-        old = old.reshape(-1, before) if old.ndim else np.full((1, before), old)
-        columns[name] = np.hstack([old, new]).ravel()
-    return replace(settings, **columns)
+    for name in batches[0].columns:
+        old = np.asarray(getattr(settings, name))
+        parts = [old if old.ndim else np.full(sizes[0], old), *(batch.columns[name] for batch in batches)]
+        columns[name] = np.hstack([part.reshape(-1, n) for part, n in zip(parts, sizes, strict=True)]).ravel()
+    settings = replace(settings, **columns)
+    engine.grow(setup_of(settings), np.cumsum(sizes)[1:].tolist())
+    return settings

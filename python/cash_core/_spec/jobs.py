@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine import Job as Job
+from .._engine import jobs_of
 from .arguments import Integers
 from .pool import Pool
 from .rungs import Vector
@@ -35,21 +38,23 @@ class Origin(NamedTuple):
         ]
         return cls(search, pool, fidelities[-1], dict(zip(fidelities, pairs, strict=True)))
 
+    def fields(self, *numbers: Any) -> tuple[Any, ...]:
+        """All of a job's, from its first seven."""
+        _, arm, *_, start, fidelity = numbers
+        vectors: tuple[Any, ...] = (None, None, None)
+        if self.vectors is not None:
+            own, end = map(dict, self.vectors[fidelity])
+            vectors = (own, dict(self.vectors[start][0]) if start else None, end)
+        return (*numbers, self.final_fidelity, self.configs[arm], self.search, *vectors)
+
     @property
     def whole_fidelities(self) -> bool:
         return isinstance(self.final_fidelity, int)
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
-    """Train repeat `seed` of `arm` from fidelity `start` (0: from scratch) up to `fidelity`.
-
-    `config` is the arm's row of the pool, and `random_seed` is for the trainer. `final_fidelity` is
-    the top rung, for which a learning-rate schedule should be laid out.
-
-    With `Rungs`, those three are costs, and `vector`, `start_vector` (None: from scratch) and
-    `final_vector` (the furthest that this run may go on to) say what to train.
-    """
+class JobFields:
+    """The fields of `Job`, which is native and describes them."""
 
     id: int
     arm: int
@@ -65,6 +70,15 @@ class Job:
     start_vector: Vector | None = field(default=None, hash=False, repr=False)
     final_vector: Vector | None = field(default=None, hash=False, repr=False)
 
+    def values(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__dataclass_fields__]
+
+
+# With these, `dataclasses.replace` and its like take a job, and so does `match`.
+for _name in ("__dataclass_fields__", "__dataclass_params__", "__match_args__"):
+    setattr(Job, _name, getattr(JobFields, _name))
+Job.__signature__ = inspect.signature(JobFields)  # type: ignore[attr-defined]
+
 
 class Jobs:
     """A batch of jobs as read-only NumPy columns, named as the fields of `Job` are.
@@ -77,11 +91,24 @@ class Jobs:
     ([1, 1, 1], {'capacity': 3.0})
     """
 
-    __slots__ = ("_block", "_origin")
+    __slots__ = ("_held", "_origin")
 
-    def __init__(self, origin: Origin, block: Integers) -> None:
+    def __init__(self, origin: Origin, block: Integers | tuple[Job, ...]) -> None:
+        """A job at a time comes as an object, and has columns only if they are asked for."""
         self._origin = origin
-        self._block = block
+        self._held = block
+
+    @property
+    def _block(self) -> Integers:
+        if isinstance(self._held, tuple):
+            kind = np.int64 if self._origin.whole_fidelities else np.float64
+            block = np.empty((7, len(self._held)), np.int64)
+            for at, job in enumerate(self._held):
+                block[:5, at] = job.id, job.arm, job.seed, job.random_seed, job.rung
+                block.view(kind)[5:, at] = job.start, job.fidelity
+            block.flags.writeable = False
+            self._held = block
+        return self._held
 
     @property
     def id(self) -> Integers:
@@ -121,10 +148,12 @@ class Jobs:
         return cells if self._origin.whole_fidelities else cells.view(np.float64)
 
     def __len__(self) -> int:
-        return int(self._block.shape[1])
+        return len(self._held if isinstance(self._held, tuple) else self._held[0])
 
     def __iter__(self) -> Iterator[Job]:
-        return (self._job(at) for at in range(len(self)))
+        if type(self._held) is tuple:
+            return iter(self._held)
+        return iter(jobs_of(self._block, self._origin.whole_fidelities, self._origin))
 
     @overload
     def __getitem__(self, at: int | np.integer[Any]) -> Job: ...
@@ -132,26 +161,15 @@ class Jobs:
     def __getitem__(self, at: slice | Sequence[int] | NDArray[Any]) -> Jobs: ...
     def __getitem__(self, at: Any) -> Job | Jobs:
         if isinstance(at, int | np.integer):
-            return self._job(int(at))
+            if isinstance(self._held, tuple):
+                return self._held[at]
+            return jobs_of(self._block[:, [at]], self._origin.whole_fidelities, self._origin)[0]
         block = self._block[:, at]
         if block.ndim != 2:
             raise TypeError(f"jobs takes an index, a slice, a mask or positions, got {at!r}")
         block = np.ascontiguousarray(block)
         block.flags.writeable = False
         return Jobs(self._origin, block)
-
-    def _job(self, at: int) -> Job:
-        cells = self._block[:, at]
-        id_, arm, seed, random_seed, rung, start, fidelity = cells.tolist()
-        search, configs, final, vectors = self._origin
-        if not isinstance(final, int):
-            start, fidelity = self._fidelities(cells[5:].copy()).tolist()
-        job = Job(id_, arm, seed, random_seed, rung, start, fidelity, final, configs[arm], search)
-        if vectors is None:
-            return job
-        own, end = map(dict, vectors[fidelity])
-        begun = dict(vectors[start][0]) if start else None
-        return replace(job, vector=own, start_vector=begun, final_vector=end)
 
     def __reduce__(self) -> tuple[type[Jobs], tuple[Origin, Integers]]:
         # Only these jobs' rows travel, not the whole pool.

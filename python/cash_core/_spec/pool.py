@@ -62,14 +62,17 @@ class Pool:
         pool.capacity, pool.table, pool._apart = capacity, table, dict(columns or {})
         return pool
 
-    def joined(self, more: Pool) -> Pool:
-        capacity, tables = np.concatenate([self.capacity, more.capacity]), (self.table, more.table)
-        frames = [table for table in tables if isinstance(table, pl.DataFrame)]
-        if self.table is None and more.table is None:
+    def joined(self, *more: Pool) -> Pool:
+        if not more:
+            return self
+        pools = [self, *more]
+        capacity = np.concatenate([pool.capacity for pool in pools])
+        frames = [pool.table for pool in pools if isinstance(pool.table, pl.DataFrame)]
+        if all(pool.table is None for pool in pools):
             return Pool.of(capacity, None)
-        if len(frames) == 2 and frames[0].schema == frames[1].schema:
+        if len(frames) == len(pools) and all(frame.schema == frames[0].schema for frame in frames):
             return Pool.of(capacity, pl.concat(frames))
-        return Pool.of(capacity, [*self._rows(), *more._rows()])
+        return Pool.of(capacity, [row for pool in pools for row in pool._rows()])
 
     def _rows(self) -> list[dict[str, Any]]:
         if isinstance(self.table, pl.DataFrame):

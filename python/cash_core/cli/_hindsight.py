@@ -58,6 +58,7 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
     pick, cost = halve_pool(signed, np.ones(len(table)), table.fidelities, _ETA)
     full = table.full_cost(logged)
     ends = np.minimum(table._grid.ends[table._first_run], table.fidelities[-1])
+    last = sign * table._grid.cells("score", table._grid.last_rows())[table._first_run]
     short, final = ends < table.fidelities[-1], table._grid.final[table._first_run]
     return {
         "best": None if result.best is None else table.names[result.best],
@@ -72,6 +73,7 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
         "cut_short": len(result.arms.filter(pl.col("reason") == ENDED)),
         "stopped_early": [table.names[arm] for arm in np.flatnonzero(short & final)],
         "unfinished": [table.names[arm] for arm in np.flatnonzero(short & ~final)],
+        "unfinished_ahead": [table.names[arm] for arm in np.flatnonzero(short & (last > values.max()))],
         "halving": {
             "best": table.names[pick],
             "regret": table.regret(pick, noisy),
@@ -150,6 +152,8 @@ def findings(fields: dict[str, Any], result: Result) -> list[str]:
             f"Not covered by the log: {len(unfinished):,} run(s) were pruned, failed or are still going, "
             f"so how they end is not known: {_some(unfinished)}. Your winner is the best of the others."
         )
+    if ahead := fields["unfinished_ahead"]:
+        lines.append(f"Some of those had already scored better than it: {_some(ahead)}.")
     if fields["cut_short"]:
         lines.append(
             f"It would have gone on with {fields['cut_short']:,} run(s) past the end of their "

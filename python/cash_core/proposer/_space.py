@@ -132,8 +132,8 @@ class Space:
     def sample(self, count: int, seed: int = 0) -> list[dict[str, Any]]:
         """A pool of `count` different members, drawn uniformly; or all, if there are fewer.
 
-        >>> Space({"depth": Integer(1, 3), "act": ["relu"]}).sample(5)
-        [{'act': 'relu', 'depth': 2}, {'act': 'relu', 'depth': 1}, {'act': 'relu', 'depth': 3}]
+        >>> sorted(row["depth"] for row in Space({"depth": Integer(1, 3)}).sample(5))
+        [1, 2, 3]
         """
         wanted = min(integer("count", count, 1), self.size)
         rng = np.random.default_rng(integer("seed", seed, 0))

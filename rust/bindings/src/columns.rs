@@ -5,6 +5,8 @@ use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::job::Cells;
+
 /// Stands for "no rung" in a column of rungs.
 pub const NO_RUNG: u8 = u8::MAX;
 /// Stands for "no arm" in a column of arms.
@@ -35,6 +37,24 @@ fn place<T: PartialEq>(named: &[(T, &str)], value: T) -> u8 {
     at.expect("every variant has a name") as u8
 }
 
+#[inline(always)]
+pub fn cells(search: &Engine, id: u32, whole: bool) -> Cells {
+    let encode = |rung: u8| match search.setup().fidelities[rung as usize] {
+        fidelity if whole => fidelity as i64,
+        fidelity => fidelity.to_bits() as i64,
+    };
+    let job = &search.jobs()[id as usize];
+    [
+        id.into(),
+        job.arm.into(),
+        job.seed.into(),
+        search.random_seed(job).into(),
+        job.rung.into(),
+        job.start().map_or(0, encode),
+        encode(job.rung),
+    ]
+}
+
 /// A read-only block with the rows id, arm, seed, random_seed, rung, start and fidelity. Unless
 /// fidelities are `whole`, the last two rows hold the bits of floats.
 pub fn jobs<'py>(
@@ -44,35 +64,15 @@ pub fn jobs<'py>(
     whole: bool,
 ) -> PyResult<Bound<'py, PyArray2<i64>>> {
     let count = ids.len();
-    let fidelities = &search.setup().fidelities;
-    let mut encoded = [0; 256];
-    for (cell, &fidelity) in encoded.iter_mut().zip(fidelities) {
-        *cell = if whole {
-            fidelity as i64
-        } else {
-            fidelity.to_bits() as i64
-        };
-    }
-    let encode = |rung: u8| encoded[rung as usize];
-    let mut cells = vec![0; 7 * count];
-    let mut rows = cells.chunks_exact_mut(count.max(1));
+    let mut block = vec![0; 7 * count];
+    let mut rows = block.chunks_exact_mut(count.max(1));
     let mut rows: [_; 7] = std::array::from_fn(|_| rows.next().unwrap_or_default());
     for (at, id) in ids.enumerate() {
-        let job = &search.jobs()[id as usize];
-        let column = [
-            id.into(),
-            job.arm.into(),
-            job.seed.into(),
-            search.random_seed(job).into(),
-            job.rung.into(),
-            job.start().map_or(0, encode),
-            encode(job.rung),
-        ];
-        for (row, cell) in rows.iter_mut().zip(column) {
+        for (row, cell) in rows.iter_mut().zip(cells(search, id, whole)) {
             row[at] = cell;
         }
     }
-    let block = PyArray1::from_vec(py, cells);
+    let block = PyArray1::from_vec(py, block);
     block.readwrite().make_nonwriteable();
     block.reshape([7, count])
 }

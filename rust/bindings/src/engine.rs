@@ -12,7 +12,7 @@ use pyo3::types::PyDict;
 
 use crate::fitted::PlainFitted;
 use crate::setup::{self, Floats};
-use crate::{columns, ensure_room, value_error};
+use crate::{columns, ensure_room, job, value_error};
 
 type Indices<'py> = PyReadonlyArray1<'py, i64>;
 
@@ -85,6 +85,35 @@ impl Engine {
         ensure_room(most.min(self.size()), ROW_BYTES)?;
         let ids = self.change(py, most, |search| search.ask(most));
         columns::jobs(py, &self.search, ids, self.whole_fidelities)
+    }
+
+    /// The next job as an object, if there is one.
+    fn ask_one(&mut self, origin: Py<PyAny>) -> Option<job::Job> {
+        let (id, whole) = (
+            Arc::make_mut(&mut self.search).ask(1).next()?,
+            self.whole_fidelities,
+        );
+        Some(job::Job::issued(
+            columns::cells(&self.search, id, whole),
+            whole,
+            origin,
+        ))
+    }
+
+    /// Returns false, and does nothing, unless the job was issued with this very `origin`.
+    fn tell_one(
+        &mut self,
+        job: &job::Job,
+        score: f64,
+        origin: &Bound<'_, PyAny>,
+    ) -> PyResult<bool> {
+        let Some(id) = job.id_in(origin) else {
+            return Ok(false);
+        };
+        Arc::make_mut(&mut self.search)
+            .tell(&[id], &[score], None)
+            .map_err(value_error)?;
+        Ok(true)
     }
 
     fn tell(
@@ -179,11 +208,13 @@ impl Engine {
         }
     }
 
-    fn grow(&mut self, py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<()> {
+    fn grow(&mut self, py: Python<'_>, setup: Bound<'_, PyAny>, ends: Vec<usize>) -> PyResult<()> {
         ensure_room(setup.get_item("capacity")?.len()?, ARM_BYTES)?;
         let setup = setup::read(&setup)?;
-        self.change(py, setup.capacity.len(), |search| search.grow(setup))
-            .map_err(value_error)
+        self.change(py, setup.capacity.len(), |search| {
+            search.grow_in_batches(setup, &ends)
+        })
+        .map_err(value_error)
     }
 
     fn best(&self) -> Option<u32> {

@@ -5,6 +5,7 @@ mod engine;
 mod fitted;
 #[cfg(target_os = "linux")]
 mod huge_pages;
+mod job;
 mod setup;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};
@@ -40,5 +41,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("NO_RUNG", columns::NO_RUNG)?;
     module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
     module.add("FATES", columns::FATES.map(|(_, name)| name))?;
+    module.add_class::<job::Job>()?;
+    module.add_function(wrap_pyfunction!(job::jobs_of, module)?)?;
     module.add_class::<engine::Engine>()
 }

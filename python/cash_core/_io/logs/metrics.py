@@ -49,7 +49,7 @@ _HIGH = {
     "miou",
 }
 _HIGH_ALONE = re.compile(
-    r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|r2|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])"
+    r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])|[_/]r2$"
 )
 _OUTCOMES = {
     *(

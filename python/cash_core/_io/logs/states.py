@@ -51,7 +51,7 @@ def of_runs(runs: pl.DataFrame, states: pl.DataFrame) -> pl.Series:
 
 def self_stopped(points: pl.DataFrame, top: float, sign: int) -> NDArray[np.bool_]:
     """For each run, whether it is short and looks to have ended by its own early stopping: it did
-    better than every full run, which no pruner would drop; or it ended, as most short runs did, a
+    better than each of the few full runs, which no pruner would drop; or it ended, as most short runs did, a
     fixed number of steps after its best."""
     score = (sign * pl.col("score")).fill_nan(-np.inf)
     runs = points.group_by("run", maintain_order=True).agg(
@@ -63,4 +63,5 @@ def self_stopped(points: pl.DataFrame, top: float, sign: int) -> NDArray[np.bool
     usual = np.bincount(patience[short]).argmax()
     patient = short & (patience == usual)
     clear = usual > 0 and patient.sum() >= max(_FEWEST, _MOST * short.sum())
-    return np.asarray(short & (last > last[~short].max()) | patient & clear & np.isfinite(last))
+    ahead = short & (last > last[~short].max()) & (short.mean() > 0.5)
+    return np.asarray(ahead | patient & clear & np.isfinite(last))

@@ -21,10 +21,11 @@ _MOST_BYTES = 2_000_000
 _LONGEST_CELL = 200
 _HEADLINES = {
     "certified": "Certified",
-    "estimated": "Certified by an estimate, not a proof",
+    "estimated": "Certified",
     "open": "Not certified",
     "wrong": "This certificate is wrong",
 }
+_BASES = {"certified": "By a proof.", "estimated": "By an estimate, and not a proof."}
 _HEADINGS = {"optimistic": "bound", "guard": "held against"}
 
 
@@ -103,6 +104,7 @@ def page(result: Facts, findings: Sequence[str] = (), refutation: str = "") -> s
     return Template((here / "page.html").read_text(encoding="utf-8")).substitute(
         state=state,
         headline=_HEADLINES[state],
+        basis=f'<p class="basis">{_BASES[state]}</p>' if state in _BASES else "",
         verdict=_each("p", [refutation] if refutation else []) + verdict,
         findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
         assumptions=assumptions,

@@ -10,6 +10,8 @@
 //! Only the best survivor's U has to hold, so U pays for no N, unless the goal needs more arms. Any
 //! arm may lead, so L does. Each later batch of arms has shares of its own.
 
+use std::ops::Range;
+
 use crate::config::ladder::Ladder;
 use crate::config::setup::Setup;
 use crate::envelope::{self, Envelope, RungBound};
@@ -91,7 +93,7 @@ impl Bounds {
             pair_share: ledger.paired / tests as f64,
             failed: 0,
         };
-        bounds.add_batch(setup, ledger, 0);
+        bounds.add_batch(setup, ledger, 0..setup.capacity.len());
         bounds
     }
 
@@ -105,9 +107,9 @@ impl Bounds {
         &self.noise
     }
 
-    /// Draws the shares of the arms from `first_arm` on.
-    pub(super) fn add_batch(&mut self, setup: &Setup, ledger: &Ledger, first_arm: usize) {
-        let (arms, batch) = (setup.capacity.len() - first_arm, self.batches.len() as f64);
+    /// Draws the shares of these arms.
+    pub(super) fn add_batch(&mut self, setup: &Setup, ledger: &Ledger, arms: Range<usize>) {
+        let (first_arm, arms, batch) = (arms.start, arms.len(), self.batches.len() as f64);
         let [upper, lower, metrics] = match first_arm {
             0 => [
                 ledger.upper / shortlist::stages(setup) as f64,
@@ -132,7 +134,10 @@ impl Bounds {
             upper_share,
             weight,
         });
-        self.note_failures(self.failed);
+        let failed = self.failed;
+        if let Some(batch) = self.batches.last_mut() {
+            batch.pay_for(failed);
+        }
     }
 
     /// The batch that an arm came in: 0 for the first pool.

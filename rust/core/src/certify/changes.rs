@@ -86,28 +86,35 @@ impl State {
         holds
     }
 
-    /// Takes in the arms that `setup` has beyond the present one.
-    pub fn grow(&mut self, setup: Setup) {
+    /// Takes in the arms that `setup` has beyond the present one, as batches that have these `ends`.
+    pub fn grow(&mut self, setup: Setup, ends: &[usize]) {
         let (before, arms) = (self.arms.len(), setup.capacity.len());
         self.arms.grow(arms);
         self.metrics.cover(&setup.metrics, arms);
         self.spend.grow(&setup);
-        self.bounds.add_batch(&setup, &self.ledger, before);
-        self.audit.grow(&setup, self.bounds.batch(before as u32));
+        let starts = std::iter::once(&before).chain(ends);
+        let batches: Vec<Range<usize>> =
+            starts.zip(ends).map(|(&start, &end)| start..end).collect();
+        for batch in &batches {
+            self.bounds.add_batch(&setup, &self.ledger, batch.clone());
+        }
+        self.audit.grow(&setup, self.bounds.batch(arms as u32));
         self.shortlist = Shortlist::new(&setup, true);
         self.with_evidence(|envelope, seen| envelope.grow(&setup, seen));
         self.setup = setup;
         self.mask(before);
-        self.draw_sample(before);
+        batches
+            .into_iter()
+            .for_each(|batch| self.draw_sample(batch));
     }
 
-    /// Under `within_top`, leaves out all but a sample of the arms from `first` on, and a prior's favourites.
-    pub(super) fn draw_sample(&mut self, first: usize) {
+    /// Under `within_top`, leaves out all but a sample of this batch of arms, and a prior's favourites.
+    pub(super) fn draw_sample(&mut self, arms: Range<usize>) {
+        let (first, ids) = (arms.start, arms.start as u32..arms.end as u32);
         let Some(share) = self.setup.within_top else {
             return;
         };
-        let eligible =
-            (first as u32..self.arms.len() as u32).filter(|&arm| !self.arms[arm].failed());
+        let eligible = ids.clone().filter(|&arm| !self.arms[arm].failed());
         let batch = self.bounds.batch(first as u32);
         let chance = self.ledger.sample_of_batch(batch);
         let mut kept = sample(
@@ -117,9 +124,11 @@ impl State {
             self.setup.seed.wrapping_add(batch as u64),
         );
         kept.extend(self.shortlist.order.iter().take(FIRST_STAGE));
-        self.arms.keep_only(first, kept);
-        for arm in (first as u32..self.arms.len() as u32).filter(|&arm| self.arms[arm].left_out()) {
-            self.bounds.envelope.note_failed(arm);
+        self.arms.keep_only(arms, kept);
+        if self.bounds.envelope.outlook().is_none() {
+            for arm in ids.filter(|&arm| self.arms[arm].left_out()) {
+                self.bounds.envelope.note_failed(arm);
+            }
         }
     }
 
@@ -166,31 +175,36 @@ impl State {
     /// returns how many that was. This is `record` with all that cannot happen to such a score left
     /// out: they are most of a large pool's.
     #[inline]
-    pub fn record_firsts(&mut self, ids: &[u32], scores: &[f64]) -> usize {
+    pub fn record_firsts(
+        &mut self,
+        ids: &[u32],
+        scores: &[f64],
+        costs: Option<&[f64]>,
+        retried: impl Fn(&Job) -> bool,
+    ) -> usize {
         if self.bounds.lower_from == 0 || self.bounds.batch(self.arms.len() as u32) > 0 {
             return 0;
         }
         let mut run = 0;
         for (&id, &score) in ids.iter().zip(scores) {
-            let job = &mut self.log.jobs[id as usize];
+            let job = &self.log.jobs[id as usize];
             if job.rung != 0
                 || job.fate != Fate::Out
                 || !score.is_finite()
                 || !self.arms[job.arm].awaits_first()
+                || retried(job)
             {
                 break;
             }
-            job.score = score;
+            self.note_score(id, score, costs.map(|costs| costs[run]));
             self.log.settle(id, Fate::Scored);
             self.arms.record(id, &mut self.log, |_, _| {});
             self.spend.count(id, &self.log, &self.ladder);
             run += 1;
         }
-        if run > 0 && self.bounds.envelope.outlook().is_some() {
-            self.stale |= self.with_evidence(|envelope, seen| {
-                let arms = ids[..run].iter().map(|&id| seen.log.jobs[id as usize].arm);
-                arms.fold(false, |news, arm| envelope.note_score(arm, seen) | news)
-            });
+        if run > 0 {
+            self.stale |=
+                self.with_evidence(|envelope, seen| envelope.note_first_scores(&ids[..run], seen));
         }
         if run > 0 {
             let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
@@ -293,12 +307,18 @@ impl State {
         change(self.bounds.envelope.as_mut(), &evidence)
     }
 
-    /// The arms with a score at this rung or above. Scans the pool.
+    /// The arms with a score at this rung or above. Below the top, it scans the pool.
     fn arms_from(&self, rung: u8) -> Vec<u32> {
-        self.arms
-            .entrants()
-            .filter(|&arm| self.arms[arm].rung() >= Some(rung))
-            .collect()
+        let mut arms: Vec<u32> = match rung == self.ladder.top() {
+            true => self.arms.finished().to_vec(),
+            false => self
+                .arms
+                .entrants()
+                .filter(|&arm| self.arms[arm].rung() >= Some(rung))
+                .collect(),
+        };
+        arms.sort_unstable();
+        arms
     }
 
     /// Refits the envelope, and computes every bound again. Scans the pool.

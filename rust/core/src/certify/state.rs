@@ -65,7 +65,7 @@ impl State {
         };
         state.metrics.cover(&state.setup.metrics, arms);
         state.mask(0);
-        state.draw_sample(0);
+        state.draw_sample(0..arms);
         state.note_usual_cost();
         state
     }
@@ -142,6 +142,14 @@ impl State {
             .envelope
             .outlook()
             .map_or(&[], |outlook| outlook.prospects)
+    }
+
+    /// The arms that the last fit forecast, in order.
+    pub fn forecast_arms(&self) -> &[u32] {
+        self.bounds
+            .envelope
+            .outlook()
+            .map_or(&[], |outlook| outlook.arms)
     }
 
     /// The sum of their chances at the last fit.

@@ -38,12 +38,16 @@ impl State {
     /// Scans the pool.
     pub fn certificate(&self) -> Option<Certificate> {
         let (best, gap) = (self.leader()?.arm, self.gap());
-        (!self.stale && gap <= self.setup.epsilon).then(|| Certificate {
-            best,
-            members: self.standings.members().iter().map(|m| m.arm).collect(),
-            answer: self.answer(),
-            gap,
-        })
+        // A fit that passed over some arms left their bounds as they were.
+        (!self.stale
+            && (self.prospects().is_empty() || self.risk().is_finite())
+            && gap <= self.setup.epsilon)
+            .then(|| Certificate {
+                best,
+                members: self.standings.members().iter().map(|m| m.arm).collect(),
+                answer: self.answer(),
+                gap,
+            })
     }
 
     /// Whether the data contradict an envelope that they cannot change.
@@ -57,7 +61,9 @@ impl State {
         let Some(arms) = self.shortlist.arms() else {
             return false;
         };
-        let closed = !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
+        let whole = self.prospects().is_empty() || self.risk().is_finite();
+        let closed =
+            whole && !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
         if let Some(leader) = self.leader().filter(|_| closed) {
             self.shortlist.certified = Some((arms.len(), leader));
         } else if halted {

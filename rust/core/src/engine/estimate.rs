@@ -31,7 +31,9 @@ impl Engine {
         // A finished rival is ahead with the chance that the two means' errors allow.
         let rivals = state
             .arms()
-            .entrants()
+            .finished()
+            .iter()
+            .copied()
             .filter(|&arm| !state.arms()[arm].failed() && !state.leads(arm));
         let rivals = rivals.filter_map(|arm| {
             let (own, guard) = (error(arm)?, state.guard(arm));

@@ -9,19 +9,27 @@ impl Engine {
     /// column. Batch b pays for its bounds with 1/(b(b+1)) of the ledger's share for later batches,
     /// so it may be chosen from the scores so far. A search that had stopped goes on.
     pub fn grow(&mut self, setup: Setup) -> Result<()> {
+        let ends = [setup.capacity.len()];
+        self.grow_in_batches(setup, &ends)
+    }
+
+    /// The same for several batches at once, each of which ends at one of these sizes of the pool.
+    pub fn grow_in_batches(&mut self, setup: Setup, ends: &[usize]) -> Result<()> {
         setup.check()?;
         let state = &mut self.state;
         let (before, arms) = (state.arms().len(), setup.capacity.len());
         ensure!(Unsupported: setup.rounds.is_none(), "policy 'rounds' needs a fixed pool");
         ensure!(
-            arms > before
+            ends.first() > Some(&before)
+                && ends.is_sorted_by(|a, b| a < b)
+                && ends.last() == Some(&arms)
                 && setup.fidelities == state.setup().fidelities
                 && setup.signals.len() == state.setup().signals.len()
                 && setup.features.len() == state.setup().features.len()
                 && setup.metrics.len() == state.setup().metrics.len(),
             "a grown pool must have more arms, and the same rungs and columns"
         );
-        state.grow(setup);
+        state.grow(setup, ends);
         (self.certificate, self.step) = (None, None);
         self.scheduler.take_limits(&self.state);
         self.refresh();

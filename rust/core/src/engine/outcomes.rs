@@ -5,11 +5,30 @@ use std::collections::HashMap;
 use crate::base::error::{Result, ensure, ensure_positive};
 use crate::config::setup::{Metric, Source};
 use crate::engine::Engine;
-use crate::store::log::Fate;
+use crate::store::log::{Fate, Job};
 use crate::store::metrics::Finding;
 
 /// How many jobs ahead an arm is fetched into cache.
 const LOOK_AHEAD: usize = 64;
+
+/// Whether some id may be there twice. The ids of one batch lie close together, so a bit each tells.
+fn may_repeat(ids: &[u32]) -> bool {
+    if ids.is_sorted_by(|a, b| a < b) {
+        return false;
+    }
+    let (low, high) = ids.iter().fold((u32::MAX, 0), |(low, high), &id| {
+        (low.min(id), high.max(id))
+    });
+    let words = (high - low) as usize / 64 + 1;
+    if words > 8 * ids.len() {
+        return true;
+    }
+    let mut seen = vec![0u64; words];
+    ids.iter().any(|&id| {
+        let (word, bit) = (&mut seen[(id - low) as usize / 64], 1 << ((id - low) % 64));
+        std::mem::replace(word, *word | bit) & bit != 0
+    })
+}
 
 impl Engine {
     /// Takes in the scores of jobs, and what each cost if that was measured.
@@ -34,8 +53,14 @@ impl Engine {
         self.check_readings(ids, scores, readings)?;
         let (mut at, mut fetched) = (0, 0);
         while at < ids.len() {
-            if costs.is_none() && readings.is_empty() && self.attempts.none() {
-                let run = self.state.record_firsts(&ids[at..], &scores[at..]);
+            if readings.is_empty() {
+                let retried = |job: &Job| self.attempts.knows(job);
+                let run = self.state.record_firsts(
+                    &ids[at..],
+                    &scores[at..],
+                    costs.map(|c| &c[at..]),
+                    retried,
+                );
                 self.scheduler
                     .take_back_firsts(&self.state, &ids[at..at + run]);
                 at += run;
@@ -186,7 +211,7 @@ impl Engine {
         }
         ensure_positive("cost", costs.unwrap_or_default())?;
         self.check_ids(ids)?;
-        let may_repeat = !ids.is_sorted_by(|a, b| a < b);
+        let may_repeat = may_repeat(ids);
         let mut seen = HashMap::new();
         for (&id, &score) in ids.iter().zip(scores) {
             let job = &self.jobs()[id as usize];

@@ -92,12 +92,14 @@ impl Engine {
                 return None;
             }
         }
+        // Looking for a certificate may make the scheduler plan again, and forget this.
+        let halted = self.scheduler.halted();
         self.certificate = self.certify();
         let arms = self.state.arms();
         let unpaid = self.attempts.next(|job| !arms[job.arm].failed()).is_some();
         let halted = match unpaid {
             true => Some(StopReason::Budget),
-            false => self.scheduler.halted(),
+            false => halted,
         };
         self.verdict().or(match halted {
             Some(StopReason::Budget) => halted,

@@ -28,7 +28,10 @@ impl Trace {
     /// the gap is dear to find. `contenders` may name a few arms, of which one holds the gap open.
     #[inline]
     pub fn note(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) {
-        let swept = state.arms().started == state.arms().len() || !state.prospects().is_empty();
+        let swept = match state.prospects().is_empty() {
+            true => state.arms().started == state.arms().len(),
+            false => state.risk().is_finite(),
+        };
         let growth = match swept && state.arms().entrants().len() > LARGE {
             false => 1.03,
             true if state.standings().one_guard() => 1.1,

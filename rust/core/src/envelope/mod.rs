@@ -130,6 +130,11 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         false
     }
 
+    /// The same for the arms of these jobs at the first rung.
+    fn note_first_scores(&mut self, _ids: &[u32], _evidence: &Evidence) -> bool {
+        false
+    }
+
     /// Sees a score at the top rung. Returns whether that is worth a refit.
     fn note_finished(&mut self, _arm: u32, _evidence: &Evidence) -> bool {
         false

@@ -43,6 +43,8 @@ impl Prospect {
 pub(crate) struct Outlook<'a> {
     /// By arm. Empty before the first fit.
     pub prospects: &'a [Prospect],
-    /// The sum of all chances at the last fit.
+    /// Those that the last fit forecast. In a large pool it passes over arms that can wait.
+    pub arms: &'a [u32],
+    /// The sum of all chances at the last fit; infinite if it passed over any arm.
     pub risk: f64,
 }

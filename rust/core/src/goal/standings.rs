@@ -7,6 +7,11 @@ use super::{Goal, Leader, Terms};
 use crate::base::queue::Queue;
 use crate::config::setup::Setup;
 
+/// An election takes time in the square of the members. Beyond this many, it waits until the entries
+/// are a part of them, or until `clear` calls for one.
+const MANY: usize = 256;
+const WAITING_PART: usize = 4;
+
 #[derive(Debug, Clone)]
 pub(crate) struct Standings {
     goal: Option<Box<dyn Goal>>,
@@ -21,6 +26,8 @@ pub(crate) struct Standings {
     /// For other goals: the entries since the last election. Those that lose it are forgotten until
     /// they are entered again, as any set of members gives a true gap.
     entered: Vec<u32>,
+    /// Whether the next election may not wait.
+    urgent: bool,
 }
 
 #[inline]
@@ -37,6 +44,7 @@ impl Standings {
             marks: Vec::new(),
             queue: Queue::with_capacity(0),
             entered: Vec::new(),
+            urgent: false,
         }
     }
 
@@ -64,6 +72,7 @@ impl Standings {
 
     pub fn clear(&mut self) {
         self.queue.clear();
+        self.urgent = true;
     }
 
     pub fn enter(&mut self, key: f64, arm: u32) {
@@ -127,7 +136,11 @@ impl Standings {
             }
             now => now,
         };
-        if self.entered.is_empty() && !drifted && self.members.iter().all(|member| !out(member.arm))
+        let may_wait = self.members.len() > MANY
+            && !std::mem::take(&mut self.urgent)
+            && self.entered.len() < self.members.len() / WAITING_PART;
+        if (may_wait || self.entered.is_empty() && !drifted)
+            && self.members.iter().all(|member| !out(member.arm))
         {
             return Vec::new();
         }

@@ -8,6 +8,8 @@ use crate::envelope::Prospect;
 
 /// Arms that are kept for random draws, at each rung.
 const KEPT: usize = 256;
+/// With more arms than this, ranks are rounded, so that arms go out in their order in memory.
+const MANY: usize = 1 << 15;
 
 #[derive(Debug, Clone)]
 pub(super) struct Agenda {
@@ -19,9 +21,14 @@ pub(super) struct Agenda {
     steps: Vec<(f64, f32)>,
     /// The sum of the needs of the arms that wait.
     pub left: f64,
+    /// An arm with less could not matter before the next fit, however many there are.
+    least_need: f32,
     /// Whether the budget is too small to count on a certificate.
     pressed: bool,
+    coarse: bool,
     rng: fastrand::Rng,
+    /// Makes each fit's samples differ.
+    salt: u64,
 }
 
 #[inline]
@@ -49,8 +56,11 @@ impl Agenda {
             waiting: vec![Default::default(); state.ladder().len()],
             steps: Vec::new(),
             left: 0.0,
+            least_need: 0.0,
             pressed: false,
+            coarse: false,
             rng: fastrand::Rng::with_seed(state.setup().seed),
+            salt: 0,
         }
     }
 
@@ -77,7 +87,15 @@ impl Agenda {
         self.hopes.clear();
         self.waiting.fill_with(Default::default);
         self.left = 0.0;
-        for arm in state.evidence().field().filter(|&arm| free(state, arm)) {
+        self.least_need =
+            (0.01 * state.ledger().envelope / state.arms().entrants().len() as f64) as f32;
+        self.salt = self.rng.u64(..);
+        self.coarse = state.forecast_arms().len() > MANY && !self.pressed;
+        for &arm in state
+            .forecast_arms()
+            .iter()
+            .filter(|&&arm| free(state, arm))
+        {
             self.add(state, arm);
         }
     }
@@ -85,13 +103,17 @@ impl Agenda {
     #[inline]
     fn need_key(&self, state: &State, arm: u32) -> f64 {
         let (prospect, options) = (prospect(state, arm), &state.setup().tuning.guided);
+        if self.coarse {
+            let key = prospect.need * self.steps[place(state, arm)].1;
+            return f32::from_bits(key.to_bits() & !0x3F_FFFF).into();
+        }
         let greed = if self.pressed {
             (options.greed * prospect.mean).exp()
         } else {
             1.0
         };
         // The jitter breaks ties evenly over the pool, and not by row.
-        let jitter = 1.0 + 0.01 * draw(state.setup().seed + 1, arm);
+        let jitter = 1.0 + 0.01 * draw(state.setup().seed ^ 1, arm);
         f64::from(prospect.need * self.steps[place(state, arm)].1 * greed * jitter)
     }
 
@@ -111,7 +133,7 @@ impl Agenda {
     pub fn add(&mut self, state: &State, arm: u32) {
         let (need, at) = (prospect(state, arm).need, place(state, arm));
         self.left += f64::from(need);
-        if need > 0.0 || !state.parks(arm) && prospect(state, arm).spread > 0.0 {
+        if need > self.least_need {
             self.needs.push(self.need_key(state, arm), arm);
         }
         if at > 0 && need > state.setup().tuning.guided.least_promise {
@@ -121,7 +143,7 @@ impl Agenda {
         *seen += 1;
         if kept.len() < KEPT {
             kept.push(arm);
-        } else if let Some(slot) = kept.get_mut(self.rng.usize(..*seen)) {
+        } else if let Some(slot) = kept.get_mut((draw(self.salt, arm) * *seen as f32) as usize) {
             *slot = arm;
         }
     }
@@ -136,6 +158,7 @@ impl Agenda {
         loop {
             let (key, arm) = self.needs.peek(|_, arm| free(state, arm))?;
             self.needs.pop();
+            self.needs.upcoming().for_each(|soon| state.prefetch(soon));
             if key == self.need_key(state, arm) {
                 return Some(arm);
             }

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use super::budget::BudgetGuard;
+use super::budget::{BudgetGuard, sweeps_all};
 use super::champion::{self, Champion};
 use super::halving::Halving;
 use super::probes::Probes;
 use super::sweep::Sweep;
 use super::{Action, PURPOSES, Purpose, Scheduler, Step, step};
+use crate::base::listed::Listed;
 use crate::base::queue::Queue;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
@@ -395,11 +396,7 @@ impl BestFirst {
 
 impl Scheduler for BestFirst {
     fn take_limits(&mut self, state: &State) {
-        let pressed = state.setup().budget.is_some_and(|budget| {
-            let arms = 0..state.arms().len() as u32;
-            let unit_costs: f64 = arms.map(|arm| state.spend().unit_cost(arm)).sum();
-            budget < 2.0 * unit_costs * state.ladder().fidelity(0)
-        });
+        let pressed = !sweeps_all(state);
         self.promise_share = match pressed || matches!(state.setup().question, Question::Front) {
             true => state.setup().tuning.best_first.high_promise_share,
             false => state.setup().tuning.best_first.promise_share,
@@ -462,7 +459,8 @@ impl Scheduler for BestFirst {
         if std::mem::take(&mut self.budget.short) && state.arms().started < state.arms().len() {
             self.sweep.restart();
         }
-        for arm in state.arms().entrants() {
+        let finished = self.finished_only.then(|| state.arms().finished());
+        for arm in finished.map_or(state.arms().entrants(), |arms| Listed::new(Some(arms), 0)) {
             if state.arms()[arm].idle() {
                 self.enqueue(state, arm);
                 self.budget.note(state, arm);
@@ -493,12 +491,16 @@ impl Scheduler for BestFirst {
         !self.budget.short && self.probes.due(state).is_some()
     }
 
-    /// Most of a large pool's jobs go out this way, unless a budget has to be asked about each.
+    /// Most of a large pool's jobs go out this way.
     fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
-        let unchecked =
-            state.setup().budget.is_none() && state.log().has_ids_for(state.arms().len());
-        let most = if unchecked { most } else { 0 };
-        self.sweep.take(most, |arm| !state.arms()[arm].started())
+        let most = if state.log().has_ids_for(state.arms().len()) {
+            most
+        } else {
+            0
+        };
+        let mut fits = self.budget.first_jobs(state);
+        self.sweep
+            .take(most, |arm| !state.arms()[arm].started() && fits(arm))
     }
 
     fn next(&mut self, state: &State) -> Option<Action> {

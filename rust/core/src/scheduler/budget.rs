@@ -51,6 +51,26 @@ impl BudgetGuard {
         fits
     }
 
+    /// Says of each arm in turn whether its first job plainly fits, beside those before it.
+    #[inline]
+    pub fn first_jobs<'a>(&self, state: &'a State) -> impl FnMut(u32) -> bool + 'a {
+        let reserve = self.front.map_or(0.0, |front| {
+            to_finish(state, front, state.arms().aim(front))
+        });
+        let mut room = state
+            .setup()
+            .budget
+            .map(|budget| budget - state.spend().committed - reserve);
+        let ladder = state.ladder();
+        move |arm| {
+            room.as_mut().is_none_or(|room| {
+                let unit_cost = state.spend().unit_cost(arm);
+                *room -= unit_cost * ladder.fidelity(0);
+                *room > 2.0 * unit_cost * ladder.fidelity(ladder.top())
+            })
+        }
+    }
+
     /// The step that spends the reserve, once nothing else can be paid for.
     pub fn last_step(&self, state: &State) -> Option<Step> {
         let open = |&arm: &u32| state.arms()[arm].idle() && state.finish(arm).is_none();
@@ -62,6 +82,18 @@ impl BudgetGuard {
             Purpose::Promise,
         ))
     }
+}
+
+/// Whether the budget would give every arm its first job, and leave as much again.
+pub(super) fn sweeps_all(state: &State) -> bool {
+    state.setup().budget.is_none_or(|budget| {
+        let unit_costs: f64 = state
+            .arms()
+            .entrants()
+            .map(|arm| state.spend().unit_cost(arm))
+            .sum();
+        unit_costs > 0.0 && budget >= 2.0 * unit_costs * state.ladder().fidelity(0)
+    })
 }
 
 fn within_reach(state: &State, arm: u32) -> bool {

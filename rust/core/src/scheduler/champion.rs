@@ -122,8 +122,9 @@ impl Champion {
             self.finished.clear();
             state
                 .arms()
-                .entrants()
-                .for_each(|arm| self.enter(state, arm));
+                .finished()
+                .iter()
+                .for_each(|&arm| self.enter(state, arm));
         }
         self.update(state);
     }

@@ -3,8 +3,6 @@
 //!
 //! Finished arms, their seeds and the audit are left to [`BestFirst`].
 
-use std::ops::Range;
-
 use super::agenda::{Agenda, free};
 use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
@@ -38,9 +36,10 @@ pub(crate) struct Guided {
     /// Whether the step in hand is one of `finished`, and what those have cost.
     delegated: (bool, f64),
     spent: [f64; PURPOSES],
-    /// Arms that the budget cannot finish. A step of one may still lower the risk.
-    beyond_reach: Vec<u32>,
+
     plan: Plan,
+    /// Needy arms to serve before the next look at the other purposes.
+    turn: usize,
     rng: fastrand::Rng,
 }
 
@@ -64,8 +63,9 @@ impl Guided {
             budget: BudgetGuard::default(),
             delegated: (false, 0.0),
             spent: [0.0; PURPOSES],
-            beyond_reach: Vec::new(),
+
             plan: Plan::default(),
+            turn: 0,
             rng,
         };
         scheduler.rebuild(state);
@@ -160,20 +160,26 @@ impl Guided {
         loop {
             let arm = pick(&mut self.agenda, state)?;
             if state.setup().budget.is_some() && !state.affords(step::to_the_top(state, arm)) {
-                self.beyond_reach.push(arm);
+                // The budget cannot finish it. `close` may still find a step of it worth while.
+                self.budget.short = true;
             } else if let Some(step) = self.serve(state, arm, purpose) {
                 return Some(step);
             }
         }
     }
 
+    /// The needs that may be left waiting until the next fit.
+    #[inline]
+    fn borne(&self, state: &State) -> f64 {
+        let options = &state.setup().tuning.guided;
+        (options.borne * state.ledger().envelope).min(options.refit_at * self.plan.need)
+    }
+
     /// A step of an unfinished arm, while the needs of those that wait are more than can be borne.
     fn advance(&mut self, state: &State) -> Option<Step> {
         let options = &state.setup().tuning.guided;
-        let borne =
-            (options.borne * state.ledger().envelope).min(options.refit_at * self.plan.need);
         let settled = state.log().count_out() == 0 && self.plan.need <= state.ledger().envelope;
-        if self.agenda.left <= borne || settled && !state.stale() {
+        if self.agenda.left <= self.borne(state) || settled && !state.stale() {
             return None;
         }
         let shares = match state.pressed() {
@@ -189,7 +195,10 @@ impl Guided {
         .or_else(|| {
             promise.then(|| self.first_of(state, Purpose::Promise, Agenda::most_hopeful))?
         })
-        .or_else(|| self.first_of(state, Purpose::Narrow, Agenda::neediest))
+        .or_else(|| {
+            self.turn = state.log().jobs.len() / state.setup().tuning.best_first.turns;
+            self.first_of(state, Purpose::Narrow, Agenda::neediest)
+        })
     }
 
     /// With nothing else to do or to wait for: whatever still stands between here and a certificate.
@@ -197,10 +206,12 @@ impl Guided {
         if state.log().count_out() > 0 || state.stale() || state.risk() <= state.ledger().envelope {
             return None;
         }
-        let reachable = std::iter::from_fn(|| self.agenda.neediest(state));
-        let open: Vec<u32> = (self.beyond_reach.iter().copied().chain(reachable))
+        let reachable = state.forecast_arms().iter().copied();
+        let mut open: Vec<u32> = reachable
             .filter(|&arm| free(state, arm) && !state.parks(arm) && !state.leads(arm))
             .collect();
+        let chance = |arm: &u32| state.prospects()[*arm as usize].chance;
+        open.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
         open.into_iter().find_map(|arm| {
             // The bar may be low only because the guard has few seeds.
             let guard = state.guard(arm).map(|guard| guard.arm);
@@ -231,6 +242,16 @@ impl Scheduler for Guided {
                 .map(Action::Run)
                 .or_else(|| (state.log().count_out() == 0).then(|| self.delegate(state))?);
         }
+        // In a large pool, the shares are looked at only now and then.
+        if let Some(turn) = self.turn.checked_sub(1)
+            && self.agenda.left > self.borne(state)
+        {
+            self.turn = turn;
+            if let Some(step) = self.first_of(state, Purpose::Narrow, Agenda::neediest) {
+                return Some(Action::Run(step));
+            }
+        }
+        self.turn = 0;
         let share = state.setup().tuning.guided.seeds * state.spend().committed;
         if (self.delegated.1 < share || state.leader().is_none())
             && let Some(action) = self.delegate(state)
@@ -240,17 +261,6 @@ impl Scheduler for Guided {
         (self.advance(state).map(Action::Run))
             .or_else(|| self.delegate(state))
             .or_else(|| self.close(state).map(Action::Run))
-    }
-
-    fn sweep_run(&mut self, state: &State, most: usize) -> Range<u32> {
-        let free = state.setup().budget.is_none() && state.log().has_ids_for(state.arms().len());
-        let Some((opening, _)) = self.opening.as_mut().filter(|_| free) else {
-            return 0..0;
-        };
-        let arms = self.sweep.take(most, |arm| !state.arms()[arm].started());
-        opening.note_sent(0, arms.len());
-        self.delegated.0 &= arms.is_empty();
-        arms
     }
 
     fn charge(&mut self, purpose: Purpose, price: f64) {
@@ -305,7 +315,7 @@ impl Scheduler for Guided {
 
     fn rebuild(&mut self, state: &State) {
         self.finished.rebuild(state);
-        self.beyond_reach.clear();
+
         if std::mem::take(&mut self.budget.short) {
             self.sweep.restart();
         }
@@ -315,16 +325,22 @@ impl Scheduler for Guided {
                 .entrants()
                 .filter(|&arm| state.arms()[arm].idle())
         };
-        if state.setup().budget.is_some() {
-            idle().for_each(|arm| self.budget.note(state, arm));
-        }
         self.opening = state.prospects().is_empty().then(|| {
             let mut halving = Halving::new(state);
-            idle().for_each(|arm| halving.note(state, arm));
+            for arm in idle() {
+                halving.note(state, arm);
+                self.budget.note(state, arm);
+            }
             (Opening::new(state), halving)
         });
         if self.opening.is_none() {
             self.agenda.rebuild(state);
+            state
+                .arms()
+                .finished()
+                .iter()
+                .filter(|&&arm| state.arms()[arm].idle())
+                .for_each(|&arm| self.budget.note(state, arm));
         }
         self.plan = Plan {
             cost: state.spend().counted(),
@@ -352,8 +368,8 @@ impl Scheduler for Guided {
         let news = spent >= (growth * plan.cost).max(least * plan.training)
             || (members_scores(state) - plan.scores).abs() > state.setup().epsilon
             || self.agenda.left <= options.refit_at * plan.need && jobs >= state.log().count_out();
-        // A fit scans the pool, so a large one waits for more.
-        let scanned = state.arms().entrants().len();
+        // A fit forecasts many arms in a large pool, so it waits for more.
+        let scanned = state.forecast_arms().len();
         let worth_it = scanned <= state.setup().tuning.pace.small_pool
             || jobs >= scanned / 4
             || spent >= options.refit_growth_when_large * plan.cost;
@@ -374,7 +390,8 @@ impl Scheduler for Guided {
     }
 
     fn halted(&self) -> Option<StopReason> {
-        (self.budget.short || !self.beyond_reach.is_empty())
+        self.budget
+            .short
             .then_some(StopReason::Budget)
             .or(self.finished.halted())
     }

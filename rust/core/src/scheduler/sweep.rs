@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::budget::sweeps_all;
 use crate::certify::state::State;
+
+const SHUFFLED: usize = 1 << 16;
 
 /// Visits blocks of neighbouring arms in random order. The blocks keep memory access sequential,
 /// and the shuffle keeps a sorted pool from showing only one end of itself early on. With a
@@ -23,10 +26,19 @@ impl Sweep {
         let (setup, entrants) = (state.setup(), state.arms().entrants());
         let mut order = state.shortlist().order.clone();
         // Where only some arms will run, neighbours in a grid would be a poor sample.
-        let partial = setup.budget.is_some() || state.bounds().envelope().outlook().is_some();
+        let partial = state.bounds().envelope().outlook().is_some() || !sweeps_all(state);
         if order.is_empty() && (entrants.len() < state.arms().len() || partial) {
             let mut arms: Vec<u32> = entrants.collect();
-            rng.shuffle(&mut arms);
+            // A search with a forecast leaves the sweep long before its end.
+            let shuffled = if state.bounds().envelope().outlook().is_some() {
+                arms.len().min(SHUFFLED)
+            } else {
+                arms.len()
+            };
+            for at in 0..shuffled {
+                let other = rng.usize(at..arms.len());
+                arms.swap(at, other);
+            }
             order = arms.into();
         }
         let arms = state.shortlist().stage.unwrap_or(if order.is_empty() {
@@ -57,7 +69,7 @@ impl Sweep {
     }
 
     /// Up to `most` arms of the block in hand, for as long as they are `wanted`.
-    pub fn take(&mut self, most: usize, wanted: impl Fn(u32) -> bool) -> Range<u32> {
+    pub fn take(&mut self, most: usize, mut wanted: impl FnMut(u32) -> bool) -> Range<u32> {
         let start = self.current.start;
         self.current.start += self
             .current

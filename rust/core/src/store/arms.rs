@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::listed::Listed;
-use crate::base::parallel::in_parts;
+
 use crate::config::setup::Setup;
 use crate::stats::round_seeds::RoundSeeds;
 use crate::stats::tally::Tally;
@@ -61,11 +61,12 @@ impl Arm {
         }
     }
 
+    /// Returns whether that finishes it.
     #[inline]
-    fn move_to(&mut self, rung: u8, counts: &mut [usize]) {
+    fn move_to(&mut self, rung: u8, counts: &mut [usize]) -> bool {
         self.leave_rung(counts);
         counts[rung as usize] += usize::from(!self.failed());
-        self.rung = rung;
+        std::mem::replace(&mut self.rung, rung) != rung && rung as usize + 1 == counts.len()
     }
 
     /// The highest rung with a counted score.
@@ -161,6 +162,8 @@ pub(crate) struct Arms {
     pub left_out: usize,
     /// How many arms that have not failed have their highest score at each rung.
     at_rung: Vec<usize>,
+    /// The arms with a score at the top rung.
+    finished: Vec<u32>,
     /// The arms that are not left out. `None`: all.
     entrants: Option<Arc<Vec<u32>>>,
 }
@@ -188,6 +191,7 @@ impl Arms {
             started: 0,
             left_out: 0,
             at_rung: vec![0; setup.fidelities.len()],
+            finished: Vec::new(),
             entrants: None,
         }
     }
@@ -209,17 +213,22 @@ impl Arms {
         &self.at_rung
     }
 
+    /// The arms with a score at the top rung, in the order that they got it. Some may have failed since.
+    pub fn finished(&self) -> &[u32] {
+        &self.finished
+    }
+
     /// The arms that are not left out.
     #[inline]
     pub fn entrants(&self) -> Listed<'_> {
         Listed::new(self.entrants.as_ref().map(|arms| &arms[..]), self.len())
     }
 
-    /// Leaves out the arms from `first` on, but for these and the excluded.
-    pub fn keep_only(&mut self, first: usize, mut kept: Vec<u32>) {
+    /// Leaves out these `arms`, but for the `kept` and the excluded.
+    pub fn keep_only(&mut self, arms: Range<usize>, mut kept: Vec<u32>) {
         kept.sort_unstable();
         kept.dedup();
-        for record in self.records[first..]
+        for record in self.records[arms]
             .iter_mut()
             .filter(|record| !record.started())
         {
@@ -253,25 +262,6 @@ impl Arms {
     pub fn set_upper(&mut self, arm: u32, upper: f64) {
         // Scores near the float limit can overflow to NaN, which must never pass for a low bound.
         self.records[arm as usize].upper = upper.min(f64::INFINITY);
-    }
-
-    /// Sets the U of each arm that has not failed and has no score at `top`.
-    pub fn set_uppers_below(&mut self, top: u8, upper: impl Fn(u32) -> f64 + Sync) {
-        let set = |arm: u32, record: &mut Arm| {
-            if record.rung != top && !record.failed() {
-                record.upper = upper(arm).min(f64::INFINITY);
-            }
-        };
-        match &self.entrants {
-            Some(arms) => arms
-                .iter()
-                .for_each(|&arm| set(arm, &mut self.records[arm as usize])),
-            None => in_parts(&mut self.records, |first, records| {
-                (first as u32..)
-                    .zip(records)
-                    .for_each(|(arm, record)| set(arm, record));
-            }),
-        }
     }
 
     #[inline]
@@ -428,7 +418,9 @@ impl Arms {
         }
         job.previous = std::mem::replace(&mut record.link, id);
         record.score = self.sign * job.score;
-        record.move_to(job.rung, &mut self.at_rung);
+        if record.move_to(job.rung, &mut self.at_rung) {
+            self.finished.push(job.arm);
+        }
         record.saved = job.rung;
         record.flags &= !BUSY;
     }
@@ -464,7 +456,9 @@ impl Arms {
             next = self.early.remove(&(job.arm, first + tally.n, job.rung));
         }
         if record.rung().is_none_or(|rung| rung <= job.rung) {
-            record.move_to(job.rung, &mut self.at_rung);
+            if record.move_to(job.rung, &mut self.at_rung) {
+                self.finished.push(job.arm);
+            }
             record.score = tally.mean;
         }
     }

@@ -56,6 +56,12 @@ impl Attempts {
         self.works.is_empty()
     }
 
+    /// Whether this job's work was ever lost.
+    #[inline]
+    pub fn knows(&self, job: &Job) -> bool {
+        !self.none() && self.works.contains_key(&job.work())
+    }
+
     pub fn counted(&self, job: &Job) -> bool {
         self.works.get(&job.work()) == Some(&Progress::Counted)
     }

@@ -8,6 +8,9 @@ use crate::config::setup::{PerArm, Setup, UnitCost};
 use crate::store::log::{Job, Log};
 use crate::store::timings::Timings;
 
+/// With more jobs out, they are priced again only when the timings have been fitted anew.
+const ALWAYS_REPRICED: usize = 64;
+
 #[derive(Debug, Clone)]
 enum Prices {
     Stated(PerArm),
@@ -114,13 +117,16 @@ impl Spend {
     }
 
     /// Replaces the price of job `id` with what it really cost.
+    #[inline]
     pub fn report(&mut self, id: u32, cost: f64, log: &Log, ladder: &Ladder, setup: &Setup) {
-        let mut charges = self.charges.take().unwrap_or_else(|| {
-            let prices = log.jobs.iter().map(|job| self.price(job, ladder));
-            prices.collect()
-        });
-        self.committed += cost - std::mem::replace(&mut charges[id as usize], cost);
-        self.charges = Some(charges);
+        if self.charges.is_none() {
+            let mut charges = Vec::with_capacity(log.jobs.capacity());
+            charges.extend(log.jobs.iter().map(|job| self.price(job, ladder)));
+            self.charges = Some(charges);
+        }
+        if let Some(charges) = &mut self.charges {
+            self.committed += cost - std::mem::replace(&mut charges[id as usize], cost);
+        }
         if matches!(setup.unit_cost, UnitCost::Unstated) && !self.measured() {
             self.prices = Prices::Measured(Box::new(Timings::new(&setup.capacity)));
         }
@@ -132,9 +138,13 @@ impl Spend {
 
     /// Prices the jobs that are out by the latest timings.
     pub fn reprice(&mut self, log: &Log, ladder: &Ladder) {
-        let (Prices::Measured(timings), Some(charges)) = (&self.prices, &mut self.charges) else {
+        let (Prices::Measured(timings), Some(charges)) = (&mut self.prices, &mut self.charges)
+        else {
             return;
         };
+        if !std::mem::take(&mut timings.refitted) && log.count_out() > ALWAYS_REPRICED {
+            return;
+        }
         for id in log.out() {
             let job = &log.jobs[id as usize];
             let price = timings.unit_cost(job.arm) * ladder.span(job.start(), job.rung);

@@ -19,6 +19,8 @@ pub(crate) struct Timings {
     next_fit: usize,
     /// The price for arms not yet run, by bin; 0 before the first report.
     predicted: [f64; BINS],
+    /// Whether those have changed since this was last cleared.
+    pub refitted: bool,
 }
 
 impl Timings {
@@ -30,6 +32,7 @@ impl Timings {
             seen: 0,
             next_fit: 1,
             predicted: [0.0; BINS],
+            refitted: false,
         }
     }
 
@@ -59,6 +62,7 @@ impl Timings {
         if self.seen == self.next_fit {
             self.next_fit += 1 + self.seen / 8;
             self.fit();
+            self.refitted = true;
         }
     }
 

@@ -33,8 +33,9 @@ pub(super) struct Cases {
 }
 
 impl Cases {
-    /// `centre` gives the score that an arm has to beat, and `best` is that of earlier curves.
+    /// Of this search's arms it looks at the `candidates`. `centre` gives the score that an arm has to beat, and `best` is that of earlier curves.
     pub fn gather(
+        candidates: &[u32],
         evidence: &Evidence,
         levels: &Levels,
         earlier: &[Curve],
@@ -53,7 +54,7 @@ impl Cases {
             shares: beyond.iter().map(|&count| most / count as f32).collect(),
             ..Self::default()
         };
-        for arm in arms.entrants() {
+        for &arm in candidates {
             let record = &arms[arm];
             let level = match record.failed() {
                 true => u8::from(!record.excluded()),

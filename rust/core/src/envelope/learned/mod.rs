@@ -1,7 +1,8 @@
 //! The learned envelope: a forecast of each arm's final score, from its columns and its curve so far.
 //!
 //! `cases` picks the curves to learn from, `model` fits a `level` for each stop of the ladder and for
-//! arms that have not run, and `pool` turns forecasts into bounds. docs/method.md has the reasons.
+//! arms that have not run, `pool` turns a forecast into a bound, and `survey` keeps every arm's.
+//! docs/method.md has the reasons.
 
 mod basis;
 mod cases;
@@ -10,6 +11,7 @@ mod kernel;
 mod ladder;
 mod level;
 mod luck;
+mod memo;
 mod model;
 mod pool;
 mod posterior;
@@ -17,27 +19,25 @@ mod profile;
 mod relevance;
 mod risk;
 mod saved;
+mod survey;
 mod warp;
 
 use std::sync::Arc;
 
-use super::{Basis, Envelope, Evidence, Fitted, Forecast, Outlook, Prospect, RungBound};
+use super::{Basis, Envelope, Evidence, Fitted, Forecast, Outlook, RungBound};
 use crate::base::draw::draw;
-use crate::base::parallel::in_parts_of;
 use crate::config::curve::Curve;
 use crate::config::ladder::Ladder;
 use crate::config::setup::{Question, Setup};
 use crate::store::arms::Arms;
 use crate::store::features::{self, Column};
-use cases::Cases;
+use crate::store::log::Job;
+use cases::{Cases, Subject};
 use ladder::Levels;
 use model::{Material, Model};
 use pool::{Judge, Target};
-use risk::Chances;
 pub(crate) use risk::normal_tail;
-
-/// A thread is worth starting for this many forecasts.
-const LEAST_PART: usize = 4096;
+use survey::Survey;
 
 #[derive(Debug, Clone)]
 pub(super) struct Learned {
@@ -46,11 +46,12 @@ pub(super) struct Learned {
     earlier: Arc<[Curve]>,
     /// The ledger's share.
     share: f64,
+    seed: u64,
     judge: Option<Arc<Judge>>,
-    /// By arm, once there is a fit.
-    prospects: Vec<Prospect>,
-    uppers: Vec<f64>,
-    risk: f64,
+    survey: Survey,
+    /// The arms that may be cases, and for each level the share of those beyond it that are.
+    candidates: Vec<u32>,
+    shares: Vec<f32>,
 }
 
 impl Learned {
@@ -60,10 +61,11 @@ impl Learned {
             levels: Levels::new(&Ladder::new(setup)),
             earlier: setup.earlier.clone(),
             share,
+            seed: setup.seed,
             judge: None,
-            prospects: Vec::new(),
-            uppers: Vec::new(),
-            risk: f64::INFINITY,
+            survey: Survey::default(),
+            candidates: Vec::new(),
+            shares: Vec::new(),
         }
     }
 
@@ -86,8 +88,11 @@ impl Learned {
         if let Some(best) = members.clone().reduce(f64::max) {
             return Some((best, members.fold(best, f64::min)));
         }
-        let finished = (arms.entrants().map(|arm| &arms[arm]))
-            .filter(|record| !record.failed() && record.rung() == Some(evidence.ladder.top()));
+        let finished = arms
+            .finished()
+            .iter()
+            .map(|&arm| &arms[arm])
+            .filter(|record| !record.failed());
         let best = finished.map(|record| record.score).reduce(f64::max);
         best.or_else(|| self.earlier_finals().reduce(f64::max))
             .map(|best| (best, best))
@@ -103,7 +108,15 @@ impl Learned {
             false => Target::of(arm, evidence, unguarded).centre,
         };
         let best = self.earlier_finals().fold(best, f64::max);
-        Cases::gather(evidence, &self.levels, earlier, centre, best)
+        let mut candidates: Vec<u32> = self
+            .candidates
+            .iter()
+            .chain(evidence.violations.keys())
+            .copied()
+            .collect();
+        candidates.sort_unstable();
+        candidates.dedup();
+        Cases::gather(&candidates, evidence, &self.levels, earlier, centre, best)
     }
 
     fn own_finishers_wanted(&self, evidence: &Evidence) -> usize {
@@ -116,63 +129,13 @@ impl Learned {
         wanted.saturating_sub(evidence.arms.at_rung()[evidence.ladder.top() as usize])
     }
 
-    /// Whether the arm's final score is in doubt, and matters.
+    /// Notes an arm that has got to this level, if that may make it a case.
     #[inline]
-    fn open(&self, arm: u32, evidence: &Evidence) -> bool {
-        let record = &evidence.arms[arm];
-        !record.failed() && record.rung() != Some(evidence.ladder.top())
-    }
-
-    #[inline]
-    fn prospect(&self, judge: &Judge, arm: u32, evidence: &Evidence) -> Prospect {
-        let target = Target::of(arm, evidence, judge.unguarded);
-        let point = judge.point(arm, target.centre, &self.columns, &self.levels, evidence);
-        let prospect = judge.prospect(self.levels.of(evidence.arms[arm].rung()), &point, target);
-        match evidence
-            .standings
-            .leader()
-            .is_some_and(|leader| leader.arm == arm)
-        {
-            true => Prospect {
-                chance: 0.0,
-                ..prospect
-            },
-            false => prospect,
+    fn consider(&mut self, arm: u32, level: u8) {
+        let share = self.shares.get(level as usize - 1);
+        if share.is_none_or(|&share| draw(self.seed, arm) < share) {
+            self.candidates.push(arm);
         }
-    }
-
-    #[inline]
-    fn upper_of(&self, judge: &Judge, arm: u32, evidence: &Evidence) -> f64 {
-        let (level, prospect) = (
-            self.levels.of(evidence.arms[arm].rung()),
-            &self.prospects[arm as usize],
-        );
-        judge.upper(level, prospect, Target::of(arm, evidence, judge.unguarded))
-    }
-
-    /// Forecasts these arms, but of the untried only this share. Returns the sum of those ones' needs.
-    fn forecast_all(
-        &mut self,
-        judge: &Judge,
-        arms: &[u32],
-        share: f32,
-        evidence: &Evidence,
-    ) -> f32 {
-        let mut prospects = vec![Prospect::UNSEEN; arms.len()];
-        let untried = |arm: u32| !evidence.arms[arm].started();
-        in_parts_of(LEAST_PART, &mut prospects, |first, part| {
-            for (prospect, &arm) in part.iter_mut().zip(&arms[first..]) {
-                if !untried(arm) || draw(!evidence.setup.seed, arm) < share {
-                    *prospect = self.prospect(judge, arm, evidence);
-                }
-            }
-        });
-        let mut needs = 0.0;
-        for (&arm, prospect) in arms.iter().zip(prospects) {
-            self.prospects[arm as usize] = prospect;
-            needs += if untried(arm) { prospect.need } else { 0.0 };
-        }
-        needs
     }
 }
 
@@ -196,7 +159,7 @@ impl Envelope for Learned {
     /// From all that was noted of the arm, and not from this score alone.
     #[inline]
     fn forecast(&self, arm: u32, _rung: u8, _score: f64) -> Forecast {
-        let ceiling = self.uppers.get(arm as usize).copied();
+        let ceiling = self.survey.uppers.get(arm as usize).copied();
         Forecast {
             ceiling: ceiling.unwrap_or(f64::INFINITY),
             ..Forecast::NONE
@@ -205,70 +168,80 @@ impl Envelope for Learned {
 
     fn set_uppers(&self, arms: &mut Arms) -> u8 {
         let top = self.levels.stops[self.levels.stops.len() - 1];
-        arms.set_uppers_below(top, |arm| self.forecast(arm, 0, 0.0).ceiling);
+        self.survey.write_uppers(arms, top);
         top
     }
 
-    fn grow(&mut self, setup: &Setup, _evidence: &Evidence) {
-        *self = Self::new(setup, self.share);
-    }
-
-    fn note_score(&mut self, arm: u32, evidence: &Evidence) -> bool {
-        let Some(judge) = self.judge.as_deref() else {
-            return self.finishers_wanted(evidence) == 0;
-        };
-        if self.open(arm, evidence) {
-            self.prospects[arm as usize] = self.prospect(judge, arm, evidence);
-            self.uppers[arm as usize] = self.upper_of(judge, arm, evidence);
-        } else {
-            self.prospects[arm as usize] = Prospect::SETTLED;
+    fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], _margin: f64) {
+        for arm in ids.iter().map(|&id| jobs[id as usize].arm) {
+            arms.set_upper(arm, self.forecast(arm, 0, 0.0).ceiling);
         }
-        true
     }
 
-    fn note_failed(&mut self, _arm: u32) -> bool {
+    fn prefetch(&self, arm: u32) {
+        self.survey.prefetch(arm);
+    }
+
+    fn grow(&mut self, setup: &Setup, _evidence: &Evidence) {
+        (self.columns, self.judge, self.survey) =
+            (features::columns(setup).into(), None, Survey::default());
+    }
+
+    #[inline]
+    fn note_score(&mut self, arm: u32, evidence: &Evidence) -> bool {
+        if let Some(rung) = evidence.arms[arm].rung() {
+            self.consider(arm, self.levels.of(Some(rung)));
+        }
+        match self.judge.as_deref() {
+            Some(judge) => {
+                self.survey.update(arm, judge, evidence);
+                true
+            }
+            None => self.finishers_wanted(evidence) == 0,
+        }
+    }
+
+    fn note_first_scores(&mut self, ids: &[u32], evidence: &Evidence) -> bool {
+        let mut news = false;
+        for &id in ids {
+            news |= self.note_score(evidence.log.jobs[id as usize].arm, evidence);
+        }
+        news
+    }
+
+    fn note_failed(&mut self, arm: u32) -> bool {
+        self.consider(arm, 1);
         self.judge.is_some()
     }
 
     fn refit(&mut self, evidence: &Evidence) {
-        let ready = self.judge.is_some() || self.finishers_wanted(evidence) == 0;
+        let ready = self.finishers_wanted(evidence) == 0;
         let Some(centres) = ready.then(|| self.centres(evidence)).flatten() else {
-            (self.judge, self.risk) = (None, f64::INFINITY);
-            (self.prospects, self.uppers) = Default::default();
+            (self.judge, self.survey) = (None, Survey::default());
             return;
         };
-        let (options, size) = (&evidence.setup.tuning.forecast, evidence.arms.len());
+        let cases = self.cases(evidence, centres);
         let model = Model::fit(&Material {
-            cases: &self.cases(evidence, centres),
+            cases: &cases,
             levels: &self.levels,
             columns: &self.columns,
             earlier: &self.earlier,
             epsilon: evidence.terms.epsilon,
-            options,
+            options: &evidence.setup.tuning.forecast,
         });
-        let mut judge = Judge::new(model, centres.1, options.optimism);
-        self.prospects.resize(size, Prospect::UNSEEN);
-        self.uppers.resize(size, f64::INFINITY);
-        let open: Vec<u32> = evidence
-            .field()
-            .filter(|&arm| self.open(arm, evidence))
-            .collect();
-
-        // While a part of the untried arms gives work enough, the rest need no forecast.
-        let started = evidence.arms.at_rung().iter().sum::<usize>() + evidence.log.count_out();
-        let share = (options.window + 2 * started) as f32 / open.len() as f32;
-        if self.forecast_all(&judge, &open, share, evidence) < 1.0 && share < 1.0 {
-            self.forecast_all(&judge, &open, 1.0, evidence);
-        }
-        let mut chances = Chances::new();
-        open.iter()
-            .for_each(|&arm| chances.add(self.prospects[arm as usize].chance));
-        self.risk = chances.total();
-        judge.set_cut(chances.cut(self.share));
-        for &arm in &open {
-            self.uppers[arm as usize] = self.upper_of(&judge, arm, evidence);
-        }
-
+        let own = cases.all.iter().filter_map(|case| match case.subject {
+            Subject::Arm(arm) => Some(arm),
+            Subject::Earlier(_) => None,
+        });
+        (self.candidates, self.shares) = (own.collect(), cases.shares);
+        let mut judge = Judge::new(
+            model,
+            self.columns.clone(),
+            self.levels.clone(),
+            centres.1,
+            evidence,
+        );
+        self.survey.take(&mut judge, self.share, evidence);
         self.judge = Some(Arc::new(judge));
     }
 
@@ -282,19 +255,16 @@ impl Envelope for Learned {
     }
 
     fn outlook(&self) -> Option<Outlook<'_>> {
-        Some(Outlook {
-            prospects: &self.prospects,
-            risk: self.risk,
-        })
+        Some(self.survey.outlook())
     }
 
     fn expected_final(&self, arm: u32, evidence: &Evidence) -> Option<f64> {
-        let judge = self.judge.as_deref().filter(|_| self.open(arm, evidence))?;
-        let prospect = Some(self.prospects[arm as usize]).filter(|p| p.spread > 0.0)?;
-        Some(
-            Target::of(arm, evidence, judge.unguarded).centre
-                + judge.model.warp.ahead(prospect.mean),
-        )
+        let judge = self
+            .judge
+            .as_deref()
+            .filter(|_| survey::open(arm, evidence))?;
+        let prospect = Some(judge.prospect_of(arm, evidence)).filter(|p| p.spread > 0.0)?;
+        Some(judge.target(arm, evidence).centre + judge.model.warp.ahead(prospect.mean))
     }
 
     fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {

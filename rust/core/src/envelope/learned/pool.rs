@@ -4,9 +4,13 @@
 //! arm's U is the score that it passes with the chance at which parking ends. So the gap is within ε
 //! just when the chances of all arms fit the share.
 
+use std::sync::Arc;
+
 use super::cases::Subject;
 use super::curve::{Belief, Point};
 use super::ladder::Levels;
+use super::memo::{Cell, Memo};
+use super::warp::uneven;
 
 use super::model::{Model, forecast};
 use crate::envelope::{Evidence, Prospect};
@@ -44,8 +48,13 @@ impl Target {
 }
 
 /// A fitted model, and the chance at which parking ends.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Judge {
+    columns: Arc<[Column]>,
+    levels: Levels,
+    /// The target of every arm, if they have the same.
+    common: Option<Target>,
+    memos: Option<(Memo<Prospect>, Memo<f64>)>,
     pub model: Model,
     pub unguarded: f64,
     optimism: f32,
@@ -56,13 +65,94 @@ pub(super) struct Judge {
 
 impl Judge {
     /// It parks nothing until it has a cut.
-    pub fn new(model: Model, unguarded: f64, optimism: f32) -> Self {
+    pub fn new(
+        model: Model,
+        columns: Arc<[Column]>,
+        levels: Levels,
+        unguarded: f64,
+        evidence: &Evidence,
+    ) -> Self {
+        let options = &evidence.setup.tuning.forecast;
+        let common = evidence
+            .standings
+            .one_guard()
+            .then(|| Target::of(0, evidence, unguarded));
+        let gridded = common.is_some()
+            && columns.len() <= 1
+            && columns.iter().all(Column::fine)
+            && evidence.field().len() > options.gridded;
         Self {
             model,
             unguarded,
-            optimism,
+            optimism: options.optimism,
             cut: 0.0,
             quantiles: Vec::new(),
+            columns,
+            levels,
+            common,
+            memos: gridded.then(|| (Memo::new(), Memo::new())),
+        }
+    }
+
+    /// Until the next fit, one guard stays as it was at this one.
+    #[inline]
+    pub fn target(&self, arm: u32, evidence: &Evidence) -> Target {
+        self.common
+            .unwrap_or_else(|| Target::of(arm, evidence, self.unguarded))
+    }
+
+    #[inline]
+    fn cell(&self, arm: u32, level: u8, centre: f64, evidence: &Evidence) -> Option<Cell> {
+        let gap = (level > 0)
+            .then(|| ((centre - evidence.arms[arm].score) / self.model.warp.unit) as f32);
+        Cell::new(
+            gap,
+            self.columns.first().map_or(0, |column| column.code(arm)),
+        )
+        .filter(|_| level <= 1)
+    }
+
+    /// The prospect of an arm below the top.
+    #[inline]
+    pub fn prospect_of(&self, arm: u32, evidence: &Evidence) -> Prospect {
+        let (level, target) = (
+            self.levels.of(evidence.arms[arm].rung()),
+            self.target(arm, evidence),
+        );
+        if let Some((memo, _)) = &self.memos
+            && let Some(cell) = self.cell(arm, level, target.centre, evidence)
+        {
+            return memo.get(cell, || {
+                let height = cell.gap().map_or(0.0, |gap| uneven(-gap));
+                let mut point = Point {
+                    height,
+                    previous: height,
+                    ..Point::default()
+                };
+                point.columns[0] = self
+                    .columns
+                    .first()
+                    .map_or(0.0, |column| column.place(cell.code()));
+                self.prospect(level, &point, target)
+            });
+        }
+        self.prospect(level, &self.point(arm, target.centre, evidence), target)
+    }
+
+    /// The U of an arm with this prospect.
+    #[inline]
+    pub fn upper_of(&self, arm: u32, prospect: &Prospect, evidence: &Evidence) -> f64 {
+        let (level, target) = (
+            self.levels.of(evidence.arms[arm].rung()),
+            self.target(arm, evidence),
+        );
+        match self
+            .memos
+            .as_ref()
+            .and_then(|memos| Some((&memos.1, self.cell(arm, level, target.centre, evidence)?)))
+        {
+            Some((memo, cell)) => memo.get(cell, || self.upper(level, prospect, target)),
+            None => self.upper(level, prospect, target),
         }
     }
 
@@ -73,16 +163,8 @@ impl Judge {
         (self.cut, self.quantiles) = (cut, quantiles.collect());
     }
 
-    /// The point of an arm below the top.
-    #[inline]
-    pub fn point(
-        &self,
-        arm: u32,
-        centre: f64,
-        columns: &[Column],
-        levels: &Levels,
-        evidence: &Evidence,
-    ) -> Point {
+    fn point(&self, arm: u32, centre: f64, evidence: &Evidence) -> Point {
+        let (columns, levels) = (&self.columns, &self.levels);
         let record = &evidence.arms[arm];
         let (level, warp) = (levels.of(record.rung()), self.model.warp);
         let height = if level == 0 {
@@ -157,8 +239,7 @@ impl Judge {
         ))
     }
 
-    #[inline]
-    pub fn upper(&self, level: u8, prospect: &Prospect, target: Target) -> f64 {
+    fn upper(&self, level: u8, prospect: &Prospect, target: Target) -> f64 {
         let Some(reach) = self.reach(level, prospect) else {
             return f64::INFINITY;
         };

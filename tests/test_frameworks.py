@@ -1,0 +1,86 @@
+"""The examples for other libraries, against those libraries."""
+
+import cash_core as cc
+import frameworks
+import optuna
+import pytest
+import watching
+from cash_core.optuna import CashPruner
+from driving import search
+from oracles import plain
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "lightning", "transformers"])
+def test_a_paused_fit_scores_as_an_unbroken_one(name):
+    oracle, jobs = getattr(frameworks, name), {}
+    el = cc.Eliminator(frameworks.SPACE.sample(5), fidelities=[1, 2, 4], epsilon=0.01, direction="minimize")
+    result = el.run(oracle, retries=0, callbacks=[lambda _, job, score: jobs.update({job.arm: job})])
+    assert result.certified
+    assert result.cost == pytest.approx(result.arms["fidelity"].sum())
+    unbroken = dict(oracle(jobs[result.best]))
+    paused = result.log.filter(arm=result.best)
+    assert paused["score"].to_list() == pytest.approx([unbroken[f] for f in (1, 2, 4)])
+
+
+def test_an_arm_is_one_run_of_lightning(tmp_path):
+    from cash_core.loops import reporting
+    from lightning.pytorch.loggers import CSVLogger
+
+    def fit(job, report):
+        frameworks.lightning.__wrapped__(job, report, CSVLogger(tmp_path, version=job.arm))
+
+    el = cc.Eliminator(frameworks.SPACE.sample(2), fidelities=[1, 2, 4], epsilon=0, direction="minimize")
+    result = el.run(reporting(fit))
+    curves = cc.read_curves(tmp_path).filter(arm=f"version_{result.best}")
+    assert curves["fidelity"].to_list() == [1, 2, 3, 4]
+    assert curves["score"][-1] == pytest.approx(result.score)
+
+
+def study():
+    sampler, pruner = optuna.samplers.RandomSampler(0), CashPruner(epsilon=0.05, max_resource=6)
+    return optuna.create_study(sampler=sampler, pruner=pruner)
+
+
+def states(study):
+    return {trial.state.name for trial in study.trials}
+
+
+def test_the_pruner_under_the_lightning_callback_of_optuna():
+    from optuna_integration import PyTorchLightningPruningCallback
+
+    def objective(trial):
+        module = frameworks.lightning_module(trial.suggest_categorical("lr", [1e-6, 0.1]), 8)
+        trainer = frameworks.fit_lightning(module, 6, PyTorchLightningPruningCallback(trial, "val_loss"))
+        return float(trainer.callback_metrics["val_loss"])
+
+    (tried := study()).optimize(objective, n_trials=16)
+    assert (tried.best_params, states(tried)) == ({"lr": 0.1}, {"COMPLETE", "PRUNED"})
+
+
+def test_the_pruner_under_the_search_of_transformers(tmp_path):
+    storage = optuna.storages.InMemoryStorage()
+    best = frameworks.transformers_trainer(tmp_path, 6).hyperparameter_search(
+        lambda trial: {"learning_rate": trial.suggest_categorical("learning_rate", [1e-6, 0.1])},
+        n_trials=16,
+        backend="optuna",
+        # Transformers reports by step, and an epoch is three.
+        pruner=CashPruner(epsilon=0.05, max_resource=18),
+        sampler=optuna.samplers.RandomSampler(0),
+        storage=storage,
+        study_name="s",
+    )
+    assert best.hyperparameters == {"learning_rate": 0.1}
+    assert states(optuna.load_study(study_name="s", storage=storage)) == {"COMPLETE", "PRUNED"}
+
+
+@pytest.mark.parametrize("tool", ["tensorboard", "mlflow"])
+def test_a_search_can_be_watched(tool, tmp_path):
+    path = tmp_path / "runs"
+    callback = watching.tensorboard(path) if tool == "tensorboard" else watching.mlflow(f"sqlite:///{path}", "e")
+    result = search(pool=[0.1] * 6).run(plain, callbacks=[callback])
+    curves = cc.read_curves(path, metric="score")
+    assert len(curves) == len(result.log)
+    assert curves.filter(arm="arm5-seed0", fidelity=27)["score"][0] == pytest.approx(result.score)
+    assert cc.read_curves(path, metric="risk")["arm"].unique().to_list() == ["search"]
