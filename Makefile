@@ -11,7 +11,7 @@ demo: install
 
 test: tools
 	cargo test --locked --package cash-core
-	"$(BIN)/python" -m pytest
+	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
 lint: tools
 	cargo fmt --all --check
@@ -23,15 +23,16 @@ lint: tools
 
 bench: tools
 	$(PIP) --group bench
-	"$(BIN)/python" -m pytest benches/speed.py
+	"$(BIN)/python" benches/speed.py
 
-# Every figure of docs/benchmarks.md. TABLES lists the folders of the real tables.
+# Every figure of docs/benchmarks.md. TABLES lists the folders of the real tables, and SWEEPS is as
+# the FOLDER of benches/learned.py.
 figures: bench
 	"$(BIN)/cash-core" bench all --tables $(TABLES)
-	for script in memory reading workers live; do "$(BIN)/python" benches/$$script.py || exit; done
-	for flag in '' --leave-one-out; do \
-	  "$(BIN)/python" benches/learned.py $(dir $(firstword $(TABLES))) $$flag || exit; done
-	cp $(addprefix bench-results/,$(addsuffix .png,peers compare delta hard law)) docs/
+	for script in memory reading workers live against_tpe; do "$(BIN)/python" benches/$$script.py || exit; done
+	"$(BIN)/python" benches/learned.py $(SWEEPS)
+	for study in budgets pruners; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
+	cp $(addprefix bench-results/,$(addsuffix .png,compare delta hard law risk)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg
 	PYTHON="$(BIN)/python" .ci/wheel-check

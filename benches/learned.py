@@ -1,110 +1,162 @@
-"""`Learned` on real tables, and its settings chosen with one table left out at a time.
+"""The default envelope, on real tables and on synthetic sweeps. docs/benchmarks.md explains.
 
-FOLDER holds a folder per table, each with curves.parquet and arms.parquet: see docs/tables.md.
+FOLDER holds the tables, each two levels down, and a module families.py.
 """
 
 import argparse
-import itertools
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import cash_core as cc
 import numpy as np
 import polars as pl
-from cash_core.tables import CurveTable, fashion_mnist
+import protocol
 
-TABLES = (
-    "ecnas_4v",
-    "metaqnn_cifar10",
-    "naap440",
-    "nasbench_nlp_wikitext2",
-    "resnet_cifar10",
-    "resnet_tinyimagenet",
-)
-EPSILON = 0.005
-# (finishers, carry, doubt)
-GRID = list(itertools.product([4, 5, 7], [0.3, 0.6, 0.9], [0.15, 0.3, 0.45]))
-
-
-@dataclass(frozen=True)
-class Varied(cc.Learned):
-    _fitting: tuple
+# Other settings of the constants, from bolder to more careful.
+CANDIDATES = {
+    "boldest": {"evenness": 0.6, "unit_of_epsilon": 2, "doubt_worth": 1, "most_freedom": 200},
+    "bolder": {"evenness": 0.8, "unit_of_epsilon": 3, "doubt_worth": 1.5, "most_freedom": 150},
+    "less optimism": {"optimism": 1.2},
+    "less unknown": {"unknown": 0.1, "climbing": 0.4},
+    "default": {},
+    "more careful": {"evenness": 1.1, "optimism": 2.2},
+}
+BANDS = [0, 0.05, 0.1, 0.2, 0.4, 0.7, 1.01]
 
 
-def load(folder, name):
-    curves = pl.read_parquet(folder / name / "curves.parquet")
-    if name == "naap440":
-        curves = curves.filter(pl.col("fidelity") % 3 == 0)
-    direction = "minimize" if name in ("nasbench_nlp_wikitext2", "gemstones") else "maximize"
-    return CurveTable(
-        curves, folder / name / "arms.parquet", capacity="params", direction=direction
+class Trials:
+    def __init__(self, pool, scale):
+        self.pool, self.scale = pool, scale
+
+    def __call__(self, sources, count, first=0, **changes):
+        """`count` trials of each source, and a fifth as many of a very large table."""
+        calls = [
+            (source, first + 1000 * getattr(source, "run", 0) + seed)
+            for source in sources
+            for seed in range(max(1, round(count * self.scale / (5 if source.source == "nasbench201" else 1))))
+        ]
+        rows = self.pool.map(partial(protocol.trial, **changes), *zip(*calls, strict=True), chunksize=10)
+        return pl.DataFrame(list(rows))
+
+
+def by_name(trials):
+    means = pl.col("cost", "trainings", "wrong", "untried").mean()
+    return trials.group_by("source", "name", maintain_order=True).agg(means, place=pl.col("place").log().mean().exp())
+
+
+def geometric(values):
+    return float(np.exp(np.log(values).mean()))
+
+
+def show(label, rows):
+    worst = rows.sort("wrong")[-1]
+    print(
+        f"| {label} | {geometric(rows['cost'].to_numpy()):.1%} | {rows['wrong'].mean():.1%} | "
+        f"{worst['wrong'][0]:.0%}, `{worst['name'][0]}` | {rows['untried'].mean():.0%} |",
+        flush=True,
     )
 
 
-def trials(table, seeds, changes):
-    """(cost, wrong, certified), each as a mean over random halves of the arms."""
-    rows = []
-    for seed in seeds:
-        half = table.take(np.random.default_rng(seed).permutation(len(table))[: len(table) // 2])
-        result = half.replay(epsilon=EPSILON, seed=seed, **changes)
-        wrong = half.regret(result.best, all_seeds="sigma" in changes) > EPSILON
-        rows.append((result.cost / half.full_cost(), wrong, result.certified))
-    return np.mean(rows, axis=0)
+def truth(run, folder):
+    tables, path = protocol.tables(folder), folder / "families.py"
+    rows = by_name(run(tables, 100))
+    print("| Table | Cost | Wrong | Untried |")
+    for row in rows.iter_rows(named=True):
+        print(f"| `{row['name']}` | {row['cost']:.1%} | {row['wrong']:.0%} | {row['untried']:.0%} |")
+    print("| Problems | Cost | Wrong | At worst | Untried |")
+    show(f"The {len(tables)} tables", rows)
+    seeds = [protocol.Table(t.folder, n) for t in tables if t.source == "arlbench" for n in range(10)]
+    show("ARLBench, each seed", by_name(run(seeds, 20)))
+    for arms, count in ((50, 100), (500, 100), (5000, 40)):
+        show(f"The families, {arms:,} arms", by_name(run(protocol.families(path, arms), count)))
+    hidden = by_name(run(protocol.families(path, 500, hidden=True), 50))
+    show("… 500, columns hidden", hidden.filter(pl.col("name") != "rare_family"))
+    show("… `rare_family` so", hidden.filter(name="rare_family"))
+    for (name,), own in by_name(run(protocol.families(None, 500), 60)).group_by("name", maintain_order=True):
+        show(f"`{name}`", own)
 
 
-def show(name, row):
-    print(f"| {name} | {row[0]:.1%} | {row[1]:.1%} | {row[2]:.0%} |")
+def held_out(run, folder):
+    """Each source is judged with the cheapest candidate that is true enough on all the others."""
+    sources = [*protocol.tables(folder), *protocol.families(folder / "families.py", 500)]
+    grid = {}
+    print("| Constants | Cost | Wrong | At worst | Untried |")
+    for name, changes in CANDIDATES.items():
+        tuning = {f"forecast.{constant}": value for constant, value in changes.items()}
+        grid[name] = rows = by_name(run(sources, 30, first=10**5, tuning=tuning))
+        show(f"{name}: tables", rows.filter(pl.col("source") != "families"))
+        show(f"{name}: families", rows.filter(source="families"))
+
+    def chosen(left_out):
+        others = {name: rows.filter(pl.col("source") != left_out) for name, rows in grid.items()}
+        wrong = {name: rows.group_by(pl.col("source") == "families").agg(pl.mean("wrong"))["wrong"].max() for name, rows in others.items()}
+        safe = [name for name in grid if wrong[name] <= 0.03] or [min(wrong, key=wrong.get)]
+        return min(safe, key=lambda name: geometric(others[name]["cost"].to_numpy()))
+
+    choices = {source: chosen(source) for source in grid["default"]["source"].unique(maintain_order=True)}
+    rows = pl.concat(grid[name].filter(source=source) for source, name in choices.items())
+    print(choices)
+    show("Held out: tables", rows.filter(pl.col("source") != "families"))
+    show("Held out: families", rows.filter(source="families"))
 
 
-def overall(rows):
-    cost, wrong, certified = np.transpose(rows)
-    return np.exp(np.log(cost).mean()), wrong.mean(), certified.mean()
+def budgets(run, folder):
+    import matplotlib.pyplot as plt
+
+    tables = [t for t in protocol.tables(folder) if len(protocol.read_table(t.folder).pool) >= 400]
+    runs = {budget: run(tables, 20, trainings=budget) for budget in (10, 20, 40)}
+    for budget, trials in runs.items():
+        print(f"Place at {budget} trainings: {geometric(by_name(trials)['place'].to_numpy()):.2f}")
+    trials = pl.concat(runs.values())
+    bands = trials.group_by(band=pl.col("risk").cut(BANDS[1:-1], left_closed=False)).agg(
+        pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials)
+    ).sort("risk")
+    print(bands)
+    figure, panel = plt.subplots(figsize=(4.6, 4.0), layout="constrained")
+    panel.plot([0, 1], [0, 1], "--", color="grey", label="Exact")
+    panel.scatter(bands["risk"], bands["seen"], 40 + 900 * bands["share"], label="Runs in a band, by area")
+    panel.set(xlabel="result.risk", ylabel="Share of answers more than epsilon behind")
+    panel.legend(frameon=False, markerscale=0.4)
+    Path("bench-results").mkdir(exist_ok=True)
+    figure.savefig("bench-results/risk.png", dpi=110)
 
 
-def choose(grid):
-    """The cheapest setting that is wrong at most half as often as allowed, on these tables."""
-    safe = [
-        at for at, rows in enumerate(grid) if rows[:, 1].max() <= 0.05 and overall(rows)[1] <= 0.025
-    ]
-    return min(safe or range(len(grid)), key=lambda at: overall(grid[at])[0 if safe else 1])
+def within_top(run, folder):
+    for arms, count in ((10**4, 10), (10**6, 4)):
+        rows = by_name(run(protocol.families(folder / "families.py", arms), count, within_top=0.001))
+        print(
+            f"{arms:,} arms: {geometric(rows['trainings'].to_numpy()):.0f} trainings, "
+            f"{rows['trainings'].max():.0f} at most; wrong {rows['wrong'].mean():.1%}"
+        )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=400)
-    parser.add_argument("--leave-one-out", action="store_true")
-    options = parser.parse_args()
-    tables = [load(options.folder, name) for name in TABLES]
-    # Settings are chosen on other halves than those that they are judged on.
-    judged, choosing = range(options.trials), range(10**6, 10**6 + options.trials // 4)
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+def _guesses(source, seed):
+    problem = source.problem(seed)
+    search, seen = problem.eliminator(seed=seed), []
+    while not search.done:
+        jobs = search.ask(8)
+        search.tell(jobs, problem.scores[jobs.arm, jobs.rung])
+        if not search.done and (not seen or search._glance().cost > 1.2 * seen[-1][0]):
+            seen.append(((result := search.result()).cost, result.expected_remaining))
+    final = search.result().cost
+    return [(final - cost) / guess for cost, guess in seen if guess]
 
-        def on_all(seeds, changes):
-            return np.array(list(pool.map(trials, tables, [seeds] * len(tables), changes)))
 
-        changes = [{}] * len(tables)
-        if options.leave_one_out:
-            grid = np.array(
-                [on_all(choosing, [{"envelope": Varied(f)}] * len(tables)) for f in GRID]
-            )
-            chosen = [GRID[choose(np.delete(grid, out, axis=1))] for out in range(len(tables))]
-            print("chosen on all tables:", GRID[choose(grid)], "and without each:", chosen)
-            changes = [{"envelope": Varied(fitting)} for fitting in chosen]
-        rows = on_all(judged, changes)
-    print("| table | cost | wrong | certified |")
-    for name, row in zip(TABLES, rows, strict=True):
-        show(f"`{name}`", row)
-    show("all six", overall(rows))
-    if not options.leave_one_out:
-        show("`gemstones`", trials(load(options.folder, "gemstones"), judged, {}))
-        show("`fashion_mnist`", trials(fashion_mnist(), judged, {}))
-        for sigma in (0.002, "estimate"):
-            noisy = {"resume": False, "sigma": sigma}
-            show(f"`ecnas_4v`, no resume, σ = {sigma}", trials(tables[0], judged, noisy))
+def remaining(run, folder):
+    sources = [*protocol.tables(folder), *protocol.families(folder / "families.py", 500)]
+    ratios = np.concatenate(list(run.pool.map(_guesses, sources * 3, range(3 * len(sources)))))
+    print("True remaining cost over the guess, at 10%, 50% and 90%:", np.quantile(ratios, [0.1, 0.5, 0.9]))
 
+
+STUDIES = {study.__name__: study for study in (truth, held_out, budgets, within_top, remaining)}
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("studies", nargs="*", help=f"among {', '.join(STUDIES)} (default: all)")
+    parser.add_argument("--scale", type=float, default=1.0, help="a factor on the numbers of trials")
+    options = parser.parse_args()
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+        for name in options.studies or STUDIES:
+            STUDIES[name](Trials(workers, options.scale), options.folder.resolve())

@@ -1,4 +1,4 @@
-"""Synthetic sweeps that no constant of the forecast was chosen on. Each tries to break it.
+"""Synthetic sweeps that the forecast's constants were not fitted on. Each tries to break it.
 
 A family takes (n, rng), and returns its rungs, scores[arm, rung] and the pool.
 """
