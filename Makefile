@@ -11,7 +11,7 @@ demo: install
 
 test: tools
 	cargo test --locked --package cash-core
-	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
 lint: tools
 	cargo fmt --all --check

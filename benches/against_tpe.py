@@ -33,14 +33,24 @@ class Boosting:
     def __init__(self):
         import lightgbm as lgb
 
-        x, y = make_classification(12_000, 30, n_informative=12, n_clusters_per_class=6, random_state=0)
-        self.train = lgb.Dataset(x[:8000], y[:8000], params={"feature_pre_filter": False, "verbose": -1}).construct()
-        self.valid = lgb.Dataset(x[8000:], y[8000:], reference=self.train, params=self.train.params).construct()
+        x, y = make_classification(
+            12_000, 30, n_informative=12, n_clusters_per_class=6, random_state=0
+        )
+        self.train = lgb.Dataset(
+            x[:8000], y[:8000], params={"feature_pre_filter": False, "verbose": -1}
+        ).construct()
+        self.valid = lgb.Dataset(
+            x[8000:], y[8000:], reference=self.train, params=self.train.params
+        ).construct()
 
     def fit(self, config, report):
         import lightgbm as lgb
 
-        fixed = {"objective": "binary", "num_threads": 1, "force_col_wise": True} | self.train.params
+        fixed = {
+            "objective": "binary",
+            "num_threads": 1,
+            "force_col_wise": True,
+        } | self.train.params
         callback = [lambda env: report(env.evaluation_result_list[0][2])]
         lgb.train(config | fixed, self.train, self.steps, [self.valid], callbacks=callback)
 
@@ -67,8 +77,12 @@ class Network:
         from torch import nn
 
         width = config["width"]
-        model = nn.Sequential(nn.Linear(64, width), nn.ReLU(), nn.Dropout(config["dropout"]), nn.Linear(width, 10))
-        optimizer = torch.optim.AdamW(model.parameters(), config["lr"], weight_decay=config["decay"])
+        model = nn.Sequential(
+            nn.Linear(64, width), nn.ReLU(), nn.Dropout(config["dropout"]), nn.Linear(width, 10)
+        )
+        optimizer = torch.optim.AdamW(
+            model.parameters(), config["lr"], weight_decay=config["decay"]
+        )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps)
         for _ in range(self.steps):
             model.train()
@@ -95,7 +109,15 @@ def ours(task, seed, seconds):
         finals.extend([score] * (job.fidelity == task.steps))
 
     pool = Space(task.space).sample(2000, seed)
-    search = cc.Eliminator(pool, fidelities=task.steps, epsilon=0.002, direction="minimize", unit_cost="measured", budget=0.95 * seconds, seed=seed)
+    search = cc.Eliminator(
+        pool,
+        fidelities=task.steps,
+        epsilon=0.002,
+        direction="minimize",
+        unit_cost="measured",
+        budget=0.95 * seconds,
+        seed=seed,
+    )
     with suppress(TimeUp):
         search.run(reporting(lambda job, report: task.fit(job.config, report)), callbacks=[watch])
     return np.nanmin(finals or [np.inf])
@@ -103,7 +125,10 @@ def ours(task, seed, seconds):
 
 def theirs(task, seed, seconds):
     end, finals = time.monotonic() + seconds, []
-    sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.HyperbandPruner(1, task.steps)
+    sampler, pruner = (
+        optuna.samplers.TPESampler(seed=seed),
+        optuna.pruners.HyperbandPruner(1, task.steps),
+    )
     study = optuna.create_study(sampler=sampler, pruner=pruner, study_name=str(seed))
     while time.monotonic() < end:
         trial, scores = study.ask(task.space), []
@@ -136,6 +161,12 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         for kind in (Boosting, Network):
             count = options.seeds
-            losses = np.array(list(workers.map(both, [kind] * count, range(count), [options.seconds] * count)))
+            losses = np.array(
+                list(workers.map(both, [kind] * count, range(count), [options.seconds] * count))
+            )
             for name, own in zip(("cash-core", "TPE with Hyperband"), losses.T, strict=True):
-                print(f"{kind.__name__}, {name}: {np.median(own):.4f} ({own.min():.4f} to {own.max():.4f})", flush=True)
+                print(
+                    f"{kind.__name__}, {name}: {np.median(own):.4f} "
+                    f"({own.min():.4f} to {own.max():.4f})",
+                    flush=True,
+                )

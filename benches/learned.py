@@ -34,15 +34,21 @@ class Trials:
         calls = [
             (source, first + 1000 * getattr(source, "run", 0) + seed)
             for source in sources
-            for seed in range(max(1, round(count * self.scale / (5 if source.source == "nasbench201" else 1))))
+            for seed in range(
+                max(1, round(count * self.scale / (5 if source.source == "nasbench201" else 1)))
+            )
         ]
-        rows = self.pool.map(partial(protocol.trial, **changes), *zip(*calls, strict=True), chunksize=10)
+        rows = self.pool.map(
+            partial(protocol.trial, **changes), *zip(*calls, strict=True), chunksize=10
+        )
         return pl.DataFrame(list(rows))
 
 
 def by_name(trials):
     means = pl.col("cost", "trainings", "wrong", "untried").mean()
-    return trials.group_by("source", "name", maintain_order=True).agg(means, place=pl.col("place").log().mean().exp())
+    return trials.group_by("source", "name", maintain_order=True).agg(
+        means, place=pl.col("place").log().mean().exp()
+    )
 
 
 def geometric(values):
@@ -63,17 +69,23 @@ def truth(run, folder):
     rows = by_name(run(tables, 100))
     print("| Table | Cost | Wrong | Untried |")
     for row in rows.iter_rows(named=True):
-        print(f"| `{row['name']}` | {row['cost']:.1%} | {row['wrong']:.0%} | {row['untried']:.0%} |")
+        print(
+            f"| `{row['name']}` | {row['cost']:.1%} | {row['wrong']:.0%} | {row['untried']:.0%} |"
+        )
     print("| Problems | Cost | Wrong | At worst | Untried |")
     show(f"The {len(tables)} tables", rows)
-    seeds = [protocol.Table(t.folder, n) for t in tables if t.source == "arlbench" for n in range(10)]
+    seeds = [
+        protocol.Table(t.folder, n) for t in tables if t.source == "arlbench" for n in range(10)
+    ]
     show("ARLBench, each seed", by_name(run(seeds, 20)))
     for arms, count in ((50, 100), (500, 100), (5000, 40)):
         show(f"The families, {arms:,} arms", by_name(run(protocol.families(path, arms), count)))
     hidden = by_name(run(protocol.families(path, 500, hidden=True), 50))
     show("… 500, columns hidden", hidden.filter(pl.col("name") != "rare_family"))
     show("… `rare_family` so", hidden.filter(name="rare_family"))
-    for (name,), own in by_name(run(protocol.families(None, 500), 60)).group_by("name", maintain_order=True):
+    for (name,), own in by_name(run(protocol.families(None, 500), 60)).group_by(
+        "name", maintain_order=True
+    ):
         show(f"`{name}`", own)
 
 
@@ -90,11 +102,16 @@ def held_out(run, folder):
 
     def chosen(left_out):
         others = {name: rows.filter(pl.col("source") != left_out) for name, rows in grid.items()}
-        wrong = {name: rows.group_by(pl.col("source") == "families").agg(pl.mean("wrong"))["wrong"].max() for name, rows in others.items()}
+        wrong = {
+            name: rows.group_by(pl.col("source") == "families").agg(pl.mean("wrong"))["wrong"].max()
+            for name, rows in others.items()
+        }
         safe = [name for name in grid if wrong[name] <= 0.03] or [min(wrong, key=wrong.get)]
         return min(safe, key=lambda name: geometric(others[name]["cost"].to_numpy()))
 
-    choices = {source: chosen(source) for source in grid["default"]["source"].unique(maintain_order=True)}
+    choices = {
+        source: chosen(source) for source in grid["default"]["source"].unique(maintain_order=True)
+    }
     rows = pl.concat(grid[name].filter(source=source) for source, name in choices.items())
     print(choices)
     show("Held out: tables", rows.filter(pl.col("source") != "families"))
@@ -109,13 +126,17 @@ def budgets(run, folder):
     for budget, trials in runs.items():
         print(f"Place at {budget} trainings: {geometric(by_name(trials)['place'].to_numpy()):.2f}")
     trials = pl.concat(runs.values())
-    bands = trials.group_by(band=pl.col("risk").cut(BANDS[1:-1], left_closed=False)).agg(
-        pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials)
-    ).sort("risk")
+    bands = (
+        trials.group_by(band=pl.col("risk").cut(BANDS[1:-1], left_closed=False))
+        .agg(pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials))
+        .sort("risk")
+    )
     print(bands)
     figure, panel = plt.subplots(figsize=(4.6, 4.0), layout="constrained")
     panel.plot([0, 1], [0, 1], "--", color="grey", label="Exact")
-    panel.scatter(bands["risk"], bands["seen"], 40 + 900 * bands["share"], label="Runs in a band, by area")
+    panel.scatter(
+        bands["risk"], bands["seen"], 40 + 900 * bands["share"], label="Runs in a band, by area"
+    )
     panel.set(xlabel="result.risk", ylabel="Share of answers more than epsilon behind")
     panel.legend(frameon=False, markerscale=0.4)
     Path("bench-results").mkdir(exist_ok=True)
@@ -124,7 +145,9 @@ def budgets(run, folder):
 
 def within_top(run, folder):
     for arms, count in ((10**4, 10), (10**6, 4)):
-        rows = by_name(run(protocol.families(folder / "families.py", arms), count, within_top=0.001))
+        rows = by_name(
+            run(protocol.families(folder / "families.py", arms), count, within_top=0.001)
+        )
         print(
             f"{arms:,} arms: {geometric(rows['trainings'].to_numpy()):.0f} trainings, "
             f"{rows['trainings'].max():.0f} at most; wrong {rows['wrong'].mean():.1%}"
@@ -146,7 +169,10 @@ def _guesses(source, seed):
 def remaining(run, folder):
     sources = [*protocol.tables(folder), *protocol.families(folder / "families.py", 500)]
     ratios = np.concatenate(list(run.pool.map(_guesses, sources * 3, range(3 * len(sources)))))
-    print("True remaining cost over the guess, at 10%, 50% and 90%:", np.quantile(ratios, [0.1, 0.5, 0.9]))
+    print(
+        "True remaining cost over the guess, at 10%, 50% and 90%:",
+        np.quantile(ratios, [0.1, 0.5, 0.9]),
+    )
 
 
 STUDIES = {study.__name__: study for study in (truth, held_out, budgets, within_top, remaining)}
@@ -155,7 +181,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("studies", nargs="*", help=f"among {', '.join(STUDIES)} (default: all)")
-    parser.add_argument("--scale", type=float, default=1.0, help="a factor on the numbers of trials")
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="a factor on the numbers of trials"
+    )
     options = parser.parse_args()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         for name in options.studies or STUDIES:

@@ -31,11 +31,15 @@ class Table:
     def __init__(self, problem):
         self.problem, self.spent, self.places, self.best = problem, 0.0, [], (-1, -np.inf, None)
         read = read_features(Pool(problem.pool, None), None)
-        columns = pl.DataFrame(np.split(read["features"], len(read["feature_kinds"]))).fill_nan(-np.inf)
+        columns = pl.DataFrame(np.split(read["features"], len(read["feature_kinds"]))).fill_nan(
+            -np.inf
+        )
         self.ranks = columns.select((pl.all().rank() - 0.5) / pl.len()).to_numpy()
         self.names = [f"x{at}" for at in range(self.ranks.shape[1])]
         self.untried = np.ones(len(self.ranks), bool)
-        self.steps = np.maximum(1, np.round(np.divide(problem.rungs, problem.rungs[0]))).astype(int).tolist()
+        self.steps = (
+            np.maximum(1, np.round(np.divide(problem.rungs, problem.rungs[0]))).astype(int).tolist()
+        )
 
     @property
     def over(self):
@@ -51,7 +55,9 @@ class Table:
         """Each (step, score), until the arm fails or the last budget runs out."""
         rungs = self.problem.rungs
         for at, score in enumerate(self.problem.scores[arm].tolist()):
-            self.spent += (rungs[at] - (rungs[at - 1] if at and self.problem.resume else 0)) / rungs[-1]
+            self.spent += (
+                rungs[at] - (rungs[at - 1] if at and self.problem.resume else 0)
+            ) / rungs[-1]
             while len(self.places) < len(BUDGETS) and self.spent > BUDGETS[len(self.places)]:
                 self.places.append(self.problem.place(self.best[2]))
             if np.isnan(score) or len(self.places) == len(BUDGETS):
@@ -88,7 +94,9 @@ def pruner(name, last, epsilon=None):
 
 def tpe(table, seed, name):
     sampler, last = optuna.samplers.TPESampler(seed=seed), table.steps[-1]
-    study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner(name, last), study_name=str(seed))
+    study = optuna.create_study(
+        direction="maximize", sampler=sampler, pruner=pruner(name, last), study_name=str(seed)
+    )
     space = dict.fromkeys(table.names, optuna.distributions.FloatDistribution(0, 1))
     while not table.over:
         trial = study.ask(space)
@@ -127,7 +135,9 @@ def pruned(name, source, seed):
     problem = source.problem(seed)
     arms = np.random.default_rng(seed).permutation(len(problem.pool))[:500]
     steps = Table(problem).steps
-    study = optuna.create_study(direction="maximize", pruner=pruner(name, steps[-1], problem.epsilon), study_name=str(seed))
+    study = optuna.create_study(
+        direction="maximize", pruner=pruner(name, steps[-1], problem.epsilon), study_name=str(seed)
+    )
     read = read_features(Pool(problem.pool, None), None)
     columns = np.nan_to_num(np.split(read["features"], len(read["feature_kinds"])), nan=-1)
     space = {
@@ -139,17 +149,30 @@ def pruned(name, source, seed):
     spent = 0
     for arm in arms:
         cells = zip(read["feature_kinds"], columns[:, arm], strict=True)
-        study.enqueue_trial({column: str(v) if choices else float(v) for (column, choices), v in cells})
-        curve = [(step, s) for step, s in zip(steps, problem.scores[arm].tolist(), strict=True) if not np.isnan(s)]
+        study.enqueue_trial(
+            {column: str(v) if choices else float(v) for (column, choices), v in cells}
+        )
+        curve = [
+            (step, s)
+            for step, s in zip(steps, problem.scores[arm].tolist(), strict=True)
+            if not np.isnan(s)
+        ]
         spent += run_trial(study, study.ask(space), curve, steps[-1])
-    found = max((trial.value for trial in study.get_trials(False, [optuna.trial.TrialState.COMPLETE])), default=-np.inf)
-    return spent / steps[-1] / len(arms), np.nanmax(problem.scores[arms, -1]) - found > problem.epsilon * (1 + 1e-9)
+    found = max(
+        (trial.value for trial in study.get_trials(False, [optuna.trial.TrialState.COMPLETE])),
+        default=-np.inf,
+    )
+    return spent / steps[-1] / len(arms), np.nanmax(
+        problem.scores[arms, -1]
+    ) - found > problem.epsilon * (1 + 1e-9)
 
 
 def each(workers, function, name, sources, seeds):
     """[source, seed, figure]."""
     calls = [(name, source, seed) for source in sources for seed in range(seeds)]
-    return np.reshape(list(workers.map(function, *zip(*calls, strict=True))), (len(sources), seeds, -1))
+    return np.reshape(
+        list(workers.map(function, *zip(*calls, strict=True))), (len(sources), seeds, -1)
+    )
 
 
 if __name__ == "__main__":
@@ -162,13 +185,32 @@ if __name__ == "__main__":
     tables = protocol.tables(options.folder.resolve())
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         if options.study == "budgets":
-            large = [table for table in tables if len(protocol.read_table(table.folder).pool) >= 400]
+            large = [
+                table for table in tables if len(protocol.read_table(table.folder).pool) >= 400
+            ]
             for name in options.names or ["cash-core", *TUNERS]:
                 started, found = time.monotonic(), each(workers, places, name, large, options.seeds)
                 means = np.exp(np.log(found).mean(axis=(0, 1)))
-                print(name, *(f"{mean:.2f}" for mean in means), f"{time.monotonic() - started:.0f} s", sep=" | ", flush=True)
+                print(
+                    name,
+                    *(f"{mean:.2f}" for mean in means),
+                    f"{time.monotonic() - started:.0f} s",
+                    sep=" | ",
+                    flush=True,
+                )
         else:
             families = protocol.families(options.folder.resolve() / "families.py", 300)
             for name in options.names or ["CashPruner", "median", "halving", "Hyperband"]:
-                found = [each(workers, pruned, name, sources, options.seeds).mean(axis=1) for sources in (tables, families)]
-                print(name, *(f"{np.exp(np.log(f[:, 0]).mean()):.1%} | {f[:, 1].mean():.1%}" for f in found), sep=" | ", flush=True)
+                found = [
+                    each(workers, pruned, name, sources, options.seeds).mean(axis=1)
+                    for sources in (tables, families)
+                ]
+                print(
+                    name,
+                    *(
+                        f"{np.exp(np.log(f[:, 0]).mean()):.1%} | {f[:, 1].mean():.1%}"
+                        for f in found
+                    ),
+                    sep=" | ",
+                    flush=True,
+                )

@@ -54,7 +54,10 @@ def search(make, train, batch=4096, shuffled=False, costs=None):
         jobs = el.ask(batch)
         before = clock()
         jobs = jobs[rng.permutation(len(jobs))] if shuffled else jobs
-        scores, cost = train(jobs), None if costs is None else costs[jobs.arm] * (jobs.fidelity - jobs.start)
+        scores, cost = (
+            train(jobs),
+            None if costs is None else costs[jobs.arm] * (jobs.fidelity - jobs.start),
+        )
         paused, told = paused + clock() - before, told + len(jobs)
         el.tell(jobs, scores, cost=cost)
     assert el.result().certified
@@ -71,7 +74,11 @@ def mixed(seed, shuffled=False, told=False, **changes):
 
 def show(name, values):
     values = list(values)
-    print(f"| {name} | {np.median(values):.3g} ({min(values):.3g} to {max(values):.3g}) | {values[0]:.3g} |", flush=True)
+    print(
+        f"| {name} | {np.median(values):.3g} ({min(values):.3g} to "
+        f"{max(values):.3g}) | {values[0]:.3g} |",
+        flush=True,
+    )
 
 
 def given(_):
@@ -91,7 +98,10 @@ def variations(_):
             "a journal": lambda seed: {"journal": Path(folder, str(seed))},
             "top_k=10": lambda _: {"top_k": 10},
         }.items():
-            show(f"… with {name}, over plain", (mixed(seed, **changes(seed)) / mixed(seed) for seed in POOLS))
+            show(
+                f"… with {name}, over plain",
+                (mixed(seed, **changes(seed)) / mixed(seed) for seed in POOLS),
+            )
 
 
 def first_rung(_):
@@ -116,8 +126,15 @@ def of_sweep(problem, **changes):
 
 
 def within_top(families):
-    problems = (family.problem(0) for family in protocol.families(families, MILLION) if family.name != "useless_columns")
-    show("10^6 arms with columns, within_top=0.001, in rounds", (of_sweep(p, within_top=0.001)[0] / numpy_round() for p in problems))
+    problems = (
+        family.problem(0)
+        for family in protocol.families(families, MILLION)
+        if family.name != "useless_columns"
+    )
+    show(
+        "10^6 arms with columns, within_top=0.001, in rounds",
+        (of_sweep(p, within_top=0.001)[0] / numpy_round() for p in problems),
+    )
 
 
 def against_tpe(_):
@@ -129,7 +146,11 @@ def against_tpe(_):
         problem = protocol.Family(None, "useless_columns", 1000).problem(seed)
         seconds, jobs = of_sweep(problem, features=["slow", *problem.pool.columns[1:7]])
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-        theirs = timed(lambda: study.optimize(lambda t: sum(t.suggest_float(f"x{i}", 0, 1) for i in range(8)), 100))
+        theirs = timed(
+            lambda: study.optimize(
+                lambda t: sum(t.suggest_float(f"x{i}", 0, 1) for i in range(8)), 100
+            )
+        )
         return seconds / jobs / (theirs / 100)
 
     show("A job at 1,000 arms and 8 columns, over a TPE suggestion", map(ratio, POOLS))
@@ -153,7 +174,10 @@ def one_at_a_time(_):
         for score in scores:
             for job in el.ask(1):
                 el.tell(job, score)
-        ours, study = clock() - started, rustuna.create_study(sampler=rustuna.samplers.RandomSampler(seed=seed))
+        ours, study = (
+            clock() - started,
+            rustuna.create_study(sampler=rustuna.samplers.RandomSampler(seed=seed)),
+        )
         started = clock()
         for _ in scores:
             trial = study.ask()
@@ -186,20 +210,39 @@ def journaled(_):
 def growth(_):
     def front(arms, seed):
         a, b = np.random.default_rng(seed).random((2, arms))
-        arguments = {"pareto": ["a", "b"], "fidelities": [1, 3, 9], "epsilon": 1e-6, "envelope": cc.PowerLaw(0.1, 1)}
+        arguments = {
+            "pareto": ["a", "b"],
+            "fidelities": [1, 3, 9],
+            "epsilon": 1e-6,
+            "envelope": cc.PowerLaw(0.1, 1),
+        }
         pool, value = pl.DataFrame({"a": a, "b": b}), a + b
-        return search(lambda: cc.Eliminator(pool, **arguments), lambda j: value[j.arm] - 0.1 / j.fidelity, 8)[0]
+        return search(
+            lambda: cc.Eliminator(pool, **arguments), lambda j: value[j.arm] - 0.1 / j.fidelity, 8
+        )[0]
 
     def adding(count, seed):
         batches = np.random.default_rng(seed).random((count, 100))
         el = cc.Eliminator(batches[0], fidelities=[1, 3, 9], epsilon=0.01)
         return timed(lambda: ([el.add(batch) for batch in batches], el.ask()))
 
-    show("A front of 4,000 arms, over 400", (front(4000, seed) / front(400, seed) for seed in POOLS))
+    show(
+        "A front of 4,000 arms, over 400", (front(4000, seed) / front(400, seed) for seed in POOLS)
+    )
     show("1,000 calls of add, over 100", (adding(1000, seed) / adding(100, seed) for seed in POOLS))
 
 
-ALL = (given, default, variations, first_rung, within_top, against_tpe, one_at_a_time, journaled, growth)
+ALL = (
+    given,
+    default,
+    variations,
+    first_rung,
+    within_top,
+    against_tpe,
+    one_at_a_time,
+    journaled,
+    growth,
+)
 STUDIES = {study.__name__: study for study in ALL}
 
 if __name__ == "__main__":

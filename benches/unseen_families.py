@@ -27,7 +27,7 @@ def step_decay(n, rng):
 
 
 def boosting(n, rng):
-    """Few deep trees at a high rate lead early and overfit. The best rate has only just converged."""
+    """Few deep trees at a high rate lead early and overfit. The best rate has just converged."""
     size, rate, other = _draw(n, rng)
     done = T * 10 ** (2 * rate - 2) * (1 + 2 * size)
     scores = 0.9 + 0.008 * other + 0.02 * size - 0.4 * np.exp(-done) - 0.015 * np.log1p(done)

@@ -33,7 +33,7 @@ class Simulated(Workers):
     def now(self):
         return self.time
 
-    def submit(self, job):
+    def submit(self, job, route):
         cost = self.problem.unit_cost[job.arm] * (job.fidelity - job.start)
         seconds = cost * (10 if self.rng.random() < self.slow else 1)
         self.spend += cost

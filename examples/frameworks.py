@@ -25,7 +25,8 @@ def lightgbm(job, report):
 
     settings = {"learning_rate": job.config["lr"], "num_leaves": job.config["size"]}
     lgb.train(
-        settings | {"objective": "binary", "seed": job.random_seed, "verbose": -1, "num_threads": 1},
+        settings
+        | {"objective": "binary", "seed": job.random_seed, "verbose": -1, "num_threads": 1},
         lgb.Dataset(X[TRAIN], Y[TRAIN]),
         num_boost_round=job.final_fidelity,
         valid_sets=[lgb.Dataset(X[VALID], Y[VALID])],
@@ -86,9 +87,17 @@ def fit_lightning(module, epochs, callback, logger=False):
     import lightning as pl
     from torch.utils.data import DataLoader
 
-    quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = pl.Trainer(max_epochs=epochs, callbacks=[callback], logger=logger, log_every_n_steps=1, **quiet)
-    trainer.fit(module, *(DataLoader(list(zip(X[p], Y[p], strict=True)), 128) for p in (TRAIN, VALID)))
+    quiet = {
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    trainer = pl.Trainer(
+        max_epochs=epochs, callbacks=[callback], logger=logger, log_every_n_steps=1, **quiet
+    )
+    trainer.fit(
+        module, *(DataLoader(list(zip(X[p], Y[p], strict=True)), 128) for p in (TRAIN, VALID))
+    )
     return trainer
 
 
@@ -132,9 +141,15 @@ def transformers_trainer(folder, epochs, lr=0.01, size=8, seed=0, callbacks=()):
         dataloader_pin_memory=False,
         seed=seed,
     )
-    train, valid = ([{"x": x, "labels": y} for x, y in zip(X[p], Y[p], strict=True)] for p in (TRAIN, VALID))
+    train, valid = (
+        [{"x": x, "labels": y} for x, y in zip(X[p], Y[p], strict=True)] for p in (TRAIN, VALID)
+    )
     return hf.Trainer(
-        model_init=lambda: Model(), args=arguments, train_dataset=train, eval_dataset=valid, callbacks=list(callbacks)
+        model_init=lambda: Model(),
+        args=arguments,
+        train_dataset=train,
+        eval_dataset=valid,
+        callbacks=list(callbacks),
     )
 
 
@@ -147,10 +162,17 @@ def transformers(job, report):
             report(metrics["eval_loss"], state.epoch)
 
     with tempfile.TemporaryDirectory() as folder:
-        transformers_trainer(folder, job.final_fidelity, seed=job.random_seed, callbacks=[Report()], **job.config).train()
+        transformers_trainer(
+            folder, job.final_fidelity, seed=job.random_seed, callbacks=[Report()], **job.config
+        ).train()
 
 
 if __name__ == "__main__":
-    oracle = {"lightgbm": lightgbm, "xgboost": xgboost, "lightning": lightning, "transformers": transformers}[sys.argv[1]]
+    oracle = {
+        "lightgbm": lightgbm,
+        "xgboost": xgboost,
+        "lightning": lightning,
+        "transformers": transformers,
+    }[sys.argv[1]]
     search = cc.Eliminator(SPACE.sample(100), fidelities=30, epsilon=0.01, direction="minimize")
     print(search.run(oracle))

@@ -10,7 +10,9 @@ def tensorboard(folder):
     from torch.utils.tensorboard import SummaryWriter
 
     def callback(search, job, score):
-        with SummaryWriter(Path(folder, f"arm{job.arm}-seed{job.seed}"), filename_suffix=f".{job.id}") as writer:
+        with SummaryWriter(
+            Path(folder, f"arm{job.arm}-seed{job.seed}"), filename_suffix=f".{job.id}"
+        ) as writer:
             writer.add_scalar("score", score, job.fidelity)
         if job.fidelity == job.final_fidelity:
             with SummaryWriter(Path(folder, "search"), filename_suffix=f".{job.id}") as writer:

@@ -41,7 +41,13 @@ def client():
     loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": None}
     with (
         dask.config.set({"distributed.scheduler.http.routes": []}),
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs={"dashboard": False}, **loopback) as cluster,
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            scheduler_kwargs={"dashboard": False},
+            **loopback,
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

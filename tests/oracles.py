@@ -64,7 +64,8 @@ def environment(job):
         "score": plain(job),
         "gpus": int(AT_IMPORT["CUDA_VISIBLE_DEVICES"].replace(",", "")),
         "threads": int(AT_IMPORT["OMP_NUM_THREADS"]),
-        "default_start": multiprocessing.get_start_method() == multiprocessing.get_all_start_methods()[0],
+        "default_start": multiprocessing.get_start_method()
+        == multiprocessing.get_all_start_methods()[0],
     }
 
 

@@ -147,7 +147,11 @@ def test_a_result_stays_as_it_was_and_reading_changes_no_decision():
     el, early = problem.eliminator(envelope=None), []
     late = finish(el, lambda jobs: early.append(el.result()) or problem.train(jobs))
     assert work(late) == work(finish(problem.eliminator(envelope=None), problem.train))
-    assert (len(early[3].log), early[3].arms["cost"].sum(), early[3].certified) == (24, pytest.approx(early[3].cost), False)
+    assert (len(early[3].log), early[3].arms["cost"].sum(), early[3].certified) == (
+        24,
+        pytest.approx(early[3].cost),
+        False,
+    )
     assert pickle.loads(pickle.dumps(late)).arms.equals(late.arms)
 
 
@@ -163,6 +167,15 @@ def test_late_noise_does_not_take_a_certificate_back():
         stopped_with_jobs_out += bool(out)
         assert (el.result().certified, el.result().best) == (True, best)
     assert stopped_with_jobs_out
+
+
+def test_telling_one_job_lets_more_go_out():
+    el = search()
+    out = list(el.ask(1000))
+    assert not el.ask(8)
+    for job in out:
+        el.tell(job, 0.01 * job.arm)
+    assert el.ask(8)
 
 
 def test_metrics_and_reported_costs_reach_the_log():

@@ -22,7 +22,10 @@ from driving import RUNGS, SIZES, finish, search, train, work
         ({"pool": [{"a": 1}], "features": ["b"]}, r"features names the column 'b'.*\['a'\]"),
         ({"within_top": 1}, "within_top must be a share"),
         ({"within_top": 0.1, "top_k": 2}, "within_top asks for one good arm"),
-        ({"pool": [{"a": 1}], "envelope": cc.PowerLaw(abs, 1)}, r"capacity must name a column.*\['a'\]"),
+        (
+            {"pool": [{"a": 1}], "envelope": cc.PowerLaw(abs, 1)},
+            r"capacity must name a column.*\['a'\]",
+        ),
         ({"pool": [{"params": 1}], "capacity": "parms"}, r"'parms'.*\['params'\]"),
         ({"capacity": "params"}, "pool is no table"),
         ({"fidelities": []}, "fidelities is empty"),

@@ -1,4 +1,4 @@
-"""Workers that are broken, poisoned, slow or dying, on a simulated clock: no arm is blamed for them."""
+"""Broken, poisoned, slow or dying workers, on a simulated clock: no arm is blamed for them."""
 
 import random
 import threading
@@ -22,7 +22,9 @@ class Simulated(Named):
     """Worker 0 is sound. The `bad` arms fail on every worker."""
 
     def __init__(self, rng, bad, renewable):
-        self.kinds = {f"w{at}": rng.choice(KINDS) if at else "sound" for at in range(rng.randint(2, 6))}
+        self.kinds = {
+            f"w{at}": rng.choice(KINDS) if at else "sound" for at in range(rng.randint(2, 6))
+        }
         super().__init__(self.kinds)
         self.rng, self.bad, self.renewable, self.clock, self.due = rng, bad, renewable, 0.0, {}
         self.lives = {name: rng.randint(1, 8) for name in self.kinds}

@@ -27,7 +27,10 @@ def saving(store, before=lambda job: None):
 def test_each_seed_keeps_only_its_latest_checkpoint(tmp_path):
     store = CheckpointStore(tmp_path)
     result = search().run(saving(store), checkpoints=store, retries=0)
-    assert (stored(store), int(store.best(result).read_text())) == (result.log["arm"].n_unique() * SIZE, 27)
+    assert (stored(store), int(store.best(result).read_text())) == (
+        result.log["arm"].n_unique() * SIZE,
+        27,
+    )
 
 
 def test_the_cap_holds_and_an_evicted_arm_pays_to_train_again(tmp_path):
@@ -45,7 +48,7 @@ def test_parked_arms_go_before_racing_ones(tmp_path):
     store, el = CheckpointStore(tmp_path), search(epsilon=0, envelope=ENVELOPES[1])
     oracle = saving(store)
     while not (arms := el.result().arms)["status"].is_in(["parked"]).any():
-        jobs = el.ask(8)
+        jobs = el.ask(1)
         el.tell(jobs, [oracle(job) for job in jobs])
         store.tidy(el, jobs)
     racing = set(arms.filter(~arms["status"].is_in(["parked", "untried"]))["arm"])

@@ -17,7 +17,9 @@ def run(problem, **changes):
 
 
 def wrong(sources, seeds, **changes):
-    return np.mean([protocol.trial(s, seed, **changes)["wrong"] for s in sources for seed in range(seeds)])
+    return np.mean(
+        [protocol.trial(s, seed, **changes)["wrong"] for s in sources for seed in range(seeds)]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +46,26 @@ def test_columns_leave_most_arms_untried(problem):
     assert "untried" not in blind.arms["status"]
     assert f"Of 400 arms: {len(untried)} untried." in str(read)
     assert np.corrcoef(untried["forecast"], problem.scores[untried["arm"], -1])[0, 1] > 0.5
-    assert "forecast to end at" in read.explain(untried["arm"][0])
+    assert "Its columns forecast" in read.explain(untried["arm"][0])
 
 
 def test_any_cells_will_do_and_names_are_left_out():
     def row(at):
-        cells = {"lr": at % 10, "layers": [8] * (at % 3), "act": [abs, np.tanh][at % 2], "on": at % 2 == 0}
-        return cells | {"name": f"net{at}", "trial_id": at, "notes": f"try {at % 50}"} | ({"momentum": 0.9} if at % 4 else {})
+        cells = {
+            "lr": at % 10,
+            "layers": [8] * (at % 3),
+            "act": [abs, np.tanh][at % 2],
+            "on": at % 2 == 0,
+        }
+        return (
+            cells
+            | {"name": f"net{at}", "trial_id": at, "notes": f"try {at % 50}"}
+            | ({"momentum": 0.9} if at % 4 else {})
+        )
 
-    el = cc.Eliminator([row(at % 60) | {"trial_id": at} for at in range(120)], fidelities=9, epsilon=0.01)
+    el = cc.Eliminator(
+        [row(at % 60) | {"trial_id": at} for at in range(120)], fidelities=9, epsilon=0.01
+    )
     result = el.run(lambda job: job.config["lr"] * (1 - 0.5 / job.fidelity))
     assert (result.config["lr"], result.certified) == (9, True)
     assert "The forecast reads the columns lr, layers, act, on, momentum." in result.assumptions
@@ -61,7 +74,9 @@ def test_any_cells_will_do_and_names_are_left_out():
 
 def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
     def grown(**more):
-        el = cc.Eliminator(problem.pool[:200], fidelities=problem.rungs, epsilon=problem.epsilon, **more)
+        el = cc.Eliminator(
+            problem.pool[:200], fidelities=problem.rungs, epsilon=problem.epsilon, **more
+        )
         el.add(problem.pool[200:300].drop("momentum"))
         el.add(problem.pool[300:])
         return finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
@@ -85,7 +100,9 @@ def test_arms_that_never_learn_do_not_hide_those_that_start_lower():
     rate = np.linspace(0, 1, 200)
 
     def train(jobs):
-        return np.where(rate[jobs.arm] > 0.15, 0.5, 0.3 + 0.5 * (jobs.fidelity / 81) + rate[jobs.arm] / 10)
+        return np.where(
+            rate[jobs.arm] > 0.15, 0.5, 0.3 + 0.5 * (jobs.fidelity / 81) + rate[jobs.arm] / 10
+        )
 
     for seed in range(10):
         el = cc.Eliminator(pl.DataFrame({"lr": rate}), fidelities=81, epsilon=0.02, seed=seed)
@@ -94,23 +111,36 @@ def test_arms_that_never_learn_do_not_hide_those_that_start_lower():
 
 def test_the_risk_falls_to_delta_and_is_never_worded_as_a_proof(problem):
     el, seen = problem.eliminator(), []
-    result = finish(el, lambda jobs: seen.append(el.result()) or problem.scores[jobs.arm, jobs.rung])
+    result = finish(
+        el, lambda jobs: seen.append(el.result()) or problem.scores[jobs.arm, jobs.rung]
+    )
     assert (seen[0].risk, seen[0].expected_remaining) == (1, None)
     assert 0 < result.risk <= 0.05
     assert (result.expected_remaining, result.expected_remaining_range) == (0, (0, 0))
     guessed = [early for early in seen if early.expected_remaining is not None]
-    assert all(0 < e.expected_remaining_range[0] < e.expected_remaining < e.expected_remaining_range[1] for e in guessed)
+    assert all(
+        0 < e.expected_remaining_range[0] < e.expected_remaining < e.expected_remaining_range[1]
+        for e in guessed
+    )
     assert len(guessed) > len(seen) / 2
     assert "estimated risk" in str(result)
     assert "probability" not in str(result)
-    assert re.match(r"Best: .*higher is better\.\nIts settings: params=.*optimiser=sgd", str(result))
+    assert re.match(
+        r"Best: .*higher is better\.\nIts settings: params=.*optimiser=sgd", str(result)
+    )
     short = run(problem, budget=500)
-    assert (short.stop_reason, short.risk > 0.05, short.expected_remaining > 0) == ("budget", True, True)
+    assert (short.stop_reason, short.risk > 0.05, short.expected_remaining > 0) == (
+        "budget",
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("envelope", [None, cc.PowerLaw(1, 1)])
 def test_a_budget_samples_a_grid_evenly(envelope):
-    el = cc.Eliminator(np.arange(100_000), fidelities=27, epsilon=0.1, budget=270, envelope=envelope)
+    el = cc.Eliminator(
+        np.arange(100_000), fidelities=27, epsilon=0.1, budget=270, envelope=envelope
+    )
     assert np.diff(np.sort(el.ask(20).arm)).min() > 1
 
 
@@ -129,7 +159,12 @@ def test_within_top_does_not_grow_with_the_pool():
 def test_within_top_is_as_often_right_as_its_proof_says(changes):
     misses = 0
     for seed in range(100):
-        arguments = {"envelope": cc.PowerLaw(0, 1), "within_top": 0.02, "delta": 0.5, "seed": seed} | changes
+        arguments = {
+            "envelope": cc.PowerLaw(0, 1),
+            "within_top": 0.02,
+            "delta": 0.5,
+            "seed": seed,
+        } | changes
         el = cc.Eliminator(np.arange(1000), fidelities=[1, 2], epsilon=0, **arguments)
         result = finish(el, lambda jobs: jobs.arm, 1000)
         assert (result.certified, result.proved) == (True, "envelope" not in changes)

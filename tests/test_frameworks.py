@@ -15,8 +15,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "lightning", "transformers"])
 def test_a_paused_fit_scores_as_an_unbroken_one(name):
     oracle, jobs = getattr(frameworks, name), {}
-    el = cc.Eliminator(frameworks.SPACE.sample(5), fidelities=[1, 2, 4], epsilon=0.01, direction="minimize")
-    result = el.run(oracle, retries=0, callbacks=[lambda _, job, score: jobs.update({job.arm: job})])
+    el = cc.Eliminator(
+        frameworks.SPACE.sample(5), fidelities=[1, 2, 4], epsilon=0.01, direction="minimize"
+    )
+    result = el.run(
+        oracle, retries=0, callbacks=[lambda _, job, score: jobs.update({job.arm: job})]
+    )
     assert result.certified
     assert result.cost == pytest.approx(result.arms["fidelity"].sum())
     unbroken = dict(oracle(jobs[result.best]))
@@ -31,7 +35,9 @@ def test_an_arm_is_one_run_of_lightning(tmp_path):
     def fit(job, report):
         frameworks.lightning.__wrapped__(job, report, CSVLogger(tmp_path, version=job.arm))
 
-    el = cc.Eliminator(frameworks.SPACE.sample(2), fidelities=[1, 2, 4], epsilon=0, direction="minimize")
+    el = cc.Eliminator(
+        frameworks.SPACE.sample(2), fidelities=[1, 2, 4], epsilon=0, direction="minimize"
+    )
     result = el.run(reporting(fit))
     curves = cc.read_curves(tmp_path).filter(arm=f"version_{result.best}")
     assert curves["fidelity"].to_list() == [1, 2, 3, 4]
@@ -52,7 +58,9 @@ def test_the_pruner_under_the_lightning_callback_of_optuna():
 
     def objective(trial):
         module = frameworks.lightning_module(trial.suggest_categorical("lr", [1e-6, 0.1]), 8)
-        trainer = frameworks.fit_lightning(module, 6, PyTorchLightningPruningCallback(trial, "val_loss"))
+        trainer = frameworks.fit_lightning(
+            module, 6, PyTorchLightningPruningCallback(trial, "val_loss")
+        )
         return float(trainer.callback_metrics["val_loss"])
 
     (tried := study()).optimize(objective, n_trials=16)
@@ -78,7 +86,11 @@ def test_the_pruner_under_the_search_of_transformers(tmp_path):
 @pytest.mark.parametrize("tool", ["tensorboard", "mlflow"])
 def test_a_search_can_be_watched(tool, tmp_path):
     path = tmp_path / "runs"
-    callback = watching.tensorboard(path) if tool == "tensorboard" else watching.mlflow(f"sqlite:///{path}", "e")
+    callback = (
+        watching.tensorboard(path)
+        if tool == "tensorboard"
+        else watching.mlflow(f"sqlite:///{path}", "e")
+    )
     result = search(pool=[0.1] * 6).run(plain, callbacks=[callback])
     curves = cc.read_curves(path, metric="score")
     assert len(curves) == len(result.log)

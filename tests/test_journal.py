@@ -296,8 +296,10 @@ os.kill(os.getpid(), 9)
 @pytest.mark.parametrize(
     "other",
     [
-        "import sys, sqlite3; c = sqlite3.connect(sys.argv[1]); c.execute('select * from length'); c.close()",
-        "import sys, driving; driving.search(journal=sys.argv[1], epsilon=0).ask(1); print('let in')",
+        "import sys, sqlite3; c = sqlite3.connect(sys.argv[1]); "
+        "c.execute('select * from length'); c.close()",
+        "import sys, driving; driving.search(journal=sys.argv[1], "
+        "epsilon=0).ask(1); print('let in')",
     ],
 )
 def test_a_copy_of_its_folder_loses_nothing_told(tmp_path, other):
@@ -336,5 +338,11 @@ def test_a_search_can_be_watched_until_it_stops(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("time.sleep", step)
     assert main(["status", str(tmp_path / "j"), "--watch"]) == 0
     shown = capsys.readouterr().out
-    for words in ("Running (8):\n  arm ", "Leader's settings: lr=1", "estimated risk", "Time left: about", "Certified"):
+    for words in (
+        "Running (8):\n  arm ",
+        "Leader's settings: lr=1",
+        "estimated risk",
+        "Time left: about",
+        "Certified",
+    ):
         assert words in shown

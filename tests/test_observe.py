@@ -10,7 +10,9 @@ RUNGS = [1, 3, 9]
 
 
 def noisy(**more):
-    return cc.Eliminator([1.0, 2.0], fidelities=RUNGS, epsilon=0.01, sigma=5.0, envelope=cc.PowerLaw(1, 1), **more)
+    return cc.Eliminator(
+        [1.0, 2.0], fidelities=RUNGS, epsilon=0.01, sigma=5.0, envelope=cc.PowerLaw(1, 1), **more
+    )
 
 
 def frame(rows):
@@ -24,7 +26,9 @@ POINTS = st.tuples(st.integers(0, 1), st.sampled_from([42, 7, 0, 1234]), st.inte
 
 @settings(max_examples=60)
 @given(st.lists(st.sets(POINTS, min_size=1, max_size=12), min_size=1, max_size=4), st.booleans())
-def test_any_pieces_count_each_score_once_and_at_its_own_fidelity(tmp_path_factory, pieces, growing):
+def test_any_pieces_count_each_score_once_and_at_its_own_fidelity(
+    tmp_path_factory, pieces, growing
+):
     path, seen = tmp_path_factory.mktemp("observe") / "journal", set()
     for piece in pieces:
         seen |= piece
@@ -51,7 +55,9 @@ def test_a_stale_score_cannot_make_a_proof_false():
     def score(arm, epoch):
         return [0.8, 0.9][arm] - 0.5 * arm * (1 / epoch - 1 / 27)
 
-    el = cc.Eliminator([1.0, 2.0], fidelities=[1, 3, 9, 27], epsilon=0.005, envelope=cc.PowerLaw(0.5, 1))
+    el = cc.Eliminator(
+        [1.0, 2.0], fidelities=[1, 3, 9, 27], epsilon=0.005, envelope=cc.PowerLaw(0.5, 1)
+    )
     rows = [(arm, epoch, score(arm, epoch)) for arm in (0, 1) for epoch in (1, 10, 27)[: 3 - arm]]
     el.observe(pl.DataFrame(rows, ["arm", "epoch", "score"], orient="row"))
     result = el.run(lambda job: score(job.arm, job.fidelity))
@@ -73,5 +79,9 @@ def test_a_later_piece_counts_its_epochs_as_the_first_did():
 
 def test_a_run_that_has_finished_early_counts_as_final():
     el = noisy()
-    el.observe(frame([(0, 0, 1), (0, 0, 2), (1, 0, 1)]).with_columns(state=pl.Series(["COMPLETE", "COMPLETE", "PRUNED"])))
+    el.observe(
+        frame([(0, 0, 1), (0, 0, 2), (1, 0, 1)]).with_columns(
+            state=pl.Series(["COMPLETE", "COMPLETE", "PRUNED"])
+        )
+    )
     assert el.result().arms["fidelity"].to_list() == [9, 1]

@@ -21,7 +21,10 @@ def curve(rate, epoch):
 
 
 def objective(trial, first=0, sign=1):
-    rate, _ = trial.suggest_float("rate", 0, 1), trial.suggest_categorical("act", ["relu", "gelu", None])
+    rate, _ = (
+        trial.suggest_float("rate", 0, 1),
+        trial.suggest_categorical("act", ["relu", "gelu", None]),
+    )
     for epoch in range(1, 51):
         trial.report(sign * curve(rate, epoch), epoch - 1 + first)
         if trial.should_prune():
@@ -30,7 +33,10 @@ def objective(trial, first=0, sign=1):
 
 
 def study(sampler=None, direction="maximize", **more):
-    pruner, sampler = CashPruner(epsilon=0.005, max_resource=50), sampler or optuna.samplers.RandomSampler(0)
+    pruner, sampler = (
+        CashPruner(epsilon=0.005, max_resource=50),
+        sampler or optuna.samplers.RandomSampler(0),
+    )
     return optuna.create_study(direction=direction, sampler=sampler, pruner=pruner, **more)
 
 
@@ -41,7 +47,9 @@ def regret(tried):
 @pytest.mark.parametrize(("first", "direction"), [(0, "maximize"), (1, "minimize")])
 def test_it_keeps_the_slow_winner_and_prunes_most(first, direction):
     tried = study(direction=direction)
-    tried.optimize(lambda trial: objective(trial, first, 1 if direction == "maximize" else -1), n_trials=120)
+    tried.optimize(
+        lambda trial: objective(trial, first, 1 if direction == "maximize" else -1), n_trials=120
+    )
     assert regret(tried) <= 0.005
     assert sum(len(trial.intermediate_values) for trial in tried.trials) < 0.5 * 120 * 50
     assert 0 < tried.pruner.risk(tried) < 0.05
@@ -65,19 +73,28 @@ t.study(sampler, storage=storage, study_name="s", load_if_exists=True).optimize(
 def test_processes_share_one_storage(tmp_path):
     path = str(tmp_path / "journal.log")
     tried = study(storage=JournalStorage(JournalFileBackend(path)), study_name="s")
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, path, n], cwd=Path(__file__).parent) for n in "12"]
+    workers = [
+        subprocess.Popen([sys.executable, "-c", WORKER, path, n], cwd=Path(__file__).parent)
+        for n in "12"
+    ]
     assert [worker.wait() for worker in workers] == [0, 0]
     assert (len(tried.trials), regret(tried) <= 0.005) == (50, True)
     assert any(trial.state.name == "PRUNED" for trial in tried.trials)
 
 
 @pytest.mark.parametrize(
-    ("sampler", "said"), [(optuna.samplers.RandomSampler, "at most 5% of the space"), (optuna.samplers.QMCSampler, "not covered")]
+    ("sampler", "said"),
+    [
+        (optuna.samplers.RandomSampler, "at most 5% of the space"),
+        (optuna.samplers.QMCSampler, "not covered"),
+    ],
 )
 @pytest.mark.filterwarnings("ignore")
 def test_the_callback_stops_the_study_and_says_what_it_covers(sampler, said):
     tried = study(sampler(seed=0))
-    tried.optimize(objective, n_trials=500, callbacks=[tried.pruner.stop_when_sure(within_top=0.05)])
+    tried.optimize(
+        objective, n_trials=500, callbacks=[tried.pruner.stop_when_sure(within_top=0.05)]
+    )
     assert 72 <= len(tried.trials) < 200
     assert said in tried.user_attrs["cash_core"]
 
@@ -94,6 +111,12 @@ def test_a_pool_from_the_distributions_of_optuna_and_scipy():
         }
     ).sample(400)
     column = {name: [row[name] for row in pool] for name in pool[0]}
-    assert (set(column["width"]), set(column["act"]), set(column["depth"])) == ({16, 32, 48, 64}, {"relu", None}, {1, 2, 3})
-    assert np.median(np.log10([column["lr"], column["decay"]]), axis=1) == pytest.approx([-2, -4], abs=0.3)
+    assert (set(column["width"]), set(column["act"]), set(column["depth"])) == (
+        {16, 32, 48, 64},
+        {"relu", None},
+        {1, 2, 3},
+    )
+    assert np.median(np.log10([column["lr"], column["decay"]]), axis=1) == pytest.approx(
+        [-2, -4], abs=0.3
+    )
     assert {type(depth) for depth in column["depth"]} == {int}

@@ -231,9 +231,18 @@ def test_an_empty_cluster_is_remarked_on_and_a_lost_one_is_an_error(monkeypatch,
     from distributed import Client, LocalCluster
 
     monkeypatch.setattr("cash_core._running.cluster._EMPTY", 0.1)
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster, set_as_default=False) as own:
-        closer = threading.Thread(target=lambda: (wait_for(lambda: "no workers" in caplog.text), own.close()))
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        LocalCluster(n_workers=0, **options) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        closer = threading.Thread(
+            target=lambda: (wait_for(lambda: "no workers" in caplog.text), own.close())
+        )
         closer.start()
         with pytest.raises(RuntimeError, match="scheduler is lost"):
             search().run(plain, executor=own)

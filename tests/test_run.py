@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cash_core as cc
 import pytest
-from driving import SIZES, finish, search, work
+from driving import ENVELOPES, SIZES, finish, search, work
 from oracles import plain
 
 
@@ -108,7 +108,7 @@ def test_an_executor_is_kept_full_with_no_barrier():
         return plain(job)
 
     with ThreadPoolExecutor(4) as executor:
-        result = search().run(oracle, executor=executor, retries=0)
+        result = search(envelope=ENVELOPES[1]).run(oracle, executor=executor, retries=0)
     assert (result.best, result.certified, len(result.lost)) == (39, True, 0)
     assert result.log["id"].to_list().index(0) > 30
 

@@ -87,7 +87,9 @@ def shell(tmp_path, monkeypatch, capsys):
 
 
 def test_the_direction_follows_the_name_and_the_first_score_is_shown(shell):
-    _, out, err = shell("x\n3\n1\n2\n", "echo val_loss: $1", "{x}", options=["--metric", "val_loss"])
+    _, out, err = shell(
+        "x\n3\n1\n2\n", "echo val_loss: $1", "{x}", options=["--metric", "val_loss"]
+    )
     assert "arm 1, score 1 at fidelity 1; lower is better" in out
     assert "read from the line 'val_loss: " in err
     assert "Lower is better" in err
@@ -103,7 +105,10 @@ def test_an_empty_cell_is_no_header_and_leaves_its_word_out(shell):
 def test_numbers_arrive_with_a_decimal_point(shell):
     _, out, _ = shell("lr;width\n0,001;1.200\n0,5;64\n", 'echo "score: $1$2"', "{lr}", "{width}")
     assert "arm 1, score 0.564 " in out
-    assert "score: 0.0011200" in shell("lr;width\n0,001;1.200\n", 'echo "score: $1$2"', "{lr}", "{width}")[2]
+    assert (
+        "score: 0.0011200"
+        in shell("lr;width\n0,001;1.200\n", 'echo "score: $1$2"', "{lr}", "{width}")[2]
+    )
 
 
 def test_a_failure_is_printed_and_points_to_its_log(shell):
@@ -118,8 +123,15 @@ def test_a_name_with_an_accent_passes_an_ascii_locale(tmp_path):
     (tmp_path / "pool.csv").write_text("name\nplain\ncafé\n", encoding="utf-8")
     words = ["run", "pool.csv", "--fidelities", "1", "--epsilon", "0", "--json", "--"]
     line = ["sh", "-c", "printf %s $1 | wc -c", "{fidelity}", "x{name}{name}"]
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PATH": "/usr/bin:/bin"}
-    out = subprocess.check_output([sys.executable, "-m", "cash_core", *words, *line], cwd=tmp_path, env=ascii_only)
+    ascii_only = {
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+        "PATH": "/usr/bin:/bin",
+    }
+    out = subprocess.check_output(
+        [sys.executable, "-m", "cash_core", *words, *line], cwd=tmp_path, env=ascii_only
+    )
     assert not any("ailed" in sentence for sentence in json.loads(out)["assumptions"])
 
 
@@ -131,7 +143,13 @@ def test_nothing_that_a_script_started_outlives_it(shell):
 def test_sigterm_stops_the_scripts_and_leaves_no_partial_checkpoint(tmp_path):
     (tmp_path / "pool.csv").write_text("x\n1\n")
     words = ["run", "pool.csv", "--fidelities", "1", "--epsilon", "0", "--journal", "j.db", "--"]
-    line = ["sh", "-c", "echo half > $1; sleep 600 & echo $! > pid; wait", "{fidelity}", "{checkpoint}"]
+    line = [
+        "sh",
+        "-c",
+        "echo half > $1; sleep 600 & echo $! > pid; wait",
+        "{fidelity}",
+        "{checkpoint}",
+    ]
     command = [sys.executable, "-m", "cash_core", *words, *line]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as child:
         wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
@@ -144,6 +162,8 @@ def test_sigterm_stops_the_scripts_and_leaves_no_partial_checkpoint(tmp_path):
 
 def test_scripts_run_on_a_dask_cluster_by_its_address(shell, client):
     options = ["--scheduler", client.scheduler.address, "--timeout", "1", "--retries", "0"]
-    _, out, _ = shell("x\n1\n3\n2\n600\n", "test $1 = 600 && sleep 600; echo $1", "{x}", options=options)
+    _, out, _ = shell(
+        "x\n1\n3\n2\n600\n", "test $1 = 600 && sleep 600; echo $1", "{x}", options=options
+    )
     assert "arm 1, score 3 " in out
     assert "was killed after 1 s" in out

@@ -118,10 +118,14 @@ def test_weights_routing_and_masks_are_those_of_the_grid_search(routing, scoring
     with sklearn.config_context(enable_metadata_routing=routing):
         if routing:
             tree.set_fit_request(sample_weight=True)
-            scoring = make_scorer(accuracy_score).set_score_request(sample_weight=scoring is weighted)
+            scoring = make_scorer(accuracy_score).set_score_request(
+                sample_weight=scoring is weighted
+            )
         one = scoring[0] if isinstance(scoring, list) else scoring
         ours, theirs = (
-            kind(tree, {"max_depth": [1, 3]}, scoring=own, cv=[(mask, ~mask)]).fit(X, y, sample_weight=1 + 9 * y)
+            kind(tree, {"max_depth": [1, 3]}, scoring=own, cv=[(mask, ~mask)]).fit(
+                X, y, sample_weight=1 + 9 * y
+            )
             for kind, own in ((CashSearchCV, scoring), (GridSearchCV, one))
         )
     assert (ours.best_params_, ours.best_score_) == (theirs.best_params_, theirs.best_score_)

@@ -14,7 +14,6 @@ import pytest
 from test_processes import wait_for
 
 
-
 def cannot_run():
     if not (shutil.which("slurmctld") and shutil.which("munged")) or os.geteuid() != 0:
         return "needs slurm-wlm and munge, and to be root"
@@ -62,7 +61,9 @@ def slurm_says(*command):
 
 
 def listening(pids):
-    processes = [p for pid in pids for p in [psutil.Process(pid), *psutil.Process(pid).children(True)]]
+    processes = [
+        p for pid in pids for p in [psutil.Process(pid), *psutil.Process(pid).children(True)]
+    ]
     return {c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"}
 
 
@@ -70,11 +71,20 @@ def listening(pids):
 def slurm(tmp_path, monkeypatch):
     (folder := tmp_path / "slurm").mkdir()
     (folder / "key").write_bytes(secrets.token_bytes(64))
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(host="localhost", folder=folder, ports=[free_port(), free_port()]))
+    (folder / "slurm.conf").write_text(
+        CONFIGURATION.format(host="localhost", folder=folder, ports=[free_port(), free_port()])
+    )
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("pid", "log", "seed")]
     commands = [
-        ["munged", "-F", "--force", f"--key-file={folder}/key", f"--socket={folder}/munge.socket", *files],
+        [
+            "munged",
+            "-F",
+            "--force",
+            f"--key-file={folder}/key",
+            f"--socket={folder}/munge.socket",
+            *files,
+        ],
         ["slurmctld", "-D"],
         ["slurmd", "-D", "-N", "localhost"],
     ]
@@ -95,9 +105,35 @@ def slurm(tmp_path, monkeypatch):
 
 def test_a_search_outlives_a_job_that_is_pre_empted(slurm, tmp_path):
     (tmp_path / "pool.csv").write_text("x\n1\n3\n2\n")
-    line = "if test $1 = 3 && ! test -f held; then echo $SLURM_JOB_ID > held; sleep 600; fi; echo $1"
-    words = ["run", "pool.csv", "--fidelities", "1,2", "--epsilon", "0", "--json", "--slurm", "--workers", "2"]
-    command = [sys.executable, "-m", "cash_core", *words, "--host", "127.0.0.1", "--", "sh", "-c", line, "{fidelity}", "{x}"]
+    line = (
+        "if test $1 = 3 && ! test -f held; then echo $SLURM_JOB_ID > held; sleep 600; fi; echo $1"
+    )
+    words = [
+        "run",
+        "pool.csv",
+        "--fidelities",
+        "1,2",
+        "--epsilon",
+        "0",
+        "--json",
+        "--slurm",
+        "--workers",
+        "2",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "cash_core",
+        *words,
+        "--host",
+        "127.0.0.1",
+        "--",
+        "sh",
+        "-c",
+        line,
+        "{fidelity}",
+        "{x}",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as search:
         try:
             wait_for(lambda: (tmp_path / "held").exists() and (tmp_path / "held").read_text())

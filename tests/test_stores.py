@@ -16,7 +16,11 @@ from cash_core.tables import CurveTable
 WIDTHS = [16, 32, 64]
 CURVES = [[0.25, 0.5, 0.625], [0.125, 0.75, 0.875], [0.375, 0.5, 0.75]]
 LONG = pl.DataFrame(
-    [(f"net{at}", WIDTHS[at], epoch, score) for at, curve in enumerate(CURVES) for epoch, score in enumerate(curve)],
+    [
+        (f"net{at}", WIDTHS[at], epoch, score)
+        for at, curve in enumerate(CURVES)
+        for epoch, score in enumerate(curve)
+    ],
     ["run", "width", "epoch", "val_acc"],
     orient="row",
 )
@@ -26,7 +30,10 @@ def check(source, settings=True, **hints):
     table = CurveTable(source, **{"direction": "maximize"} | hints)
     arms = np.arange(3)
     assert table.fidelities == [1, 2, 3]
-    assert np.transpose([table.scores(arms, 0 * arms, 0 * arms + k) for k in range(3)]).tolist() == CURVES
+    assert (
+        np.transpose([table.scores(arms, 0 * arms, 0 * arms + k) for k in range(3)]).tolist()
+        == CURVES
+    )
     result = table.replay(epsilon=0.01)
     assert result.best == 1
     assert not settings or result.arms["width"].to_list() == WIDTHS
@@ -56,7 +63,9 @@ def test_training_and_validation_folders_are_one_run_and_a_rerun_is_another(tmp_
 
     for at, curve in enumerate(CURVES):
         for half, scores in (("train", [1, 1, 1]), ("validation", curve)):
-            with SummaryWriter(tmp_path / f"net{min(at, 1)}" / half, filename_suffix=f".{at}") as writer:
+            with SummaryWriter(
+                tmp_path / f"net{min(at, 1)}" / half, filename_suffix=f".{at}"
+            ) as writer:
                 for epoch, score in enumerate(scores):
                     writer.add_scalar("epoch_accuracy", score + (half == "train") * at, epoch)
     assert check(tmp_path, settings=False) == ["net0", "net1", "net1 (2)"]
@@ -71,7 +80,9 @@ def test_a_validation_after_lightning_has_trained_is_no_epoch(tmp_path, logger):
 
     for lr in (0.01, 0.1):
         module = frameworks.lightning_module(lr, 4)
-        trainer = frameworks.fit_lightning(module, 3, lightning.Callback(), getattr(loggers, logger)(tmp_path))
+        trainer = frameworks.fit_lightning(
+            module, 3, lightning.Callback(), getattr(loggers, logger)(tmp_path)
+        )
         trainer.validate(module, trainer.val_dataloaders, verbose=False)
     assert cc.read_curves(tmp_path)["fidelity"].to_list() == [1, 2, 3] * 2
 
@@ -95,7 +106,9 @@ def test_the_stores_of_mlflow_are_read_and_not_changed(tmp_path, kind):
     before = contents(tmp_path)
     assert check(path) == ["net0", "net1", "net2"]
     assert contents(tmp_path) == before
-    client.log_metric(client.create_run(client.create_experiment("other")).info.run_id, "val/acc", 1)
+    client.log_metric(
+        client.create_run(client.create_experiment("other")).info.run_id, "val/acc", 1
+    )
     with pytest.raises(ValueError, match=r"\['other', 'sweep'\]: choose one with study="):
         cc.read_curves(path)
     check(path, study="sweep")
@@ -109,7 +122,9 @@ def optuna_study(storage, curves, pruned=()):
         trial.suggest_int("width", 1, 1024)
         for epoch, score in enumerate(curve):
             trial.report(score, epoch)
-        study.tell(trial, state=optuna.trial.TrialState.PRUNED) if at in pruned else study.tell(trial, score)
+        study.tell(trial, state=optuna.trial.TrialState.PRUNED) if at in pruned else study.tell(
+            trial, score
+        )
     return study
 
 
@@ -150,11 +165,15 @@ def test_the_limit_on_size_holds_for_what_is_unpacked(tmp_path, monkeypatch):
         lambda curve: {"val_acc": curve, "layers": [8, 8]},
         lambda curve: {"epoch": [0, 1, 2], "val_acc": curve},
         lambda curve: {"curves": {"val_acc": list(enumerate(curve))}},
-        lambda curve: {"history": [{"epoch": at, "loss": 1, "val_acc": s} for at, s in enumerate(curve)]},
+        lambda curve: {
+            "history": [{"epoch": at, "loss": 1, "val_acc": s} for at, s in enumerate(curve)]
+        },
     ],
 )
 def test_a_line_for_each_run_with_its_curve_as_a_list(tmp_path, listed):
-    records = [{"width": width} | listed(curve) for width, curve in zip(WIDTHS, CURVES, strict=True)]
+    records = [
+        {"width": width} | listed(curve) for width, curve in zip(WIDTHS, CURVES, strict=True)
+    ]
     for text in ("\n".join(map(json.dumps, records)), json.dumps(records, indent=2)):
         (tmp_path / "log.json").write_text(text)
         check(tmp_path / "log.json")
@@ -163,7 +182,9 @@ def test_a_line_for_each_run_with_its_curve_as_a_list(tmp_path, listed):
 @pytest.mark.parametrize("index", [True, False])
 def test_the_history_of_keras_has_an_epoch_for_each_row(tmp_path, index):
     for at, curve in enumerate(CURVES):
-        pd.DataFrame({"loss": [3, 2, 1], "val_accuracy": curve}).to_csv(tmp_path / f"history_{at}.csv", index=index)
+        pd.DataFrame({"loss": [3, 2, 1], "val_accuracy": curve}).to_csv(
+            tmp_path / f"history_{at}.csv", index=index
+        )
     check(tmp_path, settings=False)
 
 
@@ -201,14 +222,23 @@ def test_each_run_counts_from_0_or_from_1():
 
 @pytest.mark.parametrize(
     ("name", "direction"),
-    [("metrics/mAP50-95(B)", "maximize"), ("eval_top1", "maximize"), ("val_dice", "maximize"), ("dice_loss", "minimize"), ("top1_error", "minimize"), ("neg_log_loss", "maximize")],
+    [
+        ("metrics/mAP50-95(B)", "maximize"),
+        ("eval_top1", "maximize"),
+        ("val_dice", "maximize"),
+        ("dice_loss", "minimize"),
+        ("top1_error", "minimize"),
+        ("neg_log_loss", "maximize"),
+    ],
 )
 def test_a_name_gives_the_direction(name, direction):
     assert CurveTable(LONG.rename({"val_acc": name})).direction == direction
 
 
 def test_a_replay_reads_settings_and_no_outcome():
-    outcomes = {name: pl.max("val_acc").over("run") for name in ("best_val_acc", "duration", "final")}
+    outcomes = {
+        name: pl.max("val_acc").over("run") for name in ("best_val_acc", "duration", "final")
+    }
     result = CurveTable(LONG.with_columns(**outcomes), metric="val_acc").replay(epsilon=0.01)
     assert "The forecast reads the columns width." in result.assumptions
 
@@ -230,7 +260,9 @@ def test_a_finished_run_keeps_its_last_score_and_a_pruned_one_is_not_covered(tmp
 
 
 def test_short_runs_that_beat_the_long_one_stopped_by_themselves(tmp_path, capsys):
-    rows = [(f"net{at}", epoch, s) for at, curve in enumerate(ENDED) for epoch, s in enumerate(curve)]
+    rows = [
+        (f"net{at}", epoch, s) for at, curve in enumerate(ENDED) for epoch, s in enumerate(curve)
+    ]
     log = pl.DataFrame(rows, ["run", "epoch", "val_acc"], orient="row")
     log.write_csv(tmp_path / "log.csv")
     assert "your winner? Yes: net0." in replayed(tmp_path / "log.csv", capsys)

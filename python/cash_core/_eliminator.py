@@ -192,6 +192,7 @@ class Eliminator:
             with self._lock:
                 engine = self._search.unjournaled
                 if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
+                    self._exhausted = False
                     return
         ids = job_ids(jobs, self._search.origin.search)
         scores = floats("scores", scores)
@@ -248,14 +249,17 @@ class Eliminator:
     def observe(self, curves: Any) -> None:
         """Takes in curves that exist, in any form that `read_curves` reads without hints.
 
-        Their arms are rows of the pool, or names in its column "arm", "run" or "name". A score counts
-        only if it was logged at a rung. They count toward the cost and the budget. Later jobs resume from the last rung that a run passed,
-        unless you `forget` its arm. Curves may be observed again as they grow.
+        Their arms are rows of the pool, or names in its column "arm", "run" or "name". A score
+        counts only if it was logged at a rung. They count toward the cost and the budget. Later
+        jobs resume from the last rung that a run passed, unless you `forget` its arm. Curves may be
+        observed again as they grow.
 
         A certificate then assumes that no run was left out, or renumbered, for its scores.
         """
         with self._lock:
-            observed = read_observed(curves, self._search.grown().pool, self._settings, self._search.notes)
+            observed = read_observed(
+                curves, self._search.grown().pool, self._settings, self._search.notes
+            )
             self._check_direction(observed.metric)
             points = observed.points
             self._apply(
@@ -302,7 +306,8 @@ class Eliminator:
                 By default, the oracle's attribute `checkpoints`.
             progress: Whether to show a progress line. By default, on terminals and in notebooks.
             callbacks: Each is called in this thread with the search, each job and its score.
-            gpus_per_job: How many GPUs each local process sees. By default one, or all if it is alone.
+            gpus_per_job: How many GPUs each local process sees. By default one, or all if it is
+                alone.
             max_paused: The most generators that a worker keeps paused. One that is dropped starts
                 again, and is charged for it.
 

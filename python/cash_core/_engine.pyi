@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import Field
+from inspect import Signature
 from typing import Any, ClassVar, final
 
 import numpy as np
@@ -35,7 +36,22 @@ NO_RUNG: int
 
 @disjoint_base
 class Job:
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
+    def __new__(
+        cls,
+        id: int,
+        arm: int,
+        seed: int,
+        random_seed: int,
+        rung: int,
+        start: float,
+        fidelity: float,
+        final_fidelity: float,
+        config: dict[str, Any],
+        _search: str = "no-search",
+        vector: Mapping[str, float] | None = None,
+        start_vector: Mapping[str, float] | None = None,
+        final_vector: Mapping[str, float] | None = None,
+    ) -> Self: ...
     @property
     def id(self) -> int: ...
     @property
@@ -63,8 +79,11 @@ class Job:
     @property
     def final_vector(self) -> Mapping[str, float] | None: ...
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    __match_args__: ClassVar[tuple[str, ...]]
+    __signature__: ClassVar[Signature]
 
 def jobs_of(block: NDArray[np.int64], whole: bool, origin: object) -> list[Job]: ...
+
 @final
 class Engine:
     def __new__(cls, setup: dict[str, Any]) -> Engine: ...

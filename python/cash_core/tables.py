@@ -51,7 +51,8 @@ class CurveTable:
         reading: Further arguments of `read_curves`.
 
     An arm's seeds are numbered 0, 1, … in the order of the table's. A run that ended of its own
-    accord keeps its last score. One that was cut short scores NaN beyond its end, which fails its arm.
+    accord keeps its last score. One that was cut short scores NaN beyond its end, which fails its
+    arm.
     """
 
     def __init__(

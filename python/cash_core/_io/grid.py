@@ -39,7 +39,7 @@ class Grid:
         return self.points[self._firsts].select("arm", "seed", "label")
 
     def last_rows(self) -> Integers:
-        return np.append(self._firsts[1:], len(self.points)) - 1
+        return np.append(self._firsts[1:] - 1, len(self.points) - 1)
 
     def rows_at(self, fidelities: ArrayLike) -> Integers:
         """For each run and rung, the row of `points`, or −1."""
@@ -51,8 +51,9 @@ class Grid:
         return np.where((rows >= self._firsts[:, None]) & reached, rows, -1)
 
     def exact_rows_at(self, fidelities: ArrayLike) -> Integers:
-        """The same for scores that were logged at the rung itself. A run that is `final` has its last
-        score at the top rung too."""
+        """The same for scores that were logged at the rung itself. A run that is `final` has its
+        last score at the top rung too.
+        """
         aims, rows = np.asarray(fidelities, float), self.rows_at(fidelities)
         exact = np.isclose(self.cells("fidelity", rows), aims, rtol=_CLOSE, atol=0)
         exact[:, -1] |= self.final & (self.ends < aims[-1])

@@ -50,8 +50,9 @@ def _label(label: Any) -> str:
 def _identify(
     sweep: Sweep, grid: Grid, pool: Pool, notes: Notes
 ) -> tuple[list[ObservedRun], list[int]]:
-    """Each run as it is known from earlier pieces of the log, or else with its arm's next free seed;
-    and what must be added to its steps, as a later piece does not show how they were counted."""
+    """Each run as it is known from earlier pieces of the log, or else with its arm's next free
+    seed; and what must be added to its steps, as a later piece does not show how they were counted.
+    """
     runs, shifted = grid.runs(), set(sweep.shifted.rows())
     firsts = grid.points.group_by("run", maintain_order=True).agg(pl.min("fidelity"))["fidelity"]
     taken = Counter(arm for arm, _ in notes.runs)

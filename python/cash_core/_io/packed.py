@@ -97,6 +97,7 @@ def unpack(name: str, head: bytes, most: int) -> dict[str, bytes]:
                 return _sheets(name)
             if len(members) != 1:
                 raise ValueError(
-                    f"{name} holds {len(members):,} files: unzip it, and give the table or the folder"
+                    f"{name} holds {len(members):,} files: unzip it, and give "
+                    "the table or the folder"
                 )
             return {members[0].filename: archive.read(members[0])}

@@ -123,8 +123,10 @@ class TableFile:
             return cells
 
     def plain_numbers(self, column: str) -> dict[str, str]:
-        """For a column of numbers, the cells that a program could not read as they are meant, such as
-        0,5 and 1.200,5, each with a spelling that it can. Between commas, 64,32 may well be a list."""
+        """For a column of numbers, the cells that a program could not read as they are meant, such
+        as 0,5 and 1.200,5, each with a spelling that it can. Between commas, 64,32 may well be a
+        list.
+        """
         cells, values = self.column(column), self.typed(column)
         if cells.dtype != pl.String or values.dtype == pl.String:
             return {}

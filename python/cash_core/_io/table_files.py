@@ -100,7 +100,8 @@ def _unpacked(name: str, head: bytes, expected: Sequence[str]) -> str:
     likeliest = [title for title in texts if found[title] == max(found.values())]
     if len(likeliest) > 1:
         raise ValueError(
-            f"{name} has the sheets {likeliest}: save the one that is meant by itself, or hide the others"
+            f"{name} has the sheets {likeliest}: save the one that is meant "
+            "by itself, or hide the others"
         )
     return texts[likeliest[0]]
 

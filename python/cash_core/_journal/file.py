@@ -168,8 +168,8 @@ class JournalFile:
         writer = self._connect("rwc")
         # Closing folds the write-ahead log into the file, so it must happen even at exit.
         self._closer = weakref.finalize(self, _close, writer, self._in_use)
-        # Each write rewrites two pages, so small ones suit a job at a time. A Mac's plain flush stops
-        # short of the disk.
+        # Each write rewrites two pages, so small ones suit a job at a time. A Mac's plain flush
+        # stops short of the disk.
         for pragma in (
             f"page_size = {self.page_size}",
             "journal_mode = WAL",

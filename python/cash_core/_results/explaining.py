@@ -58,7 +58,7 @@ def _against(result: Facts, row: dict[str, Any]) -> str:
 
 def _untried(result: Facts, row: dict[str, Any]) -> str:
     if row["forecast"] is not None:
-        return f"From its columns, it is forecast to end at {row['forecast']:.6g}. {_against(result, row)}"
+        return f"Its columns forecast {row['forecast']:.6g}. {_against(result, row)}"
     if inside(result).summary["left_out"]:
         return "within_top needs only a sample of the pool, and may have left it out."
     return "Nothing rules it out yet."

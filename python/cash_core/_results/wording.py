@@ -33,7 +33,8 @@ def assumptions(result: Facts) -> list[str]:
     if read := settings.feature_names:
         said.insert(
             1,
-            f"The forecast reads the columns {_listed(range(len(read)), len(read), read.__getitem__)}.",
+            "The forecast reads the columns "
+            f"{_listed(range(len(read)), len(read), read.__getitem__)}.",
         )
     if summary["left_out"]:
         said.append(

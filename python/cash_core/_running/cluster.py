@@ -44,7 +44,7 @@ class OnDask(Futures):
         data, self._topic = pickled(caller, cloudpickle.dumps), f"cash-core-{uuid.uuid4().hex}"
         self._recount()
         self._caller: Any = self._client.submit(pickle.loads, data, pure=False)
-        self._client.subscribe_topic(self._topic, lambda event: self._began.update([event[1]]))
+        self._client.subscribe_topic(self._topic, lambda event: self._began.update([event[1]]))  # type: ignore[no-untyped-call]
 
     def _recount(self) -> None:
         if self.now() - self._counted < _RECOUNT and self._client.status == "running":
@@ -55,7 +55,8 @@ class OnDask(Futures):
             self._threads, self._counted = self._client.nthreads(), self.now()
         except Exception as error:
             raise RuntimeError(
-                f"the Dask scheduler is lost ({error}). Nothing told is lost: call run() again with a new client"
+                f"the Dask scheduler is lost ({error}). Nothing told is lost: call "
+                "run() again with a new client"
             ) from error
         hosts = {address.rpartition(":")[0] for address in self._threads}
         self.crowded = sum(self._threads.values()) > len(hosts)

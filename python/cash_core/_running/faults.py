@@ -26,8 +26,9 @@ def work_of(job: Job) -> Work:
 
 class Faults:
     """A job out of retries stays out until the workers on which it failed have succeeded with
-    others, and only then fails its arm. So neither a broken worker nor a broken oracle fails an arm,
-    and the search can go on once they are mended."""
+    others, and only then fails its arm. So neither a broken worker nor a broken oracle fails an
+    arm, and the search can go on once they are mended.
+    """
 
     def __init__(
         self, search: Driven, workers: Workers, retries: int, tell: Callable[[Job, Attempt], None]

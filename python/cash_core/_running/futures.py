@@ -63,7 +63,7 @@ class Futures(Workers):
 
 
 def _attempt_unless(caller: Caller, job: Job, unwanted: frozenset[str]) -> Attempt | None:
-    """An executor cannot be told where to run a job, so a worker that should not run it declines."""
+    """An executor cannot be told where to run a job, so the wrong worker declines it."""
     worker = f"{threading.current_thread().name} of process {os.getpid()} on {socket.gethostname()}"
     if worker in unwanted:
         time.sleep(_STAND_BACK)

@@ -15,6 +15,8 @@ Work = tuple[int, int, int]
 
 # Faults in a row: to be benched, and to be given a fresh process.
 _SUSPECT, _POISONED = 3, 5
+# A job that poisons its process may also be the first to run in the next ones.
+_RENEWALS = 4
 # This many of its jobs must succeed elsewhere for a worker to be found broken.
 _PROOF = 2
 # One that is found broken again stays benched for this many seconds, and twice as long each time.
@@ -36,11 +38,11 @@ class Health:
         self.streaks: dict[str, list[Work]] = {}
         self._doubts: dict[str, _Doubt] = {}
         self._found_broken: Counter[str] = Counter()
-        # Those whose present process has had a success, and so may have been poisoned since.
-        self._used: set[str] = set()
+        # The fresh processes that each may still get. A success shows that it can work at all.
+        self._renewals: Counter[str] = Counter()
 
     def note_success(self, worker: str, work: Work) -> None:
-        self._used.add(worker)
+        self._renewals[worker] = _RENEWALS
         if not self.streaks:
             return
         self.streaks.pop(worker, None)
@@ -69,9 +71,8 @@ class Health:
 
     def renew(self, worker: str) -> bool:
         """Gives a fresh process to a worker that used to work."""
-        renewed = worker in self._used and self._workers.renew(worker)
-        if renewed:
-            self._used.remove(worker)
+        renewed = self._renewals[worker] > 0 and self._workers.renew(worker)
+        self._renewals[worker] -= renewed
         return renewed
 
     def all_troubled(self) -> bool:
@@ -97,7 +98,7 @@ class Health:
             doubt.until = self._workers.now() + _BENCHED * 2 ** (times - 1)
             if times == 1 and self._workers.renew(name):
                 doubt.until, outcome = self._workers.now(), "It has a fresh process"
-                self._used.discard(name)
+                self._renewals[name] = 0
             LOG.warning(
                 "%s failed jobs that then ran well elsewhere (%s). %s, and no arm is blamed.",
                 name,

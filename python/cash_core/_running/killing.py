@@ -1,4 +1,4 @@
-"""Ends a process together with whatever it started: data loaders, scripts, and their own children."""
+"""Ends a process and whatever it started: data loaders, scripts, and their own children."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Generators as oracles: training loops that are paused between jobs. This part runs on the worker."""
+"""Generators as oracles: training loops, paused between jobs. This part runs on the worker."""
 
 from __future__ import annotations
 

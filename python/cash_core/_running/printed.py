@@ -21,7 +21,8 @@ _LABEL = re.compile(rf"""(?<![\w./@-])({_WORD}(?: {_WORD}){{0,7}})["']? *[:=]"""
 _HALVES = r"(train|training|val|valid|validation|eval|test)"
 # As in `[train] acc: 0.9` and `Validation set: loss=0.3, acc=0.8`.
 _SECTION = re.compile(
-    rf"(?:^|[\[(|*-]\s*|\d\W*\s){_HALVES}(?: set| epoch)?[ \d/]*(?:[\])|]|\s-\s|:(?!\s*{_NUMBER}\s*(?:$|,)))",
+    rf"(?:^|[\[(|*-]\s*|\d\W*\s){_HALVES}(?: set| epoch)?[ "
+    rf"\d/]*(?:[\])|]|\s-\s|:(?!\s*{_NUMBER}\s*(?:$|,)))",
     re.IGNORECASE,
 )
 # Words before a name that leave it the same number. Others, such as `train` and `best`, may not.
@@ -142,14 +143,16 @@ def _named(reports: list[_Report], metric: str) -> list[_Report]:
         or re.search("train|best", longer[0].name, re.I)
     ):
         raise NoScoreError(
-            f"the script printed {names}, and nothing is named just {metric!r}: give --metric the whole name"
+            f"the script printed {names}, and nothing is named just {metric!r}: "
+            "give --metric the whole name"
         )
     return longer
 
 
 def read_numbers(output: Iterable[str], metric: str, errors: Iterable[str] = ()) -> Sourced:
-    """The last number under each name. Loggers write to standard error, so that is read too, but the
-    output wins. A bare number on its last line is the `metric`, if nothing has that name."""
+    """The last number under each name. Loggers write to standard error, so that is read too, but
+    the output wins. A bare number on its last line is the `metric`, if nothing has that name.
+    """
     lines = _plain(output)
     said, logged = list(_reports(lines)), list(_reports(_plain(errors)))
     last = next(filter(None, reversed(lines)), "")
@@ -162,14 +165,16 @@ def read_numbers(output: Iterable[str], metric: str, errors: Iterable[str] = ())
     numbers = Sourced({name: value for name, value in latest.items() if value is not None})
     if not named:
         raise NoScoreError(
-            f"the script printed no {metric!r}; the names seen are {list(numbers)}. Name one with --metric"
+            f"the script printed no {metric!r}; the names seen are "
+            f"{list(numbers)}. Name one with --metric"
         )
     final = named[-1]
     if final.value is None:
         raise NoScoreError(f"the script's last {metric!r} is no number: {final.text[:300]!r}")
     if len({repr(r.value) for r in named if (r.line, r.text) == (final.line, final.text)}) > 1:
         raise NoScoreError(
-            f"the script printed {metric!r} twice in one line; name each apart: {final.text[:300]!r}"
+            f"the script printed {metric!r} twice in one line; name each "
+            f"apart: {final.text[:300]!r}"
         )
     numbers[metric] = final.value
     numbers.source = f"The first score is {final.value:g}, read from the line {final.text[:200]!r}."

@@ -57,7 +57,7 @@ def _serve(pipe: Any) -> None:
 
 @contextlib.contextmanager
 def _inherited(environment: Mapping[str, str]) -> Iterator[None]:
-    """A child imports the main module before any code of ours runs, so it must be born with these."""
+    """A child imports the main module before our code runs, so it must be born with these."""
     with _ENVIRONMENT:
         before = {name: os.environ[name] for name in environment if name in os.environ}
         os.environ.update(environment)

@@ -123,7 +123,8 @@ class ScriptOracle:
                 match[2] and values[match[2]] is None for match in _PLACEHOLDER.finditer(word)
             )
 
-        # An empty cell leaves out a word that is only it, or an option such as --momentum={momentum}.
+        # An empty cell leaves out a word that is only it, or an option such as
+        # --momentum={momentum}.
         optional = [empty(w) and bool(_OPTIONAL.fullmatch(w)) for w in self._command]
         words = [
             _PLACEHOLDER.sub(fill, w)

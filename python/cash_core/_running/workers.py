@@ -154,6 +154,7 @@ def pickled(caller: Caller, dumps: Callable[[Any], bytes] = pickle.dumps) -> byt
         return dumps(caller)
     except Exception as error:
         raise TypeError(
-            f"the oracle {caller.oracle!r} cannot be pickled, so it cannot be sent to workers: {error}. "
+            f"the oracle {caller.oracle!r} cannot be pickled, so it cannot "
+            f"be sent to workers: {error}. "
             "Define it, and all that it holds, at the top level of a module"
         ) from error

@@ -71,8 +71,11 @@ def check(first: Settings, batch: Batch, size: int) -> None:
         raise ValueError("policy 'rounds' needs a fixed pool")
     if size + len(batch.pool) > MAX_ARMS:
         raise ValueError(f"pool has {size + len(batch.pool)} arms; the limit is {MAX_ARMS}")
-    columns: dict[str, Any] = batch.columns
-    Engine(setup_of(replace(first, **columns | {"earlier": None, "features": None, "feature_kinds": None})))
+    columns: dict[str, Any] = {
+        **batch.columns,
+        **dict.fromkeys(("earlier", "features", "feature_kinds")),
+    }
+    Engine(setup_of(replace(first, **columns)))
 
 
 def grow(engine: Engine, settings: Settings, batches: Sequence[Batch]) -> Settings:
@@ -81,8 +84,13 @@ def grow(engine: Engine, settings: Settings, batches: Sequence[Batch]) -> Settin
     columns: dict[str, Any] = {}
     for name in batches[0].columns:
         old = np.asarray(getattr(settings, name))
-        parts = [old if old.ndim else np.full(sizes[0], old), *(batch.columns[name] for batch in batches)]
-        columns[name] = np.hstack([part.reshape(-1, n) for part, n in zip(parts, sizes, strict=True)]).ravel()
+        parts = [
+            old if old.ndim else np.full(sizes[0], old),
+            *(batch.columns[name] for batch in batches),
+        ]
+        columns[name] = np.hstack(
+            [part.reshape(-1, n) for part, n in zip(parts, sizes, strict=True)]
+        ).ravel()
     settings = replace(settings, **columns)
     engine.grow(setup_of(settings), np.cumsum(sizes)[1:].tolist())
     return settings

@@ -30,7 +30,8 @@ def _missing(cell: Any) -> bool:
 
 
 def _numeric(cell: Any) -> bool:
-    return isinstance(cell, numbers.Real | np.bool_) and not abs(cell) > 1e308
+    real: bool = isinstance(cell, numbers.Real | np.bool_)
+    return real and not abs(cell) > 1e308
 
 
 def _as_numbers(cells: pl.Series | list[Any]) -> Floats:
@@ -50,7 +51,7 @@ def _as_choices(cells: pl.Series | list[Any]) -> Floats:
 
 
 def feature_of(cells: pl.Series | list[Any], named: bool) -> tuple[Floats, bool] | None:
-    """The values, and whether they are choices. None for text that is free, unless it is `named`."""
+    """The values, and whether they are choices. None for free text, unless it is `named`."""
     if isinstance(cells, pl.Series) and cells.dtype != pl.Object:
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             return _as_numbers(cells), False
@@ -99,7 +100,7 @@ def read_features(pool: Pool, named: list[str] | None) -> dict[str, Any]:
 
 
 def features_like(pool: Pool, kinds: list[list[Any]], named: bool) -> Floats:
-    """The same features for more arms. A column that they lack is missing, unless it was `named`."""
+    """The same features for more arms. A column that they lack is missing, unless `named`."""
     names, columns = pool.settings(), []
     for name, choices in kinds:
         if name in names:

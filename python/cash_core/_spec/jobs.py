@@ -77,7 +77,7 @@ class JobFields:
 # With these, `dataclasses.replace` and its like take a job, and so does `match`.
 for _name in ("__dataclass_fields__", "__dataclass_params__", "__match_args__"):
     setattr(Job, _name, getattr(JobFields, _name))
-Job.__signature__ = inspect.signature(JobFields)  # type: ignore[attr-defined]
+Job.__signature__ = inspect.signature(JobFields)
 
 
 class Jobs:
@@ -163,7 +163,9 @@ class Jobs:
         if isinstance(at, int | np.integer):
             if isinstance(self._held, tuple):
                 return self._held[at]
-            return jobs_of(self._block[:, [at]], self._origin.whole_fidelities, self._origin)[0]
+            return jobs_of(
+                self._block[:, np.array([at])], self._origin.whole_fidelities, self._origin
+            )[0]
         block = self._block[:, at]
         if block.ndim != 2:
             raise TypeError(f"jobs takes an index, a slice, a mask or positions, got {at!r}")

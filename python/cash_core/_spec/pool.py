@@ -47,7 +47,7 @@ class Pool:
         elif capacity is None:
             self.capacity = np.zeros(len(pool))
         else:
-            names = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
+            names: Any = capacity if isinstance(capacity, list | tuple) and capacity else [capacity]
             columns = [self.column("capacity", name) for name in names]
             self.capacity, self.capacity_names = columns[0], names
             if len(set(names)) > 1:

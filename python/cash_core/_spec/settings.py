@@ -154,7 +154,8 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         and callable(getattr(envelope, "g", None))
     ):
         raise ValueError(
-            f"the envelope's g is a function of capacity, so capacity must name a column of the pool: one of {pool.names()}"
+            "the envelope's g is a function of capacity, so capacity must name a column "
+            f"of the pool: one of {pool.names()}"
         )
     within_top = given["within_top"]
     settings = Settings(

@@ -83,7 +83,8 @@ def cash(
         delta=delta,
         sigma=task.sigma,
         shared_seeds=shared_seeds,
-        envelope=_envelope(task, envelope, alpha, capacity == "none"),
+        # With one rung there is no bias, and every arm is tried.
+        envelope=PowerLaw(0, 1) if only else _envelope(task, envelope, alpha, capacity == "none"),
         policy="best_first" if rounds is None else schedule,
         unit_cost=task.unit_cost,
         resume=resume,

@@ -39,7 +39,7 @@ def remote(arguments: argparse.Namespace) -> bool:
 
 
 def _slurm(arguments: argparse.Namespace, logs: Path) -> Any:
-    from dask_jobqueue import SLURMCluster
+    from dask_jobqueue.slurm import SLURMCluster
 
     gpus = [f"--gres=gpu:{arguments.gpus_per_job}"] if arguments.gpus_per_job else []
     logs.mkdir(parents=True, exist_ok=True)
@@ -82,7 +82,8 @@ def run_arguments(arguments: argparse.Namespace, logs: Path, stack: ExitStack) -
         }
     if arguments.scheduler and arguments.gpus_per_job is not None:
         raise ValueError(
-            "a Dask cluster's workers keep the GPUs that they were started with: drop --gpus-per-job"
+            "a Dask cluster's workers keep the GPUs that they were "
+            "started with: drop --gpus-per-job"
         )
     from distributed import Client
 

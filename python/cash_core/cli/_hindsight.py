@@ -73,7 +73,9 @@ def outcome(table: CurveTable, result: Result, logged: bool = False) -> dict[str
         "cut_short": len(result.arms.filter(pl.col("reason") == ENDED)),
         "stopped_early": [table.names[arm] for arm in np.flatnonzero(short & final)],
         "unfinished": [table.names[arm] for arm in np.flatnonzero(short & ~final)],
-        "unfinished_ahead": [table.names[arm] for arm in np.flatnonzero(short & (last > values.max()))],
+        "unfinished_ahead": [
+            table.names[arm] for arm in np.flatnonzero(short & (last > values.max()))
+        ],
         "halving": {
             "best": table.names[pick],
             "regret": table.regret(pick, noisy),
@@ -104,7 +106,8 @@ def refutation(table: CurveTable, result: Result) -> str:
         return ""
     return (
         f"This certificate is wrong: in your log, {ahead:,} run(s) end more than "
-        f"{settings.epsilon:g} better than its answer, {table.names[int(lead.argmax())]} by {lead.max():.3g}."
+        f"{settings.epsilon:g} better than its answer, "
+        f"{table.names[int(lead.argmax())]} by {lead.max():.3g}."
     )
 
 
@@ -144,13 +147,16 @@ def findings(fields: dict[str, Any], result: Result) -> list[str]:
     ]
     if early := fields["stopped_early"]:
         lines.append(
-            f"{len(early):,} run(s) are taken to have ended by their own early stopping, so their last "
+            f"{len(early):,} run(s) are taken to have ended by their own "
+            "early stopping, so their last "
             f"score is final: {_some(early)}. If any was pruned, say so in a column 'state'."
         )
     if unfinished := fields["unfinished"]:
         lines.append(
-            f"Not covered by the log: {len(unfinished):,} run(s) were pruned, failed or are still going, "
-            f"so how they end is not known: {_some(unfinished)}. Your winner is the best of the others."
+            f"Not covered by the log: {len(unfinished):,} run(s) were pruned, "
+            "failed or are still going, "
+            f"so how they end is not known: {_some(unfinished)}. Your winner "
+            "is the best of the others."
         )
     if ahead := fields["unfinished_ahead"]:
         lines.append(f"Some of those had already scored better than it: {_some(ahead)}.")

@@ -29,13 +29,14 @@ _MOST = 600
 
 
 class CashPruner(optuna.pruners.BasePruner):
-    """Prunes a trial once it is very unlikely to end more than `epsilon` better than the best so far.
+    """Prunes a trial once it is very unlikely to beat the best so far by more than `epsilon`.
 
     That chance is forecast from the trial's parameters and its curve, so slow starters go on.
 
     Args:
         epsilon: The difference in score that is too small to matter.
-        max_resource: The steps of a full trial, such as its epochs. They may count from 0 or from 1.
+        max_resource: The steps of a full trial, such as its epochs. They may count from 0 or from
+            1.
         delta: The chance that is allowed for having pruned the winner.
 
     >>> import optuna
@@ -108,8 +109,9 @@ class CashPruner(optuna.pruners.BasePruner):
         return bool(chances[-1] < _ALLOWANCE * self.delta / count)
 
     def risk(self, study: Study) -> float:
-        """The estimated chance that some pruned trial would have ended more than `epsilon` better than
-        the best complete one. It says nothing of settings that were not tried."""
+        """The estimated chance that some pruned trial would have ended more than `epsilon` better
+        than the best complete one. It says nothing of settings that were not tried.
+        """
         rows = self._rows(study)
         pruned = [row.state == TrialState.PRUNED for row in rows]
         if not any(row.state == TrialState.COMPLETE for row in rows):
@@ -137,7 +139,8 @@ class CashPruner(optuna.pruners.BasePruner):
             if missed > self.delta / 2 or (risk := self.risk(study)) + missed > self.delta:
                 return
             claim = (
-                f"At an estimated risk of {percent(risk)}, none of these {ended:,} trials would have "
+                f"At an estimated risk of {percent(risk)}, none of these "
+                f"{ended:,} trials would have "
                 f"ended more than {self.epsilon:g} better than the best one. "
             )
             if type(study.sampler) is optuna.samplers.RandomSampler:

@@ -30,8 +30,9 @@ def counts_from_zero(trials: Sequence[FrozenTrial]) -> bool:
 
 
 def row_of(trial: FrozenTrial, rungs: Sequence[float], shift: int) -> Row:
-    """A rung has the first score at or after it, as that is when the trial can be judged. A complete
-    trial ends at its last report, whatever its step."""
+    """A rung has the first score at or after it, as that is when the trial can be judged. A
+    complete trial ends at its last report, whatever its step.
+    """
     scores: list[float] = []
     reports = sorted(trial.intermediate_values.items())
     for step, score in reports:

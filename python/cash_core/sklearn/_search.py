@@ -106,7 +106,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> CashSearchCV:
-        """`params` are routed to the splitter, the estimator and the scorer, as by `GridSearchCV`."""
+        """`params` are routed to the splitter, estimator and scorer, as by `GridSearchCV`."""
         X, y = indexable(X, y)
         self.scorer_, self.multimetric_ = check_scoring(self.estimator, self._one_metric()), False
         routed = self._get_routed_params_for_fit(params)
@@ -213,7 +213,8 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             for value in values:
                 if not (value is None or isinstance(value, numbers.Real)):
                     raise ValueError(
-                        f"capacity names {self.capacity!r}, whose value {value!r} is no number. Leave "
+                        f"capacity names {self.capacity!r}, whose value "
+                        f"{value!r} is no number. Leave "
                         "capacity out, or give a function of the parameters"
                     )
             # None stands for "no limit" in max_depth and its like.

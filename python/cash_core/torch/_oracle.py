@@ -39,8 +39,10 @@ def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
         or targets.shape != wanted
     ):
         raise NoScoreError(
-            "the default metric is accuracy, which needs an output for each class, and class numbers as "
-            f"targets. The outputs have the shape {tuple(outputs.shape)}, and the targets are {targets.dtype} "
+            "the default metric is accuracy, which needs an output for each "
+            "class, and class numbers as "
+            f"targets. The outputs have the shape {tuple(outputs.shape)}, and the "
+            f"targets are {targets.dtype} "
             f"of {tuple(targets.shape)}: give TorchOracle a metric="
         )
     return (outputs.argmax(dim=1) == targets).float().mean()

@@ -90,7 +90,7 @@ def _transformers(files: Sequence[Path], hints: Hints) -> Log | None:
 
 
 def _until_trained(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Training ends with a summary. A score after that is of the best checkpoint, or of other data."""
+    """Training ends with a summary. A later score is of the best checkpoint, or of other data."""
     end = next(
         (at for at, entry in reversed(list(enumerate(history))) if "train_runtime" in entry), None
     )
@@ -174,12 +174,15 @@ def _without_curves(files: Sequence[Path], hints: Hints) -> Log | None:
     for file in files:
         if file.name == "trial.json" and file.parent.name.startswith("trial_"):
             raise ValueError(
-                f"{file.parent.parent} is a KerasTuner project, which keeps one score of each trial and "
-                "no curve. Give the search a TensorBoard callback, and name that callback's folder here"
+                f"{file.parent.parent} is a KerasTuner project, which keeps "
+                "one score of each trial and "
+                "no curve. Give the search a TensorBoard callback, and name "
+                "that callback's folder here"
             )
         if file.suffix == ".wandb":
             raise ValueError(
-                f"{file.parent} is W&B's own record of a run. Export a chart of the sweep as CSV, or "
+                f"{file.parent} is W&B's own record of a run. Export a chart "
+                "of the sweep as CSV, or "
                 "save each run's history() as a file"
             )
     return None

@@ -29,8 +29,9 @@ def read_hparams(folder: Path) -> dict[str, Any]:
 
 
 def without_extra_validation(part: Part) -> Part:
-    """`trainer.validate()` and `trainer.test()` log a row of their own, before the first step or after
-    the last. No training comes with it, so it is no epoch."""
+    """`trainer.validate()` and `trainer.test()` log a row of their own, before the first step or
+    after the last. No training comes with it, so it is no epoch.
+    """
     table = part.table
     if table.find("epoch") is None or table.find("step") is None:
         return part

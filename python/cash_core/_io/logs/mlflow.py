@@ -126,8 +126,10 @@ def folder_store(files: Sequence[Path], hints: Hints) -> Log | None:
 
 def database_store(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
     listed = database.execute(
-        "SELECT run_uuid, runs.name, experiments.name, status FROM runs JOIN experiments USING (experiment_id) "
-        "WHERE runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active' ORDER BY start_time"
+        "SELECT run_uuid, runs.name, experiments.name, status FROM runs JOIN "
+        "experiments USING (experiment_id) "
+        "WHERE runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage "
+        "= 'active' ORDER BY start_time"
     ).fetchall()
 
     def run(id_: str, own_name: str, experiment: str, status: str) -> _Run:
@@ -137,7 +139,10 @@ def database_store(database: sqlite3.Connection, name: str, hints: Hints) -> Log
 
     def points(run: _Run, metric: str) -> list[Any]:
         # The plus keeps SQLite on the index of runs, and off that of all runs' keys.
-        query = "SELECT step, value, is_nan FROM metrics WHERE run_uuid = ? AND +key = ? ORDER BY timestamp, rowid"
+        query = (
+            "SELECT step, value, is_nan FROM metrics WHERE run_uuid = ? AND +key = ? "
+            "ORDER BY timestamp, rowid"
+        )
         return [
             (step, float("nan") if nan else value)
             for step, value, nan in database.execute(query, [run.id, metric])

@@ -1,4 +1,4 @@
-"""A row for each run, with its curve as a list: of scores, of (step, score) pairs, or of records."""
+"""A row for each run, with its curve as a list of scores, of (step, score) pairs, or of records."""
 
 from __future__ import annotations
 
@@ -89,7 +89,8 @@ def nested(table: TableFile, hints: Hints) -> Log:
         steps = lists[listed_steps][row] if listed_steps else None
         if steps is not None and len(steps) != len(cell):
             raise ValueError(
-                f"{table.place(row)}: {listed_steps} has {len(steps)} items, and {metric} has {len(cell)}"
+                f"{table.place(row)}: {listed_steps} has {len(steps)} items, "
+                f"and {metric} has {len(cell)}"
             )
         own = _records(metric, cell, steps, step)
         records += [

@@ -20,7 +20,7 @@ def names_of(paths: Sequence[Path]) -> list[str]:
 
 
 def halves_of(names: Sequence[str]) -> list[tuple[str, str]]:
-    """Each name as a run, and a prefix for its metrics: `a/train` and `a/val` are halves of one run."""
+    """Each name as a run and a prefix for its metrics: `a/train` and `a/val` are one run."""
     found = [_HALF.fullmatch(name) for name in names]
     halves: dict[str, set[str]] = {}
     for match in filter(None, found):

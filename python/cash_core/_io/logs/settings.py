@@ -25,7 +25,7 @@ def _bare(name: str) -> str:
 def _steady(
     part: Part, hints: Hints, unwanted: set[str], named: Sequence[str]
 ) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each run, of the columns that are the same all through it; and those that are not."""
+    """A row for each run, of the columns that never change in it; and the other columns."""
     table = part.table
     names = [
         name

@@ -51,8 +51,9 @@ def of_runs(runs: pl.DataFrame, states: pl.DataFrame) -> pl.Series:
 
 def self_stopped(points: pl.DataFrame, top: float, sign: int) -> NDArray[np.bool_]:
     """For each run, whether it is short and looks to have ended by its own early stopping: it did
-    better than each of the few full runs, which no pruner would drop; or it ended, as most short runs did, a
-    fixed number of steps after its best."""
+    better than each of the few full runs, which no pruner would drop; or it ended, as most short
+    runs did, a fixed number of steps after its best.
+    """
     score = (sign * pl.col("score")).fill_nan(-np.inf)
     runs = points.group_by("run", maintain_order=True).agg(
         short=pl.max("fidelity") < top, last=score.last(), patience=pl.len() - 1 - score.arg_max()
