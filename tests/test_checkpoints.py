@@ -2,8 +2,9 @@ import errno
 import shutil
 
 import pytest
+from cash_core import PowerLaw
 from cash_core.checkpoints import CheckpointStore
-from driving import ENVELOPES, search
+from driving import search
 from oracles import plain
 
 SIZE = 1000
@@ -45,7 +46,10 @@ def test_the_cap_holds_and_an_evicted_arm_pays_to_train_again(tmp_path):
 
 
 def test_parked_arms_go_before_racing_ones(tmp_path):
-    store, el = CheckpointStore(tmp_path), search(epsilon=0, envelope=ENVELOPES[1])
+    store, el = (
+        CheckpointStore(tmp_path),
+        search(epsilon=0, envelope=PowerLaw(0.6, 0.5)),
+    )
     oracle = saving(store)
     while not (arms := el.result().arms)["status"].is_in(["parked"]).any():
         jobs = el.ask(1)

@@ -56,7 +56,9 @@ impl Trace {
     }
 
     fn gap(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) -> f64 {
-        if state.arms().entrants().len() <= LARGE || state.leader().is_none() {
+        // A forecast can bring a parked arm back with any new score.
+        let forecast = !state.prospects().is_empty();
+        if forecast || state.arms().entrants().len() <= LARGE || state.leader().is_none() {
             return state.gap();
         }
         if let Some(arms) = contenders() {
@@ -77,14 +79,19 @@ impl Trace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Engine, Setup};
+    use crate::{Engine, EnvelopeSetup, PerArm, Setup};
 
     #[test]
     fn the_gap_of_a_large_pool_is_that_of_a_scan() {
         let mut rng = fastrand::Rng::with_seed(2);
         let value: Vec<f64> = (0..=LARGE).map(|_| rng.f64() + rng.f64()).collect();
         let setup = Setup::new(vec![1.0; value.len()], vec![1.0, 9.0, 81.0], 0.001);
-        let mut engine = Engine::new(setup).unwrap();
+        let envelope = EnvelopeSetup::PowerLaw {
+            g: PerArm::Same(1.0),
+            alpha: 0.3,
+            guessed: false,
+        };
+        let mut engine = Engine::new(Setup { envelope, ..setup }).unwrap();
         let mut compared = 0;
         while engine.stop_reason().is_none() {
             let ids: Vec<u32> = engine.ask(512).collect();

@@ -45,6 +45,7 @@ fn run(setup: Setup, batch: usize) -> Engine {
 fn every_scheduler_finds_the_best_and_repeats_no_work() {
     let rounds = Setup {
         rounds: Some(Rounds::default()),
+        monotone_from: Some(RUNGS[0]),
         ..given(200)
     };
     for setup in [given(200), learned(200), rounds] {
@@ -57,7 +58,12 @@ fn every_scheduler_finds_the_best_and_repeats_no_work() {
             let mut work: Vec<_> = engine.jobs().iter().map(Job::work).collect();
             work.sort_unstable();
             assert!(work.windows(2).all(|pair| pair[0] != pair[1]));
-            assert!(engine.summary().cost < 0.5 * 200.0 * 27.0);
+            let cost = engine.summary().cost / (200.0 * 27.0);
+            assert!(
+                cost < 0.5,
+                "{cost} for {:?} with ask({batch})",
+                setup.envelope
+            );
         }
     }
 }

@@ -14,8 +14,11 @@ pub(super) struct Warp {
 impl Warp {
     /// The height of a score that is `ahead` of the one to beat.
     #[inline]
+    #[expect(
+        clippy::manual_clamp,
+        reason = "the NaN of an overflow must become a number"
+    )]
     pub fn height(self, ahead: f64) -> f32 {
-        // Unlike `clamp`, this turns the NaN of an overflow into a number.
         uneven((ahead / self.unit) as f32)
             .min(FURTHEST)
             .max(-FURTHEST)
