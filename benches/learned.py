@@ -15,14 +15,14 @@ import protocol
 
 # Other settings of the constants, from bolder to more careful.
 CANDIDATES = {
-    "boldest": {"evenness": 0.6, "unit_of_epsilon": 2, "doubt_worth": 1, "most_freedom": 200},
-    "bolder": {"evenness": 0.8, "unit_of_epsilon": 3, "doubt_worth": 1.5, "most_freedom": 150},
-    "less optimism": {"optimism": 1.2},
+    "boldest": {"even": 0.9, "evenness": 0.5, "climb_doubt": 0.05, "optimism": 1.2},
+    "bolder": {"even": 1.15, "climb_doubt": 0.1},
+    "less optimism": {"optimism": 1.1},
     "less unknown": {"unknown": 0.1, "climbing": 0.4},
     "default": {},
-    "more careful": {"evenness": 1.1, "optimism": 2.2},
+    "more careful": {"even": 1.6, "evenness": 0.95, "optimism": 2},
 }
-BANDS = [0, 0.05, 0.1, 0.2, 0.4, 0.7, 1.01]
+BANDS = [0.05, 0.1, 0.2, 0.4, 0.7]
 
 
 class Trials:
@@ -83,7 +83,7 @@ def truth(run, folder):
     hidden = by_name(run(protocol.families(path, 500, hidden=True), 50))
     show("… 500, columns hidden", hidden.filter(pl.col("name") != "rare_family"))
     show("… `rare_family` so", hidden.filter(name="rare_family"))
-    for (name,), own in by_name(run(protocol.families(None, 500), 60)).group_by(
+    for (name,), own in by_name(run(protocol.families(None, 500), 100)).group_by(
         "name", maintain_order=True
     ):
         show(f"`{name}`", own)
@@ -127,7 +127,7 @@ def budgets(run, folder):
         print(f"Place at {budget} trainings: {geometric(by_name(trials)['place'].to_numpy()):.2f}")
     trials = pl.concat(runs.values())
     bands = (
-        trials.group_by(band=pl.col("risk").cut(BANDS[1:-1], left_closed=False))
+        trials.group_by(band=pl.Series(np.searchsorted(BANDS, trials["risk"])))
         .agg(pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials))
         .sort("risk")
     )

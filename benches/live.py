@@ -29,7 +29,8 @@ def main():
     # Each arm's quickest pace, so that start-up costs do not inflate the estimate.
     pace = pl.col("cost") / (pl.col("fidelity") - pl.col("start"))
     paces = result.log.group_by("arm").agg(pace.min().alias("pace"))["pace"]
-    everything = paces.sum() * options.epochs
+    # Arms that never ran are taken to be like those that did.
+    everything = paces.mean() * options.arms * options.epochs
     print(result)
     print(
         f"Wall clock: {wall:.0f} s on {options.workers} workers; {result.cost:.0f} s of training."

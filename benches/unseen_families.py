@@ -1,5 +1,6 @@
 """Synthetic sweeps that the forecast's constants were not fitted on. Each tries to break it.
 
+The first six served as a check while the constants were chosen, and the last five did not.
 A family takes (n, rng), and returns its rungs, scores[arm, rung] and the pool.
 """
 
@@ -77,5 +78,46 @@ def random_walk(n, rng):
     return _made(rng, 0.7 + 0.02 * size + 0.015 * other - 0.2 / T + steps.cumsum(axis=1), size)
 
 
-_ALL = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk)
+def restarts(n, rng):
+    """A cosine schedule restarts at a period of the arm's own, so its scores swing until the end."""
+    size, period, other = _draw(n, rng)
+    epochs = np.array([5, 10, 20, 40, 80])[(5 * period).astype(int)]
+    rate = 0.5 + 0.5 * np.cos(np.pi * ((T - 1) % epochs + 1) / epochs)
+    scores = 0.85 + 0.03 * size + 0.02 * period + 0.008 * other - 0.08 * rate - 0.2 / T
+    return _made(rng, scores, size, period=epochs)
+
+
+def double_descent(n, rng):
+    """Large models get worse in the middle of training, and then end best."""
+    size, decay, other = _draw(n, rng)
+    hump = 0.06 * size**2 * np.exp(-(np.log(T / 15) ** 2))
+    scores = 0.8 + 0.06 * size + 0.01 * decay + 0.008 * other - 0.15 / T - hump
+    return _made(rng, scores, size, decay=decay)
+
+
+def ridge(n, rng):
+    """Only the ratio of rate to batch size matters, and large batches start slowly."""
+    size, rate, other = _draw(n, rng)
+    batch = rng.random((n, 1))
+    final = 0.9 + 0.01 * size + 0.02 * batch + 0.004 * other - 0.4 * (rate - batch) ** 2
+    scores = final - (0.05 + 0.4 * batch) * np.exp(-T / (2 + 10 * batch))
+    return _made(rng, scores, size, lr=10 ** (3 * rate - 4), batch=np.round(2 ** (4 + 6 * batch)))
+
+
+def augmentation(n, rng):
+    """Strong augmentation lags for most of the run. Without it, large models overfit."""
+    size, strength, other = _draw(n, rng)
+    overfit = 0.04 * size * (1 - strength) * T / 80
+    scores = 0.84 + 0.05 * size + 0.007 * other - (0.1 + 0.25 * strength) * T**-0.6 - overfit
+    return _made(rng, scores + 0.03 * strength, size, strength=strength)
+
+
+def noisy_validation(n, rng):
+    """A small validation set: each epoch's score is off by twice epsilon."""
+    size, _, other = _draw(n, rng)
+    return _made(rng, 0.8 + 0.05 * size + 0.015 * other - 0.2 / T, size, noise=0.01)
+
+
+_CHECKED = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk)
+_ALL = (*_CHECKED, restarts, double_descent, ridge, augmentation, noisy_validation)
 FAMILIES = {family: {"direction": "maximize", "epsilon": 0.005} for family in _ALL}

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 import pytest
 from cash_core import synthetic
+from cash_core._journal import events
 from cash_core.cli import main
 from driving import SIZES, finish, search, train, work
 
@@ -346,3 +347,20 @@ def test_a_search_can_be_watched_until_it_stops(tmp_path, capsys, monkeypatch):
         "Certified",
     ):
         assert words in shown
+
+
+def test_a_lone_job_is_written_as_a_batch_of_one_would_be():
+    el = synthetic.make("mixed", 30).eliminator()
+    engine, settings, kinds = el._search.engine, el._settings, set()
+    while not el.done:
+        block = engine.ask(1)
+        job = cc.Jobs(el._origin, block)[0]
+        ids, score = np.array([job.id]), job.arm / 30 - 0.1 / job.fidelity
+        for lone, batch in (
+            (events.ask_one_row(job, settings), events.ask_row(1, block, settings)),
+            (events.tell_one_row(job, score), events.tell_row(ids, np.array([score]), None, None)),
+        ):
+            assert lone == (*batch[:2], bytes(batch[2]))
+        el.tell(job, score)
+        kinds.add((job.seed > 0, job.rung > 0))
+    assert len(kinds) >= 3

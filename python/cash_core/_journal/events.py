@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import struct
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from .._engine import Engine
 from .._spec.arguments import Floats, Integers
 from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
+from .._spec.jobs import Job
 from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
 from .file import Row
@@ -28,21 +32,48 @@ class Replayed(NamedTuple):
     batches: list[Batch]
 
 
-def _issued(block: Integers, settings: Settings) -> Columns:
+def _issued(block: Integers, fidelities: Sequence[float], whole: bool) -> Columns:
     """A batch of jobs as it is stored. `start` is a rung counted from 1, and 0 is none. A column
     that is all zeros is left out."""
-    starts = block[5] if settings.whole_fidelities else block[5].view(np.float64)
+    starts = block[5] if whole else block[5].view(np.float64)
     columns = {"arm": block[1].astype(np.uint32)}
     if np.count_nonzero(block[2]):
         columns["seed"] = block[2].astype(np.uint32)
     if np.count_nonzero(block[4]):
         columns["rung"] = block[4].astype(np.uint8)
-        columns["start"] = np.searchsorted(settings.fidelities, starts, "right").astype(np.uint8)
+        columns["start"] = np.searchsorted(fidelities, starts, "right").astype(np.uint8)
     return columns
 
 
 def ask_row(most: int, block: Integers, settings: Settings) -> Row:
-    return encode("ask", {"most": most}, _issued(block, settings))
+    return encode(
+        "ask", {"most": most}, _issued(block, settings.fidelities, settings.whole_fidelities)
+    )
+
+
+@cache
+def _ask_one_header(seeded: bool, climbed: bool) -> str:
+    block = np.array([[0], [0], [seeded], [0], [climbed], [0]], np.int64)
+    return encode("ask", {"most": 1}, _issued(block, [1], True))[1]
+
+
+def ask_one_row(job: Job | None, settings: Settings) -> Row:
+    """The same as `ask_row` gives for one job, without its arrays."""
+    if job is None:
+        return ask_row(1, np.zeros((6, 0), np.int64), settings)
+    arm, seed, rung = job.arm, job.seed, job.rung
+    body = struct.pack("<II", arm, seed) if seed else struct.pack("<I", arm)
+    body += bytes((rung, bisect_right(settings.fidelities, job.start))) if rung else b""
+    return "ask", _ask_one_header(seed > 0, rung > 0), body
+
+
+@cache
+def _tell_one_header() -> str:
+    return tell_row(np.zeros(1, np.int64), np.zeros(1), None, None)[1]
+
+
+def tell_one_row(job: Job, score: float) -> Row:
+    return "tell", _tell_one_header(), struct.pack("<dI", score, job.id)
 
 
 def tell_row(
@@ -102,7 +133,9 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             )
             engine.adopt(arm, seed, rung, start - 1)
         elif kind == "ask":
-            chosen = _issued(engine.ask(values["most"]), settings)
+            chosen = _issued(
+                engine.ask(values["most"]), settings.fidelities, settings.whole_fidelities
+            )
             if chosen.keys() != columns.keys() or not all(
                 np.array_equal(chosen[name], columns[name]) for name in chosen
             ):

@@ -205,8 +205,6 @@ impl State {
         if run > 0 {
             self.stale |=
                 self.with_evidence(|envelope, seen| envelope.note_first_scores(&ids[..run], seen));
-        }
-        if run > 0 {
             let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
             let jobs = &self.log.jobs;
             self.bounds

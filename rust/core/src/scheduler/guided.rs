@@ -35,8 +35,9 @@ pub(crate) struct Guided {
     budget: BudgetGuard,
     /// Whether the step in hand is one of `finished`, and what those have cost.
     delegated: (bool, f64),
+    /// `finished` had no step with this many jobs counted, and can wait until this many are issued.
+    rests: (usize, usize),
     spent: [f64; PURPOSES],
-
     plan: Plan,
     /// Needy arms to serve before the next look at the other purposes.
     turn: usize,
@@ -62,8 +63,8 @@ impl Guided {
             finished: BestFirst::for_finished_arms(state),
             budget: BudgetGuard::default(),
             delegated: (false, 0.0),
+            rests: (0, 0),
             spent: [0.0; PURPOSES],
-
             plan: Plan::default(),
             turn: 0,
             rng,
@@ -196,7 +197,7 @@ impl Guided {
             promise.then(|| self.first_of(state, Purpose::Promise, Agenda::most_hopeful))?
         })
         .or_else(|| {
-            self.turn = state.log().jobs.len() / state.setup().tuning.best_first.turns;
+            self.turn = state.log().jobs.len() / options.turns;
             self.first_of(state, Purpose::Narrow, Agenda::neediest)
         })
     }
@@ -229,6 +230,10 @@ impl Guided {
     fn delegate(&mut self, state: &State) -> Option<Action> {
         let action = self.finished.next(state);
         self.delegated.0 = action.is_some();
+        if action.is_none() {
+            let (issued, turns) = (state.log().jobs.len(), state.setup().tuning.guided.turns);
+            self.rests = (state.log().counted.len(), issued + issued / turns);
+        }
         action
     }
 }
@@ -253,7 +258,10 @@ impl Scheduler for Guided {
         }
         self.turn = 0;
         let share = state.setup().tuning.guided.seeds * state.spend().committed;
+        let rests =
+            self.rests.0 == state.log().counted.len() && state.log().jobs.len() < self.rests.1;
         if (self.delegated.1 < share || state.leader().is_none())
+            && !rests
             && let Some(action) = self.delegate(state)
         {
             return Some(action);
@@ -315,7 +323,7 @@ impl Scheduler for Guided {
 
     fn rebuild(&mut self, state: &State) {
         self.finished.rebuild(state);
-
+        self.rests = (0, 0);
         if std::mem::take(&mut self.budget.short) {
             self.sweep.restart();
         }

@@ -2,7 +2,6 @@
 //!
 //! Numbers are placed by rank, so units, logarithms and outliers change nothing.
 
-use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use crate::base::parallel::in_parts;
@@ -12,6 +11,9 @@ use crate::config::setup::Setup;
 pub(crate) const CODES: usize = 256;
 /// Codes come from a sample of this many cells: sorting a million would outlast the search.
 const SAMPLE: usize = 8192;
+/// The steps of a binary search for a code, and how many cells are searched for at once.
+const STEPS: [u8; 8] = [128, 64, 32, 16, 8, 4, 2, 1];
+const ABREAST: usize = 64;
 /// The standard deviation of a uniform rank.
 const RANK_SPREAD: f32 = 0.29;
 /// What stands for a missing value. It ranks below every number.
@@ -77,8 +79,16 @@ impl Column {
         });
         let mut codes = vec![0; values.len()];
         in_parts(&mut codes, |first, part| {
-            for (code, &value) in part.iter_mut().zip(&values[first..]) {
-                *code = code_of(&edges, present(value));
+            for (codes, values) in part
+                .chunks_mut(ABREAST)
+                .zip(values[first..].chunks(ABREAST))
+            {
+                // One search is a chain of loads, so several go side by side.
+                for step in STEPS {
+                    for (code, &value) in codes.iter_mut().zip(values) {
+                        *code |= step * u8::from(edges[(*code | step) as usize] <= present(value));
+                    }
+                }
             }
         });
         Some(Self {
@@ -129,13 +139,9 @@ pub(crate) fn present(value: f64) -> f64 {
     value.max(MISSING)
 }
 
-/// The last edge at or below `value`, by a search without branches.
-#[inline]
+/// The last edge at or below `value`, or the first.
 fn code_of(edges: &[f64; CODES], value: f64) -> u8 {
-    let steps = [128, 64, 32, 16, 8, 4, 2, 1];
-    steps.iter().fold(0, |code: u8, step| {
-        select_unpredictable(edges[(code | step) as usize] <= value, code | step, code)
-    })
+    edges[1..].partition_point(|&edge| edge <= value) as u8
 }
 
 /// Capacity, the features and the prior, less those that are the same for every arm.

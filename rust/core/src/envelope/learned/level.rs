@@ -170,7 +170,7 @@ impl Level {
         let mean = (mean + self.reader.base(point)).max(self.reader.floor(point));
         Belief {
             mean,
-            luck: self.luck.variance(mean),
+            luck: self.luck.variance(mean, point.height),
             even_luck: self.luck.even_variance,
             ignorance: left.max(0.0) + unsure.iter().sum::<f32>() + inherited,
         }
@@ -225,7 +225,10 @@ mod tests {
                 },
             }
         };
-        let samples: Vec<Sample> = (0..count).map(sample).collect();
+        fitted_on(&(0..count).map(sample).collect::<Vec<_>>())
+    }
+
+    fn fitted_on(samples: &[Sample]) -> Level {
         let columns = [Weighted {
             column: 0,
             weight: 1.0,
@@ -236,7 +239,7 @@ mod tests {
             left: 0.9,
             steps_left: 0.0,
         };
-        Level::fit(&samples, &columns, stage, &ForecastOptions::default()).unwrap()
+        Level::fit(samples, &columns, stage, &ForecastOptions::default()).unwrap()
     }
 
     #[test]
@@ -249,6 +252,26 @@ mod tests {
             (0.07..0.2).contains(&high) && belief.ignorance < 0.002,
             "{belief:?}"
         );
+    }
+
+    #[test]
+    fn an_arm_that_has_yet_to_take_off_has_more_luck_than_one_that_has() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let sample = |at| {
+            // Both kinds end evenly between −1.5 and −0.5, but only one shows it yet.
+            let mean = -0.5 - rng.f32();
+            Sample {
+                point: point(if at % 4 == 0 { -4.0 } else { mean }, 0.0),
+                target: Belief {
+                    mean,
+                    ..Belief::default()
+                },
+            }
+        };
+        let level = fitted_on(&(0..400).map(sample).collect::<Vec<_>>());
+        let [late, early] = [-4.0, -0.9].map(|height| level.forecast(&point(height, 0.0)));
+        assert!((late.mean - early.mean).abs() < 0.2, "{late:?} {early:?}");
+        assert!(late.luck > 2.0 * early.luck, "{late:?} {early:?}");
     }
 
     #[test]

@@ -5,6 +5,9 @@
 //!
 //! Heights are logarithmic, but near the top most luck is even in the score. So it is measured on
 //! both scales, and an arm's chance is the larger of the two.
+//!
+//! Of two arms with one forecast, less is known of the one that has yet to take off. So luck also
+//! goes by the climb from an arm's height to its forecast.
 
 use super::curve::{Sample, Stage};
 use super::profile::{Profile, Smoothing, mean};
@@ -22,9 +25,39 @@ pub(super) struct Errors<'a> {
     pub squares: &'a [f32],
 }
 
+/// How luck changes with the climb.
+#[derive(Debug, Clone, Copy)]
+struct Climb {
+    /// On the variance by forecast, as the samples with such a climb show.
+    factor: Profile,
+    /// The part of its square that is presumed to be luck. It fades as such samples come in.
+    doubt: Profile,
+}
+
+impl Climb {
+    fn new(climbs: &[f32], factors: impl Iterator<Item = f32>, options: &ForecastOptions) -> Self {
+        let how = Smoothing {
+            width: options.climb_smoothing,
+            toward: 1.0,
+            worth: options.climb_pooling,
+        };
+        let unseen = Profile::new(climbs, std::iter::repeat(0.0), how);
+        Self {
+            factor: Profile::new(climbs, factors, how).map(|f| f.max(options.least_by_climb)),
+            doubt: unseen.map(|part| part * options.climb_doubt.powi(2)),
+        }
+    }
+
+    #[inline(always)]
+    fn variance(&self, by_forecast: f32, climb: f32) -> f32 {
+        by_forecast * self.factor.at(climb) + self.doubt.at(climb) * climb.max(0.0).powi(2)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Luck {
     profile: Profile,
+    climb: Climb,
     /// That of the best samples, on the even scale.
     pub even_variance: f32,
     least_even_spread: f32,
@@ -56,8 +89,16 @@ impl Luck {
             toward: mean(later.clone()),
             worth: 1.0,
         };
-        let profile = Profile::doubted(forecasts, &leaning, stage, options)
-            .plus(&Profile::new(forecasts, later, how));
+        let profile = Profile::doubted(forecasts, &leaning, stage, options).plus(&Profile::new(
+            forecasts,
+            later.clone(),
+            how,
+        ));
+        let climbs = samples.iter().zip(forecasts);
+        let climbs: Vec<f32> = climbs.map(|(s, f)| f - s.point.height).collect();
+        let factors = (later.zip(&leaning).zip(forecasts))
+            .map(|((later, own), &forecast)| (later + own) / profile.at(forecast));
+        let climb = Climb::new(&climbs, factors, options);
 
         // Luck is widened until the largest surprise is credible.
         let (n, tail) = (samples.len(), Tail::new(samples.len(), options));
@@ -83,7 +124,8 @@ impl Luck {
             weights += weight;
         }
         Self {
-            profile: profile.times(stretch * stretch),
+            profile: profile.map(|variance| variance * stretch * stretch),
+            climb,
             even_variance: sum / weights,
             least_even_spread: options.even * (sum / weights).sqrt(),
             tail,
@@ -94,8 +136,8 @@ impl Luck {
     }
 
     #[inline(always)]
-    pub fn variance(&self, mean: f32) -> f32 {
-        self.profile.at(mean)
+    pub fn variance(&self, mean: f32, height: f32) -> f32 {
+        self.climb.variance(self.profile.at(mean), mean - height)
     }
 
     /// The standard deviation on the even scale, for an arm with this one in height.

@@ -1,4 +1,4 @@
-//! A variance that differs between good and poor arms: errors, smoothed along the forecast.
+//! A variance that differs between arms: errors, smoothed along the forecast or the climb to it.
 
 use super::curve::Stage;
 use crate::config::tuning::ForecastOptions;
@@ -90,8 +90,8 @@ impl Profile {
         self
     }
 
-    pub fn times(mut self, factor: f32) -> Self {
-        self.values = self.values.map(|value| value * factor);
+    pub fn map(mut self, change: impl Fn(f32) -> f32) -> Self {
+        self.values = self.values.map(change);
         self
     }
 

@@ -151,10 +151,16 @@ impl Survey {
         if self.seen > before && before < 1.0 {
             let due =
                 |arm: u32| (before..self.seen).contains(&draw(!evidence.setup.seed, arm / BLOCK));
-            evidence
-                .field()
-                .filter(|&arm| due(arm) || fresh && arms[arm].started())
-                .for_each(keep);
+            if field == arms.len() {
+                let firsts = (0..field as u32).step_by(BLOCK as usize);
+                let block = |first: u32| first..(first + BLOCK).min(field as u32);
+                (firsts.filter(|&arm| due(arm)).flat_map(block)).for_each(&mut keep);
+            } else {
+                (evidence.field().filter(|&arm| due(arm))).for_each(&mut keep);
+            }
+        }
+        if fresh {
+            (evidence.field().filter(|&arm| arms[arm].started())).for_each(keep);
         }
         let bits = |(word, mut bits): (u32, u64)| {
             std::iter::from_fn(move || {
