@@ -16,7 +16,7 @@ import protocol
 # Other settings of the constants, from bolder to more careful.
 CANDIDATES = {
     "boldest": {"even": 0.9, "evenness": 0.5, "climb_doubt": 0.05, "optimism": 1.2},
-    "bolder": {"even": 1.15, "climb_doubt": 0.1},
+    "bolder": {"even": 1.1, "evenness": 0.65, "climb_doubt": 0.1},
     "less optimism": {"optimism": 1.1},
     "less unknown": {"unknown": 0.1, "climbing": 0.4},
     "default": {},

@@ -1,6 +1,6 @@
 """Synthetic sweeps that the forecast's constants were not fitted on. Each tries to break it.
 
-The first six served as a check while the constants were chosen, and the last five did not.
+The first seven served as a check while the constants were chosen, and the last four did not.
 A family takes (n, rng), and returns its rungs, scores[arm, rung] and the pool.
 """
 
@@ -118,6 +118,6 @@ def noisy_validation(n, rng):
     return _made(rng, 0.8 + 0.05 * size + 0.015 * other - 0.2 / T, size, noise=0.01)
 
 
-_CHECKED = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk)
-_ALL = (*_CHECKED, restarts, double_descent, ridge, augmentation, noisy_validation)
+_CHECKED = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk, restarts)
+_ALL = (*_CHECKED, double_descent, ridge, augmentation, noisy_validation)
 FAMILIES = {family: {"direction": "maximize", "epsilon": 0.005} for family in _ALL}

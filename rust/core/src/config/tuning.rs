@@ -107,48 +107,48 @@ options! {
     /// `benches/learned.py` measures that. Heights are warped scores: see `learned/warp.rs`.
     ForecastOptions {
         /// The standard deviations of the model's ignorance that are added to its mean.
-        optimism: f32 = 1.54,
+        optimism: f32 = 1.55,
         /// What an unseen kind of arm may climb, as a share of its way to the bar.
-        unknown: f32 = 0.27,
+        unknown: f32 = 0.25,
         /// The same, as a share of what its last rise would add up to if it went on.
         climbing: f32 = 0.91,
         /// The same, as a height, for an arm that has not run.
-        unknown_untried: f32 = 1.44,
+        unknown_untried: f32 = 1.6,
         /// The way is counted to this height, and is never shorter.
-        least_way: f32 = 0.41,
+        least_way: f32 = 0.49,
         /// How far in height, and in rise, one arm's fate speaks for another's.
-        reach: f32 = 1.34,
-        reach_of_rise: f32 = 0.69,
+        reach: f32 = 1.2,
+        reach_of_rise: f32 = 0.75,
         /// The part of the unknown that arms share whatever their columns.
-        shared: f32 = 0.38,
+        shared: f32 = 0.46,
         /// The variance of luck that is presumed for a whole training, and its samples' worth.
-        doubt: f32 = 0.18,
-        doubt_worth: f32 = 2.4,
+        doubt: f32 = 0.15,
+        doubt_worth: f32 = 2.5,
         /// How much more an error counts upward, and less downward.
-        upward: f32 = 0.82,
+        upward: f32 = 0.83,
         /// How much of the tail of luck is even in the score, and not in the height.
-        bend: f32 = 0.27,
+        bend: f32 = 0.3,
         /// On the even scale of scores, an arm's luck is at least this many times that of the best
         /// samples, whose weights fall by the focus for each unit of height. The prior is on their sum.
-        even: f32 = 1.38,
-        even_focus: f32 = 2.1,
-        even_doubt: f32 = 0.17,
+        even: f32 = 1.3,
+        even_focus: f32 = 2.2,
+        even_doubt: f32 = 0.14,
         /// It is also at least this many times its own luck in height, down to this depth.
-        evenness: f32 = 0.69,
-        even_depth: f32 = 0.85,
+        evenness: f32 = 0.77,
+        even_depth: f32 = 0.95,
         /// The part of a sample's ignorance that is counted as luck, on either scale.
-        unsure: f32 = 0.017,
-        even_unsure: f32 = 0.17,
+        unsure: f32 = 0.018,
+        even_unsure: f32 = 0.13,
         /// A sample that lies below the fit is taken to be this many times as noisy.
-        slighted: f32 = 4.1,
+        slighted: f32 = 4.4,
         /// Luck has Student's t. Real errors have heavy tails, however many of them there are.
-        least_freedom: f32 = 3.0,
-        most_freedom: f32 = 77.0,
+        least_freedom: f32 = 2.4,
+        most_freedom: f32 = 80.0,
         /// Luck is widened until the largest surprise so far had this chance of coming up.
-        credible: f32 = 0.0085,
+        credible: f32 = 0.0071,
         /// How far along the forecasts errors are pooled, and the samples' worth of their mean.
-        smoothing: f32 = 0.36,
-        pooling: f32 = 9.3,
+        smoothing: f32 = 0.37,
+        pooling: f32 = 10.0,
         /// The same along the climb to the forecast, which may lower luck to this part at most.
         climb_smoothing: f32 = 0.31,
         climb_pooling: f32 = 13.0,
@@ -157,41 +157,41 @@ options! {
         climb_doubt: f32 = 0.15,
         /// The part of a sample's ignorance that is handed down, and the part that blurs it.
         inherited: f32 = 0.17,
-        blur: f32 = 0.38,
+        blur: f32 = 0.23,
         /// The part of what the basis leaves of a usual sample that is not counted as ignorance.
-        forgiven: f32 = 2.0,
+        forgiven: f32 = 1.8,
         /// The part of the variance that the first pass takes for noise.
-        first_noise: f32 = 0.26,
+        first_noise: f32 = 0.24,
         /// The part of a height that is presumed lost over a whole training.
-        forgetting: f32 = 0.45,
+        forgetting: f32 = 0.41,
         /// The part of a drop since the last stop that is presumed to be one bad epoch.
-        dip: f32 = 0.59,
+        dip: f32 = 0.64,
         /// No arm is expected to end more than this below its height, or below the highest floor.
-        fall: f32 = 0.65,
+        fall: f32 = 0.71,
         highest_floor: f32 = 3.0,
         /// Smaller differences in height are not blown up by standardising.
-        least_scale: f32 = 0.19,
+        least_scale: f32 = 0.17,
         /// The prior variance of each effect, as a part of that of the targets: see `kernel.rs`.
-        by_columns: f32 = 0.46,
-        by_columns_untried: f32 = 0.58,
-        by_curve: f32 = 0.091,
-        by_both: f32 = 0.057,
-        by_line: f32 = 0.09,
+        by_columns: f32 = 0.5,
+        by_columns_untried: f32 = 0.6,
+        by_curve: f32 = 0.14,
+        by_both: f32 = 0.071,
+        by_line: f32 = 0.11,
         /// The part of the columns' effect that is a sum over single columns.
         single: f32 = 0.62,
         /// How fast each effect changes along its inputs.
-        joint_sharpness: f32 = 0.35,
-        single_sharpness: f32 = 0.52,
-        height_sharpness: f32 = 0.57,
-        rise_sharpness: f32 = 0.32,
+        joint_sharpness: f32 = 0.39,
+        single_sharpness: f32 = 0.5,
+        height_sharpness: f32 = 0.55,
+        rise_sharpness: f32 = 0.39,
         /// A column's weight is what it explains, plus this many samples' worth, to this power.
-        benefit: f32 = 1.16,
-        focus: f32 = 0.8,
+        benefit: f32 = 1.3,
+        focus: f32 = 0.78,
         /// A height of 1 is the largest of these multiples: of ε, of the gap of a middling
         /// finisher, and of that of a good arm wherever it stands.
-        unit_of_epsilon: f32 = 2.3,
-        unit_of_finishers: f32 = 0.61,
-        unit_of_latest: f32 = 0.19,
+        unit_of_epsilon: f32 = 4.0,
+        unit_of_finishers: f32 = 0.57,
+        unit_of_latest: f32 = 0.08,
         /// About the most arms that one level is fitted on.
         samples: usize = 400,
         /// In a large pool, about this many untried arms are forecast at first.
@@ -210,7 +210,7 @@ options! {
         finishers_when_pressed: usize = 2,
         finishers_for_a_front: usize = 8,
         /// The arms that the opening starts.
-        openers: f64 = 12.0,
+        openers: f64 = 14.0,
         /// When pressed, it starts this part of those for each training in the budget.
         opening_of_budget: f64 = 0.06,
         /// Below 1, the opening drops its arms sooner.
@@ -220,18 +220,18 @@ options! {
         drawn: f64 = 0.3,
         drawn_when_pressed: f64 = 0.2,
         /// The share of the spend for arms that are drawn at random.
-        explore: f64 = 0.099,
+        explore: f64 = 0.08,
         explore_when_pressed: f64 = 0.03,
         /// The share for the arms that may end best, as they raise the bar.
-        promise: f64 = 0.17,
+        promise: f64 = 0.21,
         promise_when_pressed: f64 = 0.4,
         /// They are ranked by their mean plus this many standard deviations.
-        hope: f32 = 0.2,
+        hope: f32 = 0.18,
         hope_when_pressed: f32 = 0.5,
         /// An arm with a lower chance does not count as one.
         least_promise: f32 = 0.02,
         /// The other arms are ranked by their chance, over their step's price to this power.
-        thrift: f64 = 0.28,
+        thrift: f64 = 0.25,
         thrift_when_pressed: f64 = 0.3,
         /// When pressed, that rank also grows by this much for each unit of expected height.
         greed: f32 = 0.5,
@@ -242,7 +242,7 @@ options! {
         /// Steps that have a share of their own are looked for once per this part of the jobs so far.
         turns: usize = 512,
         /// No more steps go out once the chances of the arms that wait sum to this part of the share.
-        borne: f64 = 0.6,
+        borne: f64 = 0.7,
         /// A refit is due when those chances have fallen to this part of what they were.
         refit_at: f64 = 0.5,
         /// Or when the spend has grown by this part, and by this many trainings.
