@@ -118,6 +118,14 @@ def noisy_validation(n, rng):
     return _made(rng, 0.8 + 0.05 * size + 0.015 * other - 0.2 / T, size, noise=0.01)
 
 
-_CHECKED = (step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk, restarts)
+_CHECKED = (
+    step_decay,
+    boosting,
+    sigmoid_take_off,
+    useless_columns,
+    optimisers,
+    random_walk,
+    restarts,
+)
 _ALL = (*_CHECKED, double_descent, ridge, augmentation, noisy_validation)
 FAMILIES = {family: {"direction": "maximize", "epsilon": 0.005} for family in _ALL}

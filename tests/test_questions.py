@@ -79,6 +79,20 @@ def test_exact_answers_under_ties(rows, epsilon, sign):
     assert metrics[best, 1] <= metrics[values.max() - values <= max(0, epsilon - 1e-9), 1].min()
 
 
+def test_a_front_of_many_hundreds_is_exact():
+    rng = np.random.default_rng(0)
+    metrics = rng.random((1500, 2))
+    values = metrics.sum(axis=1) - 0.02 * rng.random(1500)
+    pool = pl.DataFrame(metrics, ["a", "b"])
+    el = search(
+        pool=pool, capacity=None, pareto=["a", "b"], epsilon=0.0, envelope=cc.PowerLaw(0.1, 1)
+    )
+    front = finish(el, lambda j: values[j.arm] - 0.05 * (j.rung < 3) / j.fidelity).front
+    beats = (metrics[:, None] <= metrics).all(axis=2) & (values[:, None] > values)
+    assert sorted(front) == np.flatnonzero(~beats.any(axis=0)).tolist()
+    assert 600 < len(front) < 1400
+
+
 def test_a_front_holds_no_needless_arm():
     result = finish(table(pareto="latency", epsilon=0.05, envelope=ENVELOPES[1]))
     # A member can stand for the two arms above it, so 40 arms need 14.
