@@ -79,7 +79,7 @@ def random_walk(n, rng):
 
 
 def restarts(n, rng):
-    """A cosine schedule restarts at a period of the arm's own, so its scores swing until the end."""
+    """A cosine schedule restarts at the arm's own period, so its scores swing until the end."""
     size, period, other = _draw(n, rng)
     epochs = np.array([5, 10, 20, 40, 80])[(5 * period).astype(int)]
     rate = 0.5 + 0.5 * np.cos(np.pi * ((T - 1) % epochs + 1) / epochs)
