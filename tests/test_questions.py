@@ -82,7 +82,7 @@ def test_exact_answers_under_ties(rows, epsilon, sign):
 def test_a_front_of_many_hundreds_is_exact():
     rng = np.random.default_rng(0)
     metrics = rng.random((1500, 2))
-    values = metrics.sum(axis=1) - 0.02 * rng.random(1500)
+    values = metrics.sum(axis=1) - 0.2 * rng.random(1500)
     pool = pl.DataFrame(metrics, ["a", "b"])
     el = search(
         pool=pool, capacity=None, pareto=["a", "b"], epsilon=0.0, envelope=cc.PowerLaw(0.1, 1)

@@ -57,9 +57,12 @@ def test_it_resumes_keeps_values_as_text_and_goes_on_from_its_journal(run):
 
 
 def test_without_a_checkpoint_each_job_is_charged_in_full(run):
-    Path("train.py").write_text("import sys; print(sys.argv[1][-1])")
+    Path("train.py").write_text(
+        "import sys; print(sys.argv[1][-1]); print(sys.argv[2], file=open('ran', 'a'))"
+    )
     code, result = run(words=["{width}", "{fidelity}"])
-    assert (code, result["best"], result["cost"]) == (0, 3, 4 * (1 + 3 + 9))
+    assert (code, result["best"]) == (0, 3)
+    assert result["cost"] == sum(map(float, Path("ran").read_text().split())) > 3 * 9
 
 
 def test_mistakes_are_named(run):

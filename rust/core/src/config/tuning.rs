@@ -155,6 +155,8 @@ options! {
         least_by_climb: f32 = 0.76,
         /// The part of a climb that is presumed to be luck, until arms with such a climb have gone on.
         climb_doubt: f32 = 0.15,
+        /// On a front, luck is this much wider for each unit of height that a guard is below the best.
+        low_guard: f32 = 0.5,
         /// The part of a sample's ignorance that is handed down, and the part that blurs it.
         inherited: f32 = 0.17,
         blur: f32 = 0.23,

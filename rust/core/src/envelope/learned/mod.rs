@@ -238,7 +238,7 @@ impl Envelope for Learned {
             model,
             self.columns.clone(),
             self.levels.clone(),
-            centres.1,
+            centres,
             evidence,
         );
         self.survey.take(&mut judge, self.share, evidence);

@@ -56,8 +56,11 @@ pub(super) struct Judge {
     common: Option<Target>,
     memos: Option<(Memo<Prospect>, Memo<f64>)>,
     pub model: Model,
+    /// The best final score.
+    best: f64,
     pub unguarded: f64,
     optimism: f32,
+    low_guard: f32,
     cut: f32,
     /// For each level, the t that has that chance.
     quantiles: Vec<f32>,
@@ -69,7 +72,7 @@ impl Judge {
         model: Model,
         columns: Arc<[Column]>,
         levels: Levels,
-        unguarded: f64,
+        (best, unguarded): (f64, f64),
         evidence: &Evidence,
     ) -> Self {
         let options = &evidence.setup.tuning.forecast;
@@ -83,8 +86,14 @@ impl Judge {
             && evidence.field().len() > options.gridded;
         Self {
             model,
+            best,
             unguarded,
             optimism: options.optimism,
+            low_guard: if common.is_some() {
+                0.0
+            } else {
+                options.low_guard
+            },
             cut: 0.0,
             quantiles: Vec::new(),
             columns,
@@ -196,7 +205,13 @@ impl Judge {
             ignorance,
             ..
         } = forecast(fit, point);
-        let (lift, spread) = (self.optimism * ignorance.sqrt(), luck.sqrt());
+        // Most samples have high guards, and scores move more where they are low.
+        let depth = match self.low_guard > 0.0 {
+            true => self.model.warp.height(self.best - target.centre).max(0.0),
+            false => 0.0,
+        };
+        let lift = self.optimism * ignorance.sqrt();
+        let spread = luck.sqrt() * (1.0 + self.low_guard * depth);
         let spreads = [spread, fit.luck.even_spread(mean, spread)];
         let chance_above = |bar: f32| fit.luck.chance(mean + lift, bar, spreads);
         let (chance, need) = match target.bar - target.centre {
