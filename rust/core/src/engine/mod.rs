@@ -253,8 +253,9 @@ impl Engine {
 mod tests {
     use super::*;
 
-    /// How often a serial search with a learned envelope scans its whole pool.
-    fn scans(arms: u32) -> usize {
+    /// How often a serial search with a learned envelope refits, and how many scans of the whole
+    /// pool those add up to.
+    fn scans(arms: u32) -> (usize, usize) {
         let mut rng = fastrand::Rng::with_seed(1);
         let value: Vec<f64> = (0..arms)
             .map(|_| rng.f64() + rng.f64() + rng.f64())
@@ -262,21 +263,25 @@ mod tests {
         let fidelities = vec![1.0, 3.0, 9.0, 27.0];
         let setup = Setup::new(vec![1.0; arms as usize], fidelities.clone(), 0.01);
         let mut engine = Engine::new(setup).unwrap();
-        let mut scans = 0;
+        let (mut fits, mut scanned) = (0, 0);
         while engine.stop_reason().is_none() {
             let (before, id) = (engine.refreshed, engine.ask(1).start);
             let job = engine.jobs()[id as usize];
             let score = value[job.arm as usize] - rng.f64() / fidelities[job.rung as usize];
             engine.tell(&[id], &[score], None).unwrap();
-            scans += usize::from(engine.refreshed != before);
+            if engine.refreshed != before {
+                fits += 1;
+                scanned += engine.state.forecast_arms().len();
+            }
         }
-        scans
+        (fits, scanned.div_ceil(arms as usize))
     }
 
     /// All other work for a report is constant or logarithmic, so its time stays flat.
     #[test]
     fn a_hundred_times_the_trials_take_no_more_scans() {
         let (few, many) = (scans(1_000), scans(100_000));
-        assert!(few > 0 && many < 2 * few && many < 50, "{few} and {many}");
+        assert!(many.0 < 2 * few.0, "{few:?} and {many:?}");
+        assert!(0 < many.1 && many.1 <= few.1, "{few:?} and {many:?}");
     }
 }
