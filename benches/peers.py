@@ -181,8 +181,10 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=["budgets", "pruners"])
     parser.add_argument("names", nargs="*", help="the tuners or pruners (default: all)")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--tables", nargs="+", help="their names (default: all)")
     options = parser.parse_args()
     tables = protocol.tables(options.folder.resolve())
+    tables = [table for table in tables if table.name in (options.tables or [table.name])]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         if options.study == "budgets":
             large = [

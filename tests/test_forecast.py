@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import protocol
 import pytest
+from cash_core import synthetic
 from driving import finish, work
 
 UNSEEN = [family for family in protocol.families(None, 200) if family.name != "random_walk"]
@@ -29,6 +30,15 @@ def problem():
 
 def test_slow_starters_are_found():
     assert wrong(UNSEEN, 20) <= 0.05
+
+
+@pytest.mark.parametrize("seed", [0, 6, 10])
+def test_a_winner_that_starts_deep_in_a_large_pool_is_found_without_columns(seed):
+    problem = synthetic.make("mixed", 100_000, seed)
+    search = problem.eliminator(pool=np.ones(100_000), envelope=None)
+    while not search.done:
+        search.tell(jobs := search.ask(256), problem.train(jobs))
+    assert problem.regret(search.result()) <= problem.epsilon
 
 
 def test_the_tables_and_their_families(real_tables):

@@ -98,6 +98,12 @@ def slurm(tmp_path, monkeypatch):
         yield
     finally:
         slurm_says("scancel", "--name=cash-core")
+        for process in psutil.process_iter(["environ"]):
+            # SLURM loses track of a worker whose parent has gone.
+            own = process.info["environ"] or {}
+            if "SLURM_JOB_ID" in own and own.get("SLURM_CONF") == os.environ["SLURM_CONF"]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         for daemon in reversed(daemons):
             daemon.kill()
             daemon.wait()

@@ -221,13 +221,16 @@ impl Envelope for Learned {
             return;
         };
         let cases = self.cases(evidence, centres);
+        let mut options = evidence.setup.tuning.forecast;
+        let crowd = (evidence.field().len() as f32 / options.crowd).ln();
+        options.even_depth += options.depth_of_crowd * crowd.max(0.0);
         let model = Model::fit(&Material {
             cases: &cases,
             levels: &self.levels,
             columns: &self.columns,
             earlier: &self.earlier,
             epsilon: evidence.terms.epsilon,
-            options: &evidence.setup.tuning.forecast,
+            options: &options,
         });
         let own = cases.all.iter().filter_map(|case| match case.subject {
             Subject::Arm(arm) => Some(arm),
