@@ -32,13 +32,15 @@ def test_slow_starters_are_found():
     assert wrong(UNSEEN, 20) <= 0.05
 
 
-@pytest.mark.parametrize("seed", [0, 6, 10])
-def test_a_winner_that_starts_deep_in_a_large_pool_is_found_without_columns(seed):
-    problem = synthetic.make("mixed", 100_000, seed)
-    search = problem.eliminator(pool=np.ones(100_000), envelope=None)
-    while not search.done:
-        search.tell(jobs := search.ask(256), problem.train(jobs))
-    assert problem.regret(search.result()) <= problem.epsilon
+def test_winners_that_start_deep_in_a_large_pool_are_found_without_columns():
+    def missed(seed):
+        problem = synthetic.make("mixed", 100_000, seed)
+        search = problem.eliminator(pool=np.ones(100_000), envelope=None)
+        while not search.done:
+            search.tell(jobs := search.ask(256), problem.train(jobs))
+        return problem.regret(search.result()) > problem.epsilon
+
+    assert sum(map(missed, range(10))) <= 1
 
 
 def test_the_tables_and_their_families(real_tables):
