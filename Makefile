@@ -32,7 +32,7 @@ figures: bench
 	for script in memory reading workers live against_tpe; do "$(BIN)/python" benches/$$script.py || exit; done
 	"$(BIN)/python" benches/learned.py $(SWEEPS)
 	for study in budgets pruners; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
-	cp $(addprefix bench-results/,$(addsuffix .png,compare delta hard law risk)) docs/
+	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg
 	PYTHON="$(BIN)/python" .ci/wheel-check
