@@ -7,6 +7,7 @@ import shutil
 import cash_core as cc
 import pytest
 from cash_core import synthetic
+from cash_core._results.report.plots import plots
 from cash_core.cli import main
 from driving import ENVELOPES, SIZES, finish, search
 from playwright.sync_api import sync_playwright
@@ -83,6 +84,15 @@ def test_any_state_has_a_report_and_a_card(result, tmp_path):
     result.report(tmp_path / "report.html")
     for text in ((tmp_path / "report.html").read_text("utf-8"), result._repr_html_()):
         assert str(result).partition("\n")[0] in text
+
+
+def test_a_setting_on_a_log_axis_has_plain_labels():
+    pool = [{"lr": 10 ** (-step / 10)} for step in range(41)]
+    el = cc.Eliminator(pool, fidelities=[1, 3, 9], epsilon=0.01)
+    result = finish(el, lambda jobs: jobs.arm / 40 - 0.1 / jobs.fidelity)
+    (svg,) = (svg for title, _, svg in plots(result) if title == "Score by setting")
+    assert b">0.01<" in svg
+    assert b"mathdefault" not in svg
 
 
 def test_the_card_keeps_names_as_text():

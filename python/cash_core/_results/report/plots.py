@@ -11,7 +11,7 @@ import polars as pl
 from matplotlib import colormaps, rc_context
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..facts import Facts, inside
 from ..frames import OWN_COLUMNS
@@ -274,8 +274,12 @@ def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
                 .str.replace_all(r"[[:cntrl:]]", " ")
                 .str.head(16)
             )
-        elif x.min() > 0 and x.max() > 50 * x.min():
+            panel.tick_params("x", labelrotation=20)
+        elif x.min() > 0 and x.max() > 8 * x.median():
             panel.set(xscale="log")
+            # The usual labels of a log axis are formulas, which are off so that names stay text.
+            panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+            panel.xaxis.set_major_locator(LogLocator(numticks=4))
         for chosen, label, style in groups:
             if chosen.any():
                 panel.scatter(
