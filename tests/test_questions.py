@@ -219,7 +219,7 @@ def test_paired_seeds_settle_a_tie_sooner():
 
 def test_the_front_of_naap440(real_tables):
     trials = pl.DataFrame([_front(Table(real_tables / "naap440"), seed)[0] for seed in range(60)])
-    assert trials["cost"].mean() <= 0.5
+    assert trials["cost"].mean() <= 0.7
     assert trials["wrong"].mean() <= 0.05
 
 

@@ -136,10 +136,12 @@ options! {
         /// It is also at least this many times its own luck in height, down to this depth.
         evenness: f32 = 0.77,
         even_depth: f32 = 0.95,
-        /// The larger the pool, the deeper a lucky winner may start. So that depth grows by this
-        /// much with the logarithm of the pool's size over a crowd's.
+        /// The larger the pool, the deeper a winner may start, and the further out in the tail of
+        /// luck. So both grow with the logarithm of its size over a crowd's, up to a limit.
         depth_of_crowd: f32 = 0.4,
+        evenness_of_crowd: f32 = 0.08,
         crowd: f32 = 8000.0,
+        most_crowded: f32 = 2.5,
         /// The part of a sample's ignorance that is counted as luck, on either scale.
         unsure: f32 = 0.018,
         even_unsure: f32 = 0.13,

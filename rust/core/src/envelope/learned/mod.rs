@@ -223,7 +223,9 @@ impl Envelope for Learned {
         let cases = self.cases(evidence, centres);
         let mut options = evidence.setup.tuning.forecast;
         let crowd = (evidence.field().len() as f32 / options.crowd).ln();
-        options.even_depth += options.depth_of_crowd * crowd.max(0.0);
+        let crowd = crowd.min(options.most_crowded).max(0.0);
+        options.even_depth += options.depth_of_crowd * crowd;
+        options.evenness += options.evenness_of_crowd * crowd;
         let model = Model::fit(&Material {
             cases: &cases,
             levels: &self.levels,
