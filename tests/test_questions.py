@@ -217,6 +217,21 @@ def test_paired_seeds_settle_a_tie_sooner():
     assert paired.cost < apart.cost / 2
 
 
+def test_a_stage_closed_under_paired_seeds_holds_for_the_arm_that_is_named():
+    right = []
+    for seed in range(20):
+        trial = Trial(48, seed, "given")
+        trial.problem = replace(trial.problem, common=0.9)
+        question = {"prior": trial.rng.random(48), "shared_seeds": True}
+        budget = 0.9 * trial.finish(trial.start(**question)).cost
+        result = trial.finish(trial.start(**question, budget=budget))
+        if result.certified_top and not result.certified:
+            stage = np.argsort(-question["prior"])[: result.certified_top]
+            right.append(trial.good(result.best, stage))
+    assert len(right) >= 3
+    assert all(right)
+
+
 def test_the_front_of_naap440(real_tables):
     trials = pl.DataFrame([_front(Table(real_tables / "naap440"), seed)[0] for seed in range(60)])
     assert trials["cost"].mean() <= 0.7

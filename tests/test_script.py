@@ -1,6 +1,7 @@
 """`cash-core run`, on a training script."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -103,6 +104,12 @@ def test_an_empty_cell_is_no_header_and_leaves_its_word_out(shell):
     _, out, _ = shell(pool, "echo score: -$#", "{lr}", "{momentum}", "--momentum={momentum}")
     assert "arm 1, score -1 " in out
     assert "best of 3 arms" in out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_bare_command_is_looked_up_before_it_is_run(shell):
+    _, _, err = shell("x\n1\n", 'echo "score: 1 $(head -z -n1 /proc/$$/cmdline)"')
+    assert f"score: 1 {shutil.which('sh')}" in err
 
 
 def test_numbers_arrive_with_a_decimal_point(shell):
