@@ -184,7 +184,8 @@ if __name__ == "__main__":
     parser.add_argument("--tables", nargs="+", help="their names (default: all)")
     options = parser.parse_args()
     tables = protocol.tables(options.folder.resolve())
-    tables = [table for table in tables if table.name in (options.tables or [table.name])]
+    if options.tables:
+        tables = [table for table in tables if table.name in options.tables]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         if options.study == "budgets":
             large = [

@@ -36,9 +36,7 @@ def test_winners_that_start_deep_in_a_large_pool_are_found_without_columns():
     def missed(seed):
         problem = synthetic.make("mixed", 100_000, seed)
         search = problem.eliminator(pool=np.ones(100_000), envelope=None)
-        while not search.done:
-            search.tell(jobs := search.ask(256), problem.train(jobs))
-        return problem.regret(search.result()) > problem.epsilon
+        return problem.regret(finish(search, problem.train, 256)) > problem.epsilon
 
     assert sum(map(missed, range(10))) <= 1
 
