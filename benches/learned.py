@@ -89,6 +89,13 @@ def truth(run, folder):
         show(f"`{name}`", own)
 
 
+def recast(run, folder):
+    print("| The tables, recast | Cost | Wrong | At worst | Untried |")
+    for how in protocol.RECASTS:
+        tables = [protocol.Recast(table.folder, how=how) for table in protocol.tables(folder)]
+        show(how, by_name(run(tables, 50)))
+
+
 def held_out(run, folder):
     """Each source is judged with the cheapest candidate that is true enough on all the others."""
     sources = [*protocol.tables(folder), *protocol.families(folder / "families.py", 500)]
@@ -175,7 +182,8 @@ def remaining(run, folder):
     )
 
 
-STUDIES = {study.__name__: study for study in (truth, held_out, budgets, within_top, remaining)}
+ALL = (truth, recast, held_out, budgets, within_top, remaining)
+STUDIES = {study.__name__: study for study in ALL}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -87,6 +87,32 @@ class Table:
         return read_table(self.folder, self.run, dense).half(seed)
 
 
+def _stopped_at(share):
+    def stopped(problem):
+        count = max(2, np.searchsorted(problem.rungs, share * problem.rungs[-1], "right"))
+        return replace(problem, rungs=problem.rungs[:count], scores=problem.scores[:, :count])
+
+    return stopped
+
+
+# Other problems that a table holds. A shorter training has other winners, and curves still steep.
+RECASTS = {
+    "Training ends at half its length": _stopped_at(1 / 2),
+    "… at a fifth": _stopped_at(1 / 5),
+    "ε is a third": lambda p: replace(p, epsilon=p.epsilon / 3),
+    "60 arms at most": lambda p: replace(p, scores=p.scores[:60], pool=p.pool[:60]),
+    "No columns": lambda p: replace(p, pool=p.pool.select("arm")),
+}
+
+
+@dataclass(frozen=True)
+class Recast(Table):
+    how: str = ""
+
+    def problem(self, seed, dense=False):
+        return RECASTS[self.how](super().problem(seed, dense))
+
+
 @cache
 def families_in(path):
     """The module's FAMILIES, by name. None: those beside this file."""
