@@ -1,5 +1,6 @@
 //! Parts that know nothing of a search.
 
+pub(crate) mod bits;
 pub(crate) mod draw;
 pub(crate) mod error;
 pub(crate) mod isotonic;

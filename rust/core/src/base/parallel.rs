@@ -1,6 +1,7 @@
 //! Whole-pool passes on several threads.
 
 use std::num::NonZero;
+use std::panic::resume_unwind;
 use std::thread;
 
 /// A thread is worth starting for this many items.
@@ -13,26 +14,47 @@ pub(crate) fn in_parts<T: Send>(items: &mut [T], work: impl Fn(usize, &mut [T]) 
     in_parts_of(LEAST_PART, items, work);
 }
 
-/// The same for work that is worth a thread at `least` items.
-pub(crate) fn in_parts_of<T: Send>(
+/// The same for work that is worth a thread at `least` items. Returns what each part gave, in order.
+pub(crate) fn in_parts_of<T: Send, R: Send>(
     least: usize,
     items: &mut [T],
-    work: impl Fn(usize, &mut [T]) + Sync,
-) {
+    work: impl Fn(usize, &mut [T]) -> R + Sync,
+) -> Vec<R> {
     let wanted = (items.len() / least).min(MOST_THREADS);
     if wanted < 2 {
-        return work(0, items);
+        return vec![work(0, items)];
     }
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let size = items.len().div_ceil(threads.min(wanted));
     let (own, others) = items.split_at_mut(size);
     thread::scope(|scope| {
-        for (index, part) in others.chunks_mut(size).enumerate() {
-            let work = &work;
-            scope.spawn(move || work((index + 1) * size, part));
-        }
-        work(0, own);
-    });
+        let work = &work;
+        let others: Vec<_> = (others.chunks_mut(size).enumerate())
+            .map(|(index, part)| scope.spawn(move || work((index + 1) * size, part)))
+            .collect();
+        let joined = others
+            .into_iter()
+            .map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        std::iter::once(work(0, own)).chain(joined).collect()
+    })
+}
+
+/// Calls `work` on some of these `arms` at a time, with the part of `cells` that holds theirs, and
+/// the index at which that starts. A thread is worth starting for `least` arms, if they are in order.
+pub(crate) fn for_arms<T: Send, R: Send>(
+    least: usize,
+    arms: &[u32],
+    cells: &mut [T],
+    work: impl Fn(&[u32], usize, &mut [T]) -> R + Sync,
+) -> Vec<R> {
+    if arms.len() < 2 * least || !arms.is_sorted() {
+        return vec![work(arms, 0, cells)];
+    }
+    in_parts_of(least * cells.len() / arms.len(), cells, |first, part| {
+        let [start, end] =
+            [first, first + part.len()].map(|at| arms.partition_point(|&arm| (arm as usize) < at));
+        work(&arms[start..end], first, part)
+    })
 }
 
 #[cfg(test)]

@@ -9,13 +9,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::listed::Listed;
-
+use crate::base::parallel::for_arms;
 use crate::config::setup::Setup;
 use crate::stats::round_seeds::RoundSeeds;
 use crate::stats::tally::Tally;
 use crate::store::log::{Job, Log, NO_JOB};
 
 const NO_RUNG: u8 = u8::MAX;
+/// A thread is worth starting for this many bounds.
+const LEAST_PART: usize = 16_384;
 
 const STARTED: u8 = 1;
 const BUSY: u8 = 2;
@@ -51,6 +53,12 @@ const UNSTARTED: Arm = Arm {
 };
 
 impl Arm {
+    #[inline]
+    fn set_upper(&mut self, upper: f64) {
+        // Scores near the float limit can overflow to NaN, which must never pass for a low bound.
+        self.upper = upper.min(f64::INFINITY);
+    }
+
     #[inline]
     fn leave_rung(&self, counts: &mut [usize]) {
         if let Some(count) = counts
@@ -260,8 +268,18 @@ impl Arms {
 
     #[inline]
     pub fn set_upper(&mut self, arm: u32, upper: f64) {
-        // Scores near the float limit can overflow to NaN, which must never pass for a low bound.
-        self.records[arm as usize].upper = upper.min(f64::INFINITY);
+        self.records[arm as usize].set_upper(upper);
+    }
+
+    /// Sets the U of these arms, on several threads if they are many.
+    #[inline]
+    pub fn set_uppers(&mut self, arms: &[u32], upper: impl Fn(u32, &Arm) -> f64 + Sync) {
+        for_arms(LEAST_PART, arms, &mut self.records, |arms, first, part| {
+            for &arm in arms {
+                let record = &mut part[arm as usize - first];
+                record.set_upper(upper(arm, record));
+            }
+        });
     }
 
     #[inline]

@@ -158,23 +158,35 @@ impl Envelope for Learned {
 
     /// From all that was noted of the arm, and not from this score alone.
     #[inline]
-    fn forecast(&self, arm: u32, _rung: u8, _score: f64) -> Forecast {
-        let ceiling = self.survey.uppers.get(arm as usize).copied();
+    fn forecast(&self, arm: u32, rung: u8, _score: f64) -> Forecast {
+        let upper = |judge| self.survey.upper(arm, self.levels.of(Some(rung)), judge);
         Forecast {
-            ceiling: ceiling.unwrap_or(f64::INFINITY),
+            ceiling: self.judge.as_deref().map_or(f64::INFINITY, upper),
             ..Forecast::NONE
         }
     }
 
+    fn expected(&self, _arm: u32, _rung: u8, _score: f64) -> f64 {
+        Forecast::NONE.expected
+    }
+
     fn set_uppers(&self, arms: &mut Arms) -> u8 {
         let top = self.levels.stops[self.levels.stops.len() - 1];
-        self.survey.write_uppers(arms, top);
+        match self.judge.as_deref() {
+            Some(judge) => self.survey.write_uppers(arms, judge),
+            None => {
+                let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != Some(top);
+                let open: Vec<u32> = arms.entrants().filter(open).collect();
+                arms.set_uppers(&open, |_, _| f64::INFINITY);
+            }
+        }
         top
     }
 
     fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], _margin: f64) {
         for arm in ids.iter().map(|&id| jobs[id as usize].arm) {
-            arms.set_upper(arm, self.forecast(arm, 0, 0.0).ceiling);
+            let upper = |judge| self.survey.upper_of(arm, &arms[arm], judge);
+            arms.set_upper(arm, self.judge.as_deref().map_or(f64::INFINITY, upper));
         }
     }
 
@@ -211,6 +223,7 @@ impl Envelope for Learned {
 
     fn note_failed(&mut self, arm: u32) -> bool {
         self.consider(arm, 1);
+        self.survey.note_failed(arm);
         self.judge.is_some()
     }
 
@@ -268,8 +281,9 @@ impl Envelope for Learned {
             .judge
             .as_deref()
             .filter(|_| survey::open(arm, evidence))?;
-        let prospect = Some(judge.prospect_of(arm, evidence)).filter(|p| p.spread > 0.0)?;
-        Some(judge.target(arm, evidence).centre + judge.model.warp.ahead(prospect.mean))
+        let target = judge.target(arm, evidence);
+        let prospect = Some(judge.prospect_of(arm, target, evidence)).filter(|p| p.spread > 0.0)?;
+        Some(target.centre + judge.model.warp.ahead(prospect.mean))
     }
 
     fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {

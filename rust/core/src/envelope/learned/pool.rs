@@ -10,10 +10,10 @@ use super::cases::Subject;
 use super::curve::{Belief, Point};
 use super::ladder::Levels;
 use super::memo::{Cell, Memo};
-use super::warp::uneven;
-
 use super::model::{Model, forecast};
+use super::warp::uneven;
 use crate::envelope::{Evidence, Prospect};
+use crate::store::arms::Arm;
 use crate::store::features::Column;
 
 /// What an arm is held against.
@@ -26,6 +26,12 @@ pub(super) struct Target {
 }
 
 impl Target {
+    /// Of an arm that has not been forecast.
+    pub const NONE: Self = Self {
+        centre: 0.0,
+        bar: f64::NEG_INFINITY,
+    };
+
     /// `unguarded` is the centre of an arm with no guard.
     #[inline]
     pub fn of(arm: u32, evidence: &Evidence, unguarded: f64) -> Self {
@@ -47,14 +53,22 @@ impl Target {
     }
 }
 
+/// What the arms of a cell share.
+#[derive(Debug)]
+struct Grid {
+    centre: f64,
+    prospects: Memo<Prospect>,
+    uppers: Memo<f64>,
+}
+
 /// A fitted model, and the chance at which parking ends.
 #[derive(Debug)]
 pub(super) struct Judge {
     columns: Arc<[Column]>,
     levels: Levels,
     /// The target of every arm, if they have the same.
-    common: Option<Target>,
-    memos: Option<(Memo<Prospect>, Memo<f64>)>,
+    pub common: Option<Target>,
+    grid: Option<Grid>,
     pub model: Model,
     /// The best final score.
     best: f64,
@@ -80,8 +94,7 @@ impl Judge {
             .standings
             .one_guard()
             .then(|| Target::of(0, evidence, unguarded));
-        let gridded = common.is_some()
-            && columns.len() <= 1
+        let gridded = columns.len() <= 1
             && columns.iter().all(Column::fine)
             && evidence.field().len() > options.gridded;
         Self {
@@ -89,17 +102,17 @@ impl Judge {
             best,
             unguarded,
             optimism: options.optimism,
-            low_guard: if common.is_some() {
-                0.0
-            } else {
-                options.low_guard
-            },
+            low_guard: options.low_guard,
             cut: 0.0,
             quantiles: Vec::new(),
             columns,
             levels,
             common,
-            memos: gridded.then(|| (Memo::new(), Memo::new())),
+            grid: common.filter(|_| gridded).map(|target| Grid {
+                centre: target.centre,
+                prospects: Memo::new(),
+                uppers: Memo::new(),
+            }),
         }
     }
 
@@ -110,57 +123,45 @@ impl Judge {
             .unwrap_or_else(|| Target::of(arm, evidence, self.unguarded))
     }
 
-    #[inline]
-    fn cell(&self, arm: u32, level: u8, centre: f64, evidence: &Evidence) -> Option<Cell> {
-        let gap = (level > 0)
-            .then(|| ((centre - evidence.arms[arm].score) / self.model.warp.unit) as f32);
-        Cell::new(
-            gap,
-            self.columns.first().map_or(0, |column| column.code(arm)),
-        )
-        .filter(|_| level <= 1)
+    /// The grid, and the arm's cell if it is on that.
+    #[inline(always)]
+    fn cell(&self, arm: u32, record: &Arm, level: u8) -> Option<(&Grid, Cell)> {
+        let grid = self.grid.as_ref().filter(|_| level <= 1)?;
+        let gap = ((grid.centre - record.score) / self.model.warp.unit) as f32;
+        let code = self.columns.first().map_or(0, |column| column.code(arm));
+        Some((grid, Cell::new((level > 0).then_some(gap), code)?))
     }
 
     /// The prospect of an arm below the top.
-    #[inline]
-    pub fn prospect_of(&self, arm: u32, evidence: &Evidence) -> Prospect {
-        let (level, target) = (
-            self.levels.of(evidence.arms[arm].rung()),
-            self.target(arm, evidence),
-        );
-        if let Some((memo, _)) = &self.memos
-            && let Some(cell) = self.cell(arm, level, target.centre, evidence)
-        {
-            return memo.get(cell, || {
-                let height = cell.gap().map_or(0.0, |gap| uneven(-gap));
-                let mut point = Point {
-                    height,
-                    previous: height,
-                    ..Point::default()
-                };
-                point.columns[0] = self
-                    .columns
-                    .first()
-                    .map_or(0.0, |column| column.place(cell.code()));
-                self.prospect(level, &point, target)
-            });
+    #[inline(always)]
+    pub fn prospect_of(&self, arm: u32, target: Target, evidence: &Evidence) -> Prospect {
+        let record = &evidence.arms[arm];
+        let level = self.levels.of(record.rung());
+        match self.cell(arm, record, level) {
+            Some((grid, cell)) => grid.prospects.get(cell, || self.prospect_in(cell, target)),
+            None => self.prospect(level, &self.point(arm, target.centre, evidence), target),
         }
-        self.prospect(level, &self.point(arm, target.centre, evidence), target)
+    }
+
+    fn prospect_in(&self, cell: Cell, target: Target) -> Prospect {
+        let height = cell.gap().map_or(0.0, |gap| uneven(-gap));
+        let mut point = Point {
+            height,
+            previous: height,
+            ..Point::default()
+        };
+        point.columns[0] = (self.columns.first()).map_or(0.0, |column| column.place(cell.code()));
+        self.prospect(cell.gap().is_some().into(), &point, target)
     }
 
     /// The U of an arm with this prospect.
-    #[inline]
-    pub fn upper_of(&self, arm: u32, prospect: &Prospect, evidence: &Evidence) -> f64 {
-        let (level, target) = (
-            self.levels.of(evidence.arms[arm].rung()),
-            self.target(arm, evidence),
-        );
-        match self
-            .memos
-            .as_ref()
-            .and_then(|memos| Some((&memos.1, self.cell(arm, level, target.centre, evidence)?)))
-        {
-            Some((memo, cell)) => memo.get(cell, || self.upper(level, prospect, target)),
+    #[inline(always)]
+    pub fn upper_of(&self, arm: u32, record: &Arm, prospect: &Prospect, target: Target) -> f64 {
+        let level = self.levels.of(record.rung());
+        match self.cell(arm, record, level) {
+            Some((grid, cell)) => grid
+                .uppers
+                .get(cell, || self.upper(level, prospect, target)),
             None => self.upper(level, prospect, target),
         }
     }
@@ -206,9 +207,9 @@ impl Judge {
             ..
         } = forecast(fit, point);
         // Most samples have high guards, and scores move more where they are low.
-        let depth = match self.low_guard > 0.0 {
-            true => self.model.warp.height(self.best - target.centre).max(0.0),
-            false => 0.0,
+        let depth = match self.common {
+            None => self.model.warp.height(self.best - target.centre).max(0.0),
+            Some(_) => 0.0,
         };
         let lift = self.optimism * ignorance.sqrt();
         let spread = luck.sqrt() * (1.0 + self.low_guard * depth);
@@ -240,7 +241,7 @@ impl Judge {
     /// The height that an arm passes with the cut's chance.
     #[inline]
     pub fn reach(&self, level: u8, prospect: &Prospect) -> Option<f32> {
-        let fit = self.model.levels[level as usize]
+        let fit = (self.model.levels.get(level as usize)?)
             .as_ref()
             .filter(|_| prospect.spread > 0.0)?;
         let spreads = [
@@ -254,7 +255,7 @@ impl Judge {
         ))
     }
 
-    fn upper(&self, level: u8, prospect: &Prospect, target: Target) -> f64 {
+    pub fn upper(&self, level: u8, prospect: &Prospect, target: Target) -> f64 {
         let Some(reach) = self.reach(level, prospect) else {
             return f64::INFINITY;
         };

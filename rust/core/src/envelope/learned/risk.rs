@@ -61,6 +61,11 @@ impl Chances {
         self.0[(chance.to_bits() >> SHIFT) as usize] += f64::from(chance);
     }
 
+    pub fn merge(mut self, other: Self) -> Self {
+        (self.0.iter_mut().zip(other.0)).for_each(|(own, other)| *own += other);
+        self
+    }
+
     pub fn total(&self) -> f64 {
         self.0.iter().sum()
     }

@@ -3,16 +3,21 @@
 //! While a large pool has work enough in hand, a fit passes over the arms that can wait: most of the
 //! untried, and those that had next to no chance. Only a fit that passes over none can certify.
 
-use super::pool::Judge;
+use std::hint::black_box;
+
+use super::pool::{Judge, Target};
 use super::risk::Chances;
+use crate::base::bits::Bits;
 use crate::base::draw::draw;
-use crate::base::parallel::in_parts_of;
+use crate::base::parallel::for_arms;
 use crate::base::prefetch::prefetch;
 use crate::envelope::{Evidence, Outlook, Prospect};
-use crate::store::arms::Arms;
+use crate::store::arms::{Arm, Arms};
 
 /// A thread is worth starting for this many forecasts.
 const LEAST_PART: usize = 4096;
+/// What this many arms are forecast from is fetched into cache at once.
+const TILE: usize = 64;
 /// Untried arms are looked at in blocks of this many neighbours, while there are very many.
 const BLOCK: u32 = 8;
 
@@ -20,10 +25,13 @@ const BLOCK: u32 = 8;
 pub(super) struct Survey {
     /// By arm, once there is a fit.
     prospects: Vec<Prospect>,
-    pub uppers: Vec<f64>,
-    /// The arms that the last fit forecast, and those that have had a score since.
+    /// What each prospect was held against, unless all arms have the same.
+    targets: Vec<Target>,
+    /// The arms that the last fit forecast.
     arms: Vec<u32>,
-    scored: Vec<u32>,
+    /// The arms that the next fit may not pass over, as their chance is above the `least`.
+    pressing: Bits,
+    least: f32,
     /// The share of the blocks whose untried arms have been looked at.
     seen: f32,
     risk: Option<f64>,
@@ -47,110 +55,98 @@ impl Survey {
 
     #[inline]
     pub fn prefetch(&self, arm: u32) {
-        if let Some((prospect, upper)) = self
-            .prospects
-            .get(arm as usize)
-            .zip(self.uppers.get(arm as usize))
-        {
+        if let Some(prospect) = self.prospects.get(arm as usize) {
             prefetch(prospect);
-            prefetch(upper);
         }
     }
 
     /// Takes in an arm's new score.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, arm: u32, judge: &Judge, evidence: &Evidence) {
-        let at = arm as usize;
-        if open(arm, evidence) {
-            self.prospects[at] = judge.prospect_of(arm, evidence);
-            self.uppers[at] = judge.upper_of(arm, &self.prospects[at], evidence);
-            self.scored.push(arm);
+        let prospect = if open(arm, evidence) {
+            let target = judge.target(arm, evidence);
+            if let Some(kept) = self.targets.get_mut(arm as usize) {
+                *kept = target;
+            }
+            judge.prospect_of(arm, target, evidence)
         } else {
-            self.prospects[at] = Prospect::SETTLED;
+            Prospect::SETTLED
+        };
+        self.prospects[arm as usize] = prospect;
+        self.pressing.set(arm, prospect.chance > self.least);
+    }
+
+    pub fn note_failed(&mut self, arm: u32) {
+        if !self.prospects.is_empty() {
+            self.pressing.set(arm, false);
         }
     }
 
-    pub fn write_uppers(&self, arms: &mut Arms, top: u8) {
-        let write = |arm: u32, arms: &mut Arms| {
-            if !arms[arm].failed() && arms[arm].rung() != Some(top) {
-                arms.set_upper(
-                    arm,
-                    self.uppers
-                        .get(arm as usize)
-                        .copied()
-                        .unwrap_or(f64::INFINITY),
-                );
-            }
-        };
-        match self.risk {
-            Some(_) => self.arms.iter().for_each(|&arm| write(arm, arms)),
-            None => (0..arms.len() as u32).for_each(|arm| write(arm, arms)),
-        }
+    #[inline(always)]
+    fn target(&self, arm: u32, judge: &Judge) -> Target {
+        judge.common.unwrap_or_else(|| self.targets[arm as usize])
+    }
+
+    /// The U of an arm at this level.
+    pub fn upper(&self, arm: u32, level: u8, judge: &Judge) -> f64 {
+        judge.upper(
+            level,
+            &self.prospects[arm as usize],
+            self.target(arm, judge),
+        )
+    }
+
+    /// The same, and quicker in a large pool.
+    #[inline(always)]
+    pub fn upper_of(&self, arm: u32, record: &Arm, judge: &Judge) -> f64 {
+        let (prospect, target) = (&self.prospects[arm as usize], self.target(arm, judge));
+        judge.upper_of(arm, record, prospect, target)
+    }
+
+    /// Sets the U of the arms that the last fit forecast.
+    pub fn write_uppers(&self, arms: &mut Arms, judge: &Judge) {
+        arms.set_uppers(&self.arms, |arm, record| self.upper_of(arm, record, judge));
     }
 
     /// Forecasts the pool with a new fit, and gives the fit its cut.
     pub fn take(&mut self, judge: &mut Judge, share: f64, evidence: &Evidence) {
         let (size, field) = (evidence.arms.len(), evidence.field().len());
         let fresh = self.prospects.is_empty();
-        self.prospects.resize(size, Prospect::UNSEEN);
-        self.uppers.resize(size, f64::INFINITY);
-        let mut whole = field <= 2 * evidence.setup.tuning.forecast.window;
-        if !whole {
-            self.arms = self.pressing(fresh, share, evidence);
-            self.forecast(judge, evidence);
-            let needs: f32 = self
-                .arms
-                .iter()
-                .map(|&arm| self.prospects[arm as usize].need)
-                .sum();
-            whole = f64::from(needs) <= if self.seen < 1.0 { 1.0 } else { share };
+        if fresh {
+            (self.prospects, self.pressing) = (vec![Prospect::UNSEEN; size], Bits::new(size));
+            self.targets = vec![Target::NONE; if judge.common.is_some() { 0 } else { size }];
         }
-        if whole {
-            self.arms = evidence
-                .field()
-                .filter(|&arm| open(arm, evidence))
-                .collect();
+        self.least = (0.1 * share / field as f64) as f32;
+        let partial = (field > 2 * evidence.setup.tuning.forecast.window).then(|| {
+            self.choose(fresh, evidence);
+            self.forecast(judge, evidence)
+        });
+        let enough = if self.seen < 1.0 { 1.0 } else { share };
+        let partial = partial.filter(|sums| sums.needs > enough);
+        let whole = partial.is_none();
+        let sums = partial.unwrap_or_else(|| {
+            self.arms.clear();
+            (self.arms).extend(evidence.field().filter(|&arm| open(arm, evidence)));
             self.seen = 1.0;
-            self.forecast(judge, evidence);
-        }
-        self.scored.clear();
-        let mut chances = Chances::new();
-        let leader = evidence.standings.leader().map(|leader| leader.arm);
-        for &arm in self.arms.iter().filter(|&&arm| Some(arm) != leader) {
-            chances.add(self.prospects[arm as usize].chance);
-        }
-        judge.set_cut(chances.cut(share));
+            self.forecast(judge, evidence)
+        });
+        judge.set_cut(sums.chances.cut(share));
         self.risk = Some(if whole {
-            chances.total()
+            sums.chances.total()
         } else {
             f64::INFINITY
         });
-        let (judge, prospects) = (&*judge, &self.prospects);
-        each_of(&self.arms, &mut self.uppers, |arm| {
-            judge.upper_of(arm, &prospects[arm as usize], evidence)
-        });
     }
 
-    /// The arms that may be worth a step before the next fit.
-    fn pressing(&mut self, fresh: bool, share: f64, evidence: &Evidence) -> Vec<u32> {
+    /// Lists the arms that may be worth a step before the next fit.
+    fn choose(&mut self, fresh: bool, evidence: &Evidence) {
         let (arms, field) = (evidence.arms, evidence.field().len());
-        let least = (0.1 * share / field as f64) as f32;
-        let mut kept = vec![0u64; arms.len().div_ceil(64)];
-        let mut keep = |arm: u32| kept[arm as usize / 64] |= 1 << (arm % 64);
-        for &arm in self.arms.iter().chain(&self.scored) {
-            if self.prospects[arm as usize].chance > least {
-                keep(arm);
-            }
-        }
-        let (before, started) = (
-            self.seen,
-            arms.at_rung().iter().sum::<usize>() + evidence.log.count_out(),
-        );
-        self.seen =
-            before.max((evidence.setup.tuning.forecast.window + 3 * started) as f32 / field as f32);
-        if self.seen > before && before < 1.0 {
-            let due =
-                |arm: u32| (before..self.seen).contains(&draw(!evidence.setup.seed, arm / BLOCK));
+        let mut keep = |arm: u32| self.pressing.set(arm, open(arm, evidence));
+        let started = arms.at_rung().iter().sum::<usize>() + evidence.log.count_out();
+        let window = evidence.setup.tuning.forecast.window + 3 * started;
+        let unseen = self.seen..self.seen.max(window as f32 / field as f32);
+        if !unseen.is_empty() && unseen.start < 1.0 {
+            let due = |arm: u32| unseen.contains(&draw(!evidence.setup.seed, arm / BLOCK));
             if field == arms.len() {
                 let firsts = (0..field as u32).step_by(BLOCK as usize);
                 let block = |first: u32| first..(first + BLOCK).min(field as u32);
@@ -162,43 +158,96 @@ impl Survey {
         if fresh {
             (evidence.field().filter(|&arm| arms[arm].started())).for_each(keep);
         }
-        let bits = |(word, mut bits): (u32, u64)| {
-            std::iter::from_fn(move || {
-                let bit = (bits != 0).then(|| bits.trailing_zeros())?;
-                bits &= bits - 1;
-                Some(64 * word + bit)
-            })
-        };
-        (0..)
-            .zip(kept)
-            .flat_map(bits)
-            .filter(|&arm| open(arm, evidence))
-            .collect()
+        self.seen = unseen.end;
+        self.pressing.list(&mut self.arms);
     }
 
-    fn forecast(&mut self, judge: &Judge, evidence: &Evidence) {
-        each_of(&self.arms, &mut self.prospects, |arm| {
-            judge.prospect_of(arm, evidence)
-        });
+    /// Forecasts the listed arms.
+    fn forecast(&mut self, judge: &Judge, evidence: &Evidence) -> Sums {
+        if judge.common.is_none() {
+            for_arms(
+                LEAST_PART,
+                &self.arms,
+                &mut self.targets,
+                |arms, first, part| {
+                    for &arm in arms {
+                        part[arm as usize - first] = judge.target(arm, evidence);
+                    }
+                },
+            );
+        }
+        let mut prospects = std::mem::take(&mut self.prospects);
+        let parts = for_arms(
+            LEAST_PART,
+            &self.arms,
+            &mut prospects,
+            |arms, first, part| self.forecast_part(arms, first, part, judge, evidence),
+        );
+        self.prospects = prospects;
+        let mut all = Sums::new(self.prospects.len());
+        for sums in parts {
+            all.chances = all.chances.merge(sums.chances);
+            all.needs += sums.needs;
+            all.pressing.add(&sums.pressing);
+        }
+        std::mem::swap(&mut self.pressing, &mut all.pressing);
+        all
+    }
+
+    /// `part` holds the prospects from arm `first` on.
+    fn forecast_part(
+        &self,
+        arms: &[u32],
+        first: usize,
+        part: &mut [Prospect],
+        judge: &Judge,
+        evidence: &Evidence,
+    ) -> Sums {
+        let mut sums = Sums::new(evidence.arms.len());
+        let leader = evidence.standings.leader().map(|leader| leader.arm);
+        for tile in arms.chunks(TILE) {
+            for &arm in tile {
+                prefetch(&part[arm as usize - first]);
+                prefetch(&evidence.arms[arm]);
+            }
+            for &arm in tile {
+                if evidence.arms[arm].rung() > Some(0) {
+                    black_box(
+                        evidence
+                            .arms
+                            .tallies(arm, evidence.log)
+                            .nth(1)
+                            .map(|t| t.mean),
+                    );
+                }
+            }
+            for &arm in tile {
+                let prospect = judge.prospect_of(arm, self.target(arm, judge), evidence);
+                part[arm as usize - first] = prospect;
+                sums.needs += f64::from(prospect.need);
+                sums.pressing.set(arm, prospect.chance > self.least);
+                if Some(arm) != leader {
+                    sums.chances.add(prospect.chance);
+                }
+            }
+        }
+        sums
     }
 }
 
-/// Sets the cells of these arms, on several threads if they are many and in order.
-fn each_of<T: Send>(arms: &[u32], cells: &mut [T], value: impl Fn(u32) -> T + Sync) {
-    if arms.len() < 2 * LEAST_PART || !arms.is_sorted() {
-        return arms
-            .iter()
-            .for_each(|&arm| cells[arm as usize] = value(arm));
+/// What the forecasts of some arms come to.
+struct Sums {
+    chances: Chances,
+    needs: f64,
+    pressing: Bits,
+}
+
+impl Sums {
+    fn new(arms: usize) -> Self {
+        Self {
+            chances: Chances::new(),
+            needs: 0.0,
+            pressing: Bits::new(arms),
+        }
     }
-    in_parts_of(
-        LEAST_PART * cells.len() / arms.len(),
-        cells,
-        |first, part| {
-            let [start, end] = [first, first + part.len()]
-                .map(|at| arms.partition_point(|&arm| (arm as usize) < at));
-            arms[start..end]
-                .iter()
-                .for_each(|&arm| part[arm as usize - first] = value(arm));
-        },
-    );
 }
