@@ -202,6 +202,41 @@ def test_a_hundred_kills_lose_nothing_and_change_nothing(path):
     assert str(resumed) == str(straight)
 
 
+@pytest.mark.parametrize("watched", [False, True])
+def test_run_has_written_every_score_before_the_next_job_or_callback(path, watched):
+    seen = []
+
+    def oracle(job):
+        if job.id < 20:
+            seen.append(cc.read_journal(path).log.height - job.id)
+            return train(job)
+        raise KeyboardInterrupt
+
+    def quick(job):
+        return train(job) if job.id % 2 else oracle(job)
+
+    def callback(_, job, __):
+        seen.append(cc.read_journal(path).log.height - job.id - 1)
+
+    with pytest.raises(KeyboardInterrupt):
+        search(journal=path).run(quick, callbacks=[callback] * watched)
+    assert seen == [0] * (30 if watched else 10)
+
+
+def test_a_score_that_waits_for_the_next_job_outlives_an_interrupt_there(path, monkeypatch):
+    def interrupted(job, settings):
+        if job.id == 5:
+            raise KeyboardInterrupt
+        return written(job, settings)
+
+    el, written = search(journal=path), events.ask_one_row
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(events, "ask_one_row", interrupted)
+        el.run(train)
+    assert cc.read_journal(path).log.height == el.result().log.height == 5
+    assert work(el.run(train)) == work(search().run(train)) == work(cc.read_journal(path))
+
+
 def test_status_and_export_work_during_a_run(path, tmp_path, capsys):
     el = search(journal=path)
     step(el, 2)

@@ -395,6 +395,13 @@ class Eliminator:
         with self._lock:
             return Jobs(self._origin, self._search.engine.jobs_out())
 
+    def _hold(self) -> None:
+        self._search.hold()
+
+    def _commit(self) -> None:
+        with self._lock:
+            self._search.commit()
+
     def _hand_back(self) -> None:
         """Has the jobs that are out go out again as they are. Under the same ids, the search makes
         the same decisions as if it had never been stopped."""

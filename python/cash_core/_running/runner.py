@@ -27,6 +27,8 @@ _HUNG_TIMEOUTS, _HUNG_SECONDS = 10, 60.0
 _HOLDS_UP = 0.05
 # A cost must be positive, even that of a loop that had ended.
 _LEAST_COST = 1e-9
+# The score of a job that took fewer seconds shares a write to the journal with the next job.
+_QUICK = 0.01
 
 
 @dataclass(slots=True)
@@ -63,12 +65,15 @@ class Runner:
         # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
+        self._holding = False
 
     def run(self) -> None:
         try:
             self._holders = Holders(self.search, self.loops)
             while not self.search.done:
                 self._fill()
+                if self._holding:
+                    self._commit()
                 if self._running:
                     self._collect()
                 elif self._faults.held:
@@ -77,11 +82,21 @@ class Runner:
                     self.search.fail(self.search._jobs_out(), "not reported before run()")
                 self.progress.show(self.search)
         finally:
-            self.workers.close(self.search._origin.search)
-            if self.checkpoints is not None:
-                self.checkpoints._remove_partial(self.search._origin.search)
-            self.search._hand_back()
-            self.progress.close(self.search)
+            try:
+                self._commit()
+            finally:
+                self._close()
+
+    def _commit(self) -> None:
+        self._holding = False
+        self.search._commit()
+
+    def _close(self) -> None:
+        self.workers.close(self.search._origin.search)
+        if self.checkpoints is not None:
+            self.checkpoints._remove_partial(self.search._origin.search)
+        self.search._hand_back()
+        self.progress.close(self.search)
 
     def _free(self) -> int:
         slots = self.workers.slots()
@@ -185,6 +200,10 @@ class Runner:
             f"{name}_metric" if name in LOG_COLUMNS else name: value
             for name, value in attempt.metrics.items()
         }
+        # Callbacks and the store act on a score, so for them it must be in the journal.
+        if attempt.seconds < _QUICK and self.checkpoints is None and not self.callbacks:
+            self._holding = True
+            self.search._hold()
         self.search.tell(job, attempt.score, cost=self._cost(job, attempt), metrics=metrics or None)
         if attempt.source:
             self.progress.show_source(attempt.source, self.search)

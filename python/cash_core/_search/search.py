@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
@@ -37,6 +39,9 @@ class Search:
         self._expected: list[Batch] = []
         # Whether the engine holds something that the journal does not.
         self._ahead = False
+        # Rows that wait to be written with the next one, and the thread whose next row may wait.
+        self._held: list[Row] = []
+        self._holder: int | None = None
         # Batches that are in the journal, and join the engine together when it is next used.
         self._waiting: list[Batch] = []
         self._size = len(pool)
@@ -81,6 +86,8 @@ class Search:
     def engine(self) -> Engine:
         """The engine, first wound back to the journal if a write to that failed."""
         if self._ahead and self._journal is not None:
+            if self._held:
+                self._write(self._journal)
             loaded = load(self._journal)
             if loaded is None:
                 raise self._journal.gone()
@@ -111,12 +118,31 @@ class Search:
             # The engine checks its input before it changes anything.
             self._ahead = False
             raise
-        self._journal.append([row(outcome)])
+        self._held.append(row(outcome))
+        holder, self._holder, done = self._holder, None, engine.done
+        if done or holder != threading.get_ident():
+            self._write(self._journal)
         self._ahead = False
-        if engine.done:
+        if done:
             # A finished search should not keep the same call, made again, from opening it.
             self._journal.unlock()
         return outcome
+
+    def hold(self) -> None:
+        """Lets this thread's next change wait for the one after it, or for `commit`: two rows take
+        little longer to write than one."""
+        self._holder = threading.get_ident()
+
+    def commit(self) -> None:
+        self._holder = None
+        if self._held and self._journal is not None:
+            self._write(self._journal)
+
+    def _write(self, journal: JournalFile) -> None:
+        ahead, self._ahead = self._ahead, True
+        rows, self._held = self._held, []
+        journal.append(rows)
+        self._ahead = ahead
 
     def add(self, batch: Batch) -> range:
         """Returns the batch's rows. One that the journal already holds is not added twice."""
@@ -133,6 +159,7 @@ class Search:
         if self._journal is not None:
             if self._ahead:
                 _ = self.engine
+            self.commit()
             self._journal.append([events.add_row(batch)])
         self._waiting.append(batch)
         self._size, self._expected, self.unjournaled = self._size + size, [], None
@@ -140,4 +167,5 @@ class Search:
 
     def close(self) -> None:
         if self._journal is not None:
-            self._journal.close()
+            with closing(self._journal):
+                self.commit()
