@@ -230,9 +230,10 @@ def test_a_score_that_waits_for_the_next_job_outlives_an_interrupt_there(path, m
         return written(job, settings)
 
     el, written = search(journal=path), events.ask_one_row
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(events, "ask_one_row", interrupted)
+    monkeypatch.setattr(events, "ask_one_row", interrupted)
+    with pytest.raises(KeyboardInterrupt):
         el.run(train)
+    monkeypatch.undo()
     assert cc.read_journal(path).log.height == el.result().log.height == 5
     assert work(el.run(train)) == work(search().run(train)) == work(cc.read_journal(path))
 

@@ -1,6 +1,7 @@
 //! Parts that know nothing of a search.
 
 pub(crate) mod bits;
+pub(crate) mod buckets;
 pub(crate) mod draw;
 pub(crate) mod error;
 pub(crate) mod isotonic;

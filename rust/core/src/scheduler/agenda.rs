@@ -1,7 +1,9 @@
 //! The unfinished arms, ranked by their forecasts in three ways: by how much of the risk a step would
 //! buy, by how well they may end, and not at all.
 
+use crate::base::buckets::Buckets;
 use crate::base::draw::draw;
+use crate::base::prefetch::prefetch;
 use crate::base::queue::Queue;
 use crate::certify::state::State;
 use crate::envelope::Prospect;
@@ -10,10 +12,14 @@ use crate::envelope::Prospect;
 const KEPT: usize = 256;
 /// With more arms than this, ranks are rounded, so that arms go out in their order in memory.
 const MANY: usize = 1 << 15;
+/// How many arms ahead a pass over them fetches into cache.
+const LOOK_AHEAD: usize = 32;
 
 #[derive(Debug, Clone)]
 pub(super) struct Agenda {
     needs: Queue,
+    /// In place of `needs`, while ranks are `coarse`.
+    rough_needs: Buckets,
     hopes: Queue,
     /// For arms with no score, and then by rung: a uniform sample of those that wait, and their number.
     waiting: Vec<(Vec<u32>, usize)>,
@@ -32,8 +38,8 @@ pub(super) struct Agenda {
 }
 
 #[inline]
-fn prospect(state: &State, arm: u32) -> Prospect {
-    state.prospects()[arm as usize]
+fn prospect(state: &State, arm: u32) -> &Prospect {
+    &state.prospects()[arm as usize]
 }
 
 #[inline]
@@ -52,6 +58,7 @@ impl Agenda {
     pub fn new(state: &State) -> Self {
         Self {
             needs: Queue::with_capacity(0),
+            rough_needs: Buckets::default(),
             hopes: Queue::with_capacity(0),
             waiting: vec![Default::default(); state.ladder().len()],
             steps: Vec::new(),
@@ -84,6 +91,7 @@ impl Agenda {
             .map(step)
             .collect();
         self.needs.clear();
+        self.rough_needs.clear();
         self.hopes.clear();
         self.waiting.fill_with(Default::default);
         self.left = 0.0;
@@ -91,22 +99,26 @@ impl Agenda {
             (0.01 * state.ledger().envelope / state.arms().entrants().len() as f64) as f32;
         self.salt = self.rng.u64(..);
         self.coarse = state.forecast_arms().len() > MANY && !self.pressed;
-        for &arm in state
-            .forecast_arms()
-            .iter()
-            .filter(|&&arm| free(state, arm))
-        {
-            self.add(state, arm);
+        let (arms, prospects) = (state.forecast_arms(), state.prospects());
+        for (at, &arm) in arms.iter().enumerate() {
+            if let Some(&soon) = arms.get(at + LOOK_AHEAD) {
+                prefetch(&state.arms()[soon]);
+                prefetch(&prospects[soon as usize]);
+            }
+            if free(state, arm) {
+                self.enter(state, arm, &prospects[arm as usize]);
+            }
         }
     }
 
     #[inline]
-    fn need_key(&self, state: &State, arm: u32) -> f64 {
-        let (prospect, options) = (prospect(state, arm), &state.setup().tuning.guided);
-        if self.coarse {
-            let key = prospect.need * self.steps[place(state, arm)].1;
-            return f32::from_bits(key.to_bits() & !0x3F_FFFF).into();
-        }
+    fn rough_need(&self, state: &State, arm: u32, prospect: &Prospect) -> f32 {
+        prospect.need * self.steps[place(state, arm)].1
+    }
+
+    #[inline]
+    fn need_key(&self, state: &State, arm: u32, prospect: &Prospect) -> f64 {
+        let options = &state.setup().tuning.guided;
         let greed = if self.pressed {
             (options.greed * prospect.mean).exp()
         } else {
@@ -114,30 +126,39 @@ impl Agenda {
         };
         // The jitter breaks ties evenly over the pool, and not by row.
         let jitter = 1.0 + 0.01 * draw(state.setup().seed ^ 1, arm);
-        f64::from(prospect.need * self.steps[place(state, arm)].1 * greed * jitter)
+        f64::from(self.rough_need(state, arm, prospect) * greed * jitter)
     }
 
     #[inline]
-    fn hope_key(&self, state: &State, arm: u32) -> f64 {
-        let (prospect, options) = (prospect(state, arm), &state.setup().tuning.guided);
+    fn hope_key(&self, state: &State, prospect: &Prospect) -> f64 {
+        let options = &state.setup().tuning.guided;
         let hope = if self.pressed {
             options.hope_when_pressed
         } else {
             options.hope
         };
-        f64::from(prospect.mean + hope * prospect.spread.hypot(0.5 * prospect.lift))
+        let doubt = (prospect.spread.powi(2) + 0.25 * prospect.lift.powi(2)).sqrt();
+        f64::from(prospect.mean + hope * doubt)
     }
 
     /// Takes in an arm that is `free`.
     #[inline]
     pub fn add(&mut self, state: &State, arm: u32) {
-        let (need, at) = (prospect(state, arm).need, place(state, arm));
+        self.enter(state, arm, prospect(state, arm));
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, state: &State, arm: u32, prospect: &Prospect) {
+        let (need, at) = (prospect.need, place(state, arm));
         self.left += f64::from(need);
         if need > self.least_need {
-            self.needs.push(self.need_key(state, arm), arm);
+            match self.coarse {
+                true => (self.rough_needs).push(self.rough_need(state, arm, prospect), arm),
+                false => self.needs.push(self.need_key(state, arm, prospect), arm),
+            }
         }
         if at > 0 && need > state.setup().tuning.guided.least_promise {
-            self.hopes.push(self.hope_key(state, arm), arm);
+            self.hopes.push(self.hope_key(state, prospect), arm);
         }
         let (kept, seen) = &mut self.waiting[at];
         *seen += 1;
@@ -155,11 +176,18 @@ impl Agenda {
     }
 
     pub fn neediest(&mut self, state: &State) -> Option<u32> {
+        while let Some((bucket, arm)) = self.rough_needs.pop() {
+            (self.rough_needs.upcoming()).for_each(|soon| state.prefetch(soon));
+            let need = || self.rough_need(state, arm, prospect(state, arm));
+            if free(state, arm) && bucket == Buckets::of(need()) {
+                return Some(arm);
+            }
+        }
         loop {
             let (key, arm) = self.needs.peek(|_, arm| free(state, arm))?;
             self.needs.pop();
             self.needs.upcoming().for_each(|soon| state.prefetch(soon));
-            if key == self.need_key(state, arm) {
+            if key == self.need_key(state, arm, prospect(state, arm)) {
                 return Some(arm);
             }
         }
@@ -169,7 +197,7 @@ impl Agenda {
         loop {
             let (key, arm) = self.hopes.peek(|_, arm| free(state, arm))?;
             self.hopes.pop();
-            if key == self.hope_key(state, arm) {
+            if key == self.hope_key(state, prospect(state, arm)) {
                 return Some(arm);
             }
         }

@@ -127,7 +127,6 @@ mod tests {
             joint: 1.0,
             single: 1.0,
             curve: 1.0,
-
             both: 1.0,
             line: 1.0,
             constant: 1.0,

@@ -66,7 +66,6 @@ pub(super) struct Kernel {
     pub joint: f32,
     pub single: f32,
     pub curve: f32,
-
     pub both: f32,
     pub line: f32,
     pub constant: f32,

@@ -3,7 +3,10 @@
 //! It keeps two kinds of doubt apart. An arm's own luck is independent between arms, and enters the
 //! union bound. The model's ignorance is shared by similar arms, so it enters once, as a lift.
 
+use std::array::from_fn;
+
 use faer::Mat;
+use pulp::{Arch, Simd, WithSimd};
 
 use super::basis::{self, SIZE, Spanned};
 use super::curve::{Belief, Point, Reader, Sample, Stage};
@@ -16,15 +19,39 @@ use crate::config::tuning::ForecastOptions;
 /// The fit and the noise that it assumes are each estimated from the other this many times.
 const PASSES: usize = 2;
 
-/// What one point of the basis adds to a forecast, for each unit of covariance with it.
-#[derive(Debug, Clone, Copy)]
-struct Weights {
-    /// To the coordinates in the basis, and to their posterior errors.
-    coordinates: [Lanes; SIZE / LANES],
-    errors: [Lanes; SIZE / LANES],
-    /// To the mean, and to the ignorance that the samples hand down.
-    mean: f32,
-    inherited: f32,
+/// Two weights for each of some points. Aligned, so that no load spans two lines of cache.
+#[derive(Debug, Clone, Copy, Default)]
+#[repr(align(64))]
+struct Pair([Lanes; 2]);
+
+impl Pair {
+    fn new([first, second]: [&[f32]; 2], block: usize) -> Self {
+        let lanes = |of: &[f32]| from_fn(|i| of.get(block * LANES + i).copied().unwrap_or(0.0));
+        Self([lanes(first), lanes(second)])
+    }
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        Self([[value; LANES]; 2])
+    }
+
+    /// Adds a · b. It rounds twice, so that every width of vector gives the same.
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, a: &Self, b: &Self) {
+        let [a, b] = [a, b].map(|pair| S::as_simd_f32s(pair.0.as_flattened()).0);
+        let sums = S::as_mut_simd_f32s(self.0.as_flattened_mut()).0;
+        for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
+            *sum = simd.add_f32s(*sum, simd.mul_f32s(a, b));
+        }
+    }
+
+    #[inline(always)]
+    fn sums(self) -> [f32; 2] {
+        let quarter = |of: &Lanes, i: usize| (of[i] + of[i + 4]) + (of[i + 8] + of[i + 12]);
+        let sum =
+            |of: &Lanes| (quarter(of, 0) + quarter(of, 2)) + (quarter(of, 1) + quarter(of, 3));
+        [sum(&self.0[0]), sum(&self.0[1])]
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -32,7 +59,12 @@ pub(super) struct Level {
     reader: Reader,
     kernel: Kernel,
     basis: Vec<Inputs<Lanes>>,
-    weights: Vec<Weights>,
+    /// What a unit of covariance with each point of the basis adds to the mean, and to the ignorance
+    /// that the samples hand down.
+    sums: Vec<Pair>,
+    /// The same for the coordinates in the basis and their posterior errors, block after block. Both
+    /// maps are triangular, so later points add nothing to a block.
+    maps: Vec<Pair>,
     /// What the weighted sums are added to.
     offsets: [f32; 2],
     /// The part that the basis leaves of a usual sample. Errors have shown that, so it counts as luck.
@@ -109,19 +141,16 @@ impl Level {
             product(root.as_ref(), whiten),
             product(whiten.transpose(), slopes.as_ref()),
         );
-        let padded = |of: &Mat<f32>, j: usize| {
-            let mut lanes = [[0.0; LANES]; SIZE / LANES];
-            lanes.as_flattened_mut()[..of.nrows()].copy_from_slice(of.col_as_slice(j));
-            lanes
+        let blocks = 0..basis.points.len();
+        let column = |j: usize| match j < whiten.ncols() {
+            true => [&basis.whiten, &errors].map(|of| of.col_as_slice(j)),
+            false => [&[][..]; 2],
         };
-        let weights = (0..whiten.ncols()).map(|j| Weights {
-            coordinates: padded(&basis.whiten, j),
-            errors: padded(&errors, j),
-            mean: sums[(j, 0)],
-            inherited: sums[(j, 1)],
-        });
+        let map = |block: usize| (0..(block + 1) * LANES).map(move |j| Pair::new(column(j), block));
+        let sums = [0, 1].map(|k| sums.col_as_slice(k));
         Some(Self {
-            weights: weights.collect(),
+            sums: blocks.clone().map(|block| Pair::new(sums, block)).collect(),
+            maps: blocks.flat_map(map).collect(),
             usual_left: options.forgiven
                 * mean(
                     left.iter()
@@ -136,43 +165,49 @@ impl Level {
         })
     }
 
-    /// Callers with many points should choose vector instructions once, around their loop.
-    #[inline(always)]
+    /// With the widest vector instructions that this processor has.
+    #[inline]
     pub fn forecast(&self, point: &Point) -> Belief {
+        struct Forecast<'a>(&'a Level, &'a Point);
+        impl WithSimd for Forecast<'_> {
+            type Output = Belief;
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, simd: S) -> Belief {
+                self.0.forecast_with(simd, self.1)
+            }
+        }
+        Arch::new().dispatch(Forecast(self, point))
+    }
+
+    #[inline(always)]
+    fn forecast_with<S: Simd>(&self, simd: S, point: &Point) -> Belief {
         let x = self.reader.inputs(point);
         let mut across = [[0.0; LANES]; SIZE / LANES];
-        for (across, block) in across.iter_mut().zip(&self.basis) {
+        let (mut sums, mut squares, mut maps) = (Pair::default(), Pair::default(), &self.maps[..]);
+        for ((across, block), weights) in across.iter_mut().zip(&self.basis).zip(&self.sums) {
             *across = self.kernel.across(&x, block);
+            sums.add(simd, weights, &Pair([*across; 2]));
         }
-        let across = across.as_flattened();
-        let [mut mean, mut inherited] = self.offsets;
-        for (weights, covariance) in self.weights.iter().zip(across) {
-            mean += covariance * weights.mean;
-            inherited += covariance * weights.inherited;
-        }
-        let (mut spanned, mut unsure) = ([0.0; LANES], [0.0; LANES]);
-        for block in 0..self.basis.len() {
-            let (mut coordinates, mut errors) = ([0.0; LANES], [0.0; LANES]);
-            // Both maps are triangular, so later points add nothing to this block.
-            for (weights, covariance) in self.weights.iter().zip(across).take((block + 1) * LANES) {
-                for i in 0..LANES {
-                    coordinates[i] += covariance * weights.coordinates[block][i];
-                    errors[i] += covariance * weights.errors[block][i];
-                }
+        for block in 1..=self.basis.len() {
+            let map;
+            (map, maps) = maps.split_at(block * LANES);
+            let mut mapped = Pair::default();
+            for (weights, &covariance) in map.iter().zip(across.as_flattened()) {
+                mapped.add(simd, weights, &Pair::splat(covariance));
             }
-            for i in 0..LANES {
-                spanned[i] += coordinates[i] * coordinates[i];
-                unsure[i] += errors[i] * errors[i];
-            }
+            squares.add(simd, &mapped, &mapped);
         }
-        let left = self.kernel.own(&x) * (1.0 - self.usual_left) - spanned.iter().sum::<f32>();
+        let ([mean, inherited], [spanned, unsure]) = (sums.sums(), squares.sums());
+        let (mean, inherited) = (mean + self.offsets[0], inherited + self.offsets[1]);
+        let left = self.kernel.own(&x) * (1.0 - self.usual_left) - spanned;
         let inherited = self.reader.options.inherited * inherited.max(0.0).powi(2);
         let mean = (mean + self.reader.base(point)).max(self.reader.floor(point));
         Belief {
             mean,
             luck: self.luck.variance(mean, point.height),
             even_luck: self.luck.even_variance,
-            ignorance: left.max(0.0) + unsure.iter().sum::<f32>() + inherited,
+            ignorance: left.max(0.0) + unsure + inherited,
         }
     }
 }
@@ -188,7 +223,6 @@ fn kernel(signal: f32, columns: &[Weighted], stage: Stage, options: &ForecastOpt
         joint: by_columns * (1.0 - options.single),
         single: by_columns * options.single,
         curve: by_curve * options.by_curve,
-
         both: by_curve * options.by_both,
         line: by_curve * options.by_line,
         constant: signal,
@@ -240,6 +274,16 @@ mod tests {
             steps_left: 0.0,
         };
         Level::fit(samples, &columns, stage, &ForecastOptions::default()).unwrap()
+    }
+
+    #[test]
+    fn vector_instructions_change_no_bit() {
+        let (level, point) = (fitted(500, 0.1), point(-0.5, 0.8));
+        let plain = level.forecast_with(pulp::Scalar::new(), &point);
+        assert_eq!(
+            format!("{plain:?}"),
+            format!("{:?}", level.forecast(&point))
+        );
     }
 
     #[test]

@@ -4,8 +4,6 @@
 //! from it, against what is now believed of that arm, and inherits the doubt of that belief. So the
 //! cheap levels learn from hundreds of arms, and only a few need finishing.
 
-use pulp::{Arch, Simd, WithSimd};
-
 use super::cases::{Case, Cases, Subject};
 use super::curve::{Belief, Point, Sample};
 use super::kernel::{WIDTH, Weighted};
@@ -188,7 +186,7 @@ impl Model {
                     .as_ref()
                     .filter(|_| heights.last().is_some_and(|h| h.0 == level))
                 {
-                    beliefs[at] = point_at(level, heights, places[at]).map(|p| forecast(fit, &p));
+                    beliefs[at] = point_at(level, heights, places[at]).map(|p| fit.forecast(&p));
                 }
             }
             let mut points: Vec<&Point> = samples.iter().map(|sample| &sample.point).collect();
@@ -210,19 +208,4 @@ impl Model {
         }
         places
     }
-}
-
-/// With the widest vector instructions that this processor has.
-#[inline]
-pub(super) fn forecast(level: &Level, point: &Point) -> Belief {
-    struct Forecast<'a>(&'a Level, &'a Point);
-    impl WithSimd for Forecast<'_> {
-        type Output = Belief;
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, _: S) -> Belief {
-            self.0.forecast(self.1)
-        }
-    }
-    Arch::new().dispatch(Forecast(level, point))
 }

@@ -10,7 +10,7 @@ use super::cases::Subject;
 use super::curve::{Belief, Point};
 use super::ladder::Levels;
 use super::memo::{Cell, Memo};
-use super::model::{Model, forecast};
+use super::model::Model;
 use super::warp::uneven;
 use crate::envelope::{Evidence, Prospect};
 use crate::store::arms::Arm;
@@ -205,7 +205,7 @@ impl Judge {
             luck,
             ignorance,
             ..
-        } = forecast(fit, point);
+        } = fit.forecast(point);
         // Most samples have high guards, and scores move more where they are low.
         let depth = match self.common {
             None => self.model.warp.height(self.best - target.centre).max(0.0),
