@@ -82,6 +82,13 @@ def test_any_cells_will_do_and_names_are_left_out():
     assert result.arms["act"][0] == "abs"
 
 
+def test_the_assumptions_name_all_that_the_forecast_reads():
+    pool = [{"lr": 0.1 * at, "size": 1 + at % 3} for at in range(9)]
+    el = cc.Eliminator(pool, capacity="size", prior=range(9), fidelities=9, epsilon=0.01)
+    said = "The forecast reads the columns lr, besides each arm's capacity and prior."
+    assert said in el.result().assumptions
+
+
 def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
     def grown(**more):
         el = cc.Eliminator(

@@ -31,11 +31,11 @@ def assumptions(result: Facts) -> list[str]:
     whom = whom if settings.top_k == 1 else f"the {settings.top_k} best arms"
     said = [_envelope(settings).format(whom), _noise(settings)]
     if read := settings.feature_names:
-        said.insert(
-            1,
-            "The forecast reads the columns "
-            f"{_listed(range(len(read)), len(read), read.__getitem__)}.",
-        )
+        sized = settings.signals is not None or settings.capacity.min() < settings.capacity.max()
+        others = ["capacity"] * int(sized) + ["prior"] * (settings.prior is not None)
+        besides = f", besides each arm's {' and '.join(others)}" if others else ""
+        columns = _listed(range(len(read)), len(read), read.__getitem__)
+        said.insert(1, f"The forecast reads the columns {columns}{besides}.")
     if summary["left_out"]:
         said.append(
             f"A uniform sample stands for the pool, and {summary['left_out']:,} arms were left "

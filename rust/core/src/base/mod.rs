@@ -10,3 +10,4 @@ pub(crate) mod listed;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
 pub(crate) mod queue;
+pub(crate) mod vectors;

@@ -32,7 +32,6 @@ pub(crate) struct State {
     pub(super) shortlist: Shortlist,
     /// By L.
     pub(super) standings: Standings,
-
     /// Whether the stored U's are out of date, so that only a `refresh` may certify.
     pub(super) stale: bool,
     /// The mean unit cost of a sample of the arms, as of the last refresh.
@@ -56,7 +55,6 @@ impl State {
             metrics: Metrics::default(),
             pairs: setup.paired().then(Pairs::default),
             shortlist: Shortlist::new(&setup, false),
-
             stale: false,
             usual_cost: 0.0,
             setup,

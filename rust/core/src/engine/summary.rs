@@ -2,14 +2,12 @@
 
 use std::borrow::Cow;
 
+use crate::certify::stop::StopReason;
 use crate::engine::Engine;
-use crate::envelope::Violation;
-use crate::envelope::{Basis, Fitted};
+use crate::engine::trace::Moment;
+use crate::envelope::{Basis, Fitted, Violation};
 use crate::scheduler::furthest;
 use crate::stats::ledger::Ledger;
-
-use crate::certify::stop::StopReason;
-use crate::engine::trace::Moment;
 
 /// The verdict so far. Scores are in the user's own sign.
 #[derive(Debug, Clone)]

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{Purpose, Step, step};
-
 use crate::certify::state::State;
 
 #[derive(Debug, Clone)]

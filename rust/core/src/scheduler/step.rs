@@ -1,10 +1,9 @@
 //! One arm's next step: the next rung, or more seeds where it is.
 
 use super::{Purpose, Step};
-use crate::stats::tally::Tally;
-
 use crate::certify::state::State;
 use crate::config::setup::MAX_SEEDS;
+use crate::stats::tally::Tally;
 
 /// The first move on the cheapest foreseen way to bring the arm's U down to `target`.
 /// `None` when the arm has nothing left to run.

@@ -2,9 +2,10 @@
 //! factorisation. A forecast then takes the same time however many arms have run.
 
 use faer::{Mat, MatRef, Par};
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::kernel::{Inputs, Kernel, LANES, Lanes, blocks};
+use crate::base::vectors::widest;
 
 /// The most points in a basis.
 pub(super) const SIZE: usize = 3 * LANES;
@@ -27,7 +28,7 @@ pub(super) struct Spanned {
 }
 
 pub(super) fn choose(kernel: &Kernel, samples: &[Inputs]) -> (Basis, Spanned) {
-    Arch::new().dispatch(Choose { kernel, samples })
+    widest().dispatch(Choose { kernel, samples })
 }
 
 struct Choose<'a> {

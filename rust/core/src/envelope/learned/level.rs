@@ -6,7 +6,7 @@
 use std::array::from_fn;
 
 use faer::Mat;
-use pulp::{Arch, Simd, WithSimd};
+use pulp::{Simd, WithSimd};
 
 use super::basis::{self, SIZE, Spanned};
 use super::curve::{Belief, Point, Reader, Sample, Stage};
@@ -14,6 +14,7 @@ use super::kernel::{Inputs, Kernel, LANES, Lanes, Weighted};
 use super::luck::{Errors, Luck};
 use super::posterior::{LEAST_NOISE, Posterior, product};
 use super::profile::{Profile, doubted, mean};
+use crate::base::vectors::widest;
 use crate::config::tuning::ForecastOptions;
 
 /// The fit and the noise that it assumes are each estimated from the other this many times.
@@ -165,7 +166,6 @@ impl Level {
         })
     }
 
-    /// With the widest vector instructions that this processor has.
     #[inline]
     pub fn forecast(&self, point: &Point) -> Belief {
         struct Forecast<'a>(&'a Level, &'a Point);
@@ -177,7 +177,7 @@ impl Level {
                 self.0.forecast_with(simd, self.1)
             }
         }
-        Arch::new().dispatch(Forecast(self, point))
+        widest().dispatch(Forecast(self, point))
     }
 
     #[inline(always)]
