@@ -255,8 +255,8 @@ mod tests {
 
     /// How often a serial search with a learned envelope refits, and how many scans of the whole
     /// pool those add up to.
-    fn scans(arms: u32) -> (usize, usize) {
-        let mut rng = fastrand::Rng::with_seed(1);
+    fn scans(arms: u32, seed: u64) -> (usize, usize) {
+        let mut rng = fastrand::Rng::with_seed(seed);
         let value: Vec<f64> = (0..arms)
             .map(|_| rng.f64() + rng.f64() + rng.f64())
             .collect();
@@ -280,8 +280,10 @@ mod tests {
     /// All other work for a report is constant or logarithmic, so its time stays flat.
     #[test]
     fn a_hundred_times_the_trials_take_no_more_scans() {
-        let (few, many) = (scans(1_000), scans(100_000));
-        assert!(many.0 < 2 * few.0, "{few:?} and {many:?}");
-        assert!(0 < many.1 && many.1 <= few.1, "{few:?} and {many:?}");
+        for seed in 1..=4 {
+            let (few, many) = (scans(1_000, seed), scans(100_000, seed));
+            assert!(many.0 < 2 * few.0, "{few:?} and {many:?}");
+            assert!(0 < many.1 && many.1 <= few.1, "{few:?} and {many:?}");
+        }
     }
 }

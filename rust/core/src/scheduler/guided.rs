@@ -324,6 +324,8 @@ impl Scheduler for Guided {
     fn rebuild(&mut self, state: &State) {
         self.finished.rebuild(state);
         self.rests = (0, 0);
+        // The new fit may leave nothing to do but the audit.
+        self.turn = 0;
         if std::mem::take(&mut self.budget.short) {
             self.sweep.restart();
         }
