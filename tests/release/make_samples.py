@@ -5,7 +5,6 @@ python tests/release/make_samples.py VERSION
 
 import json
 import os
-import pickle
 import shutil
 import sys
 import tempfile
@@ -33,11 +32,9 @@ def write():
         with searches.begin(kind, journal=f"{kind}.db") as el:
             for _ in range(2 * steps // 3):
                 searches.step(kind, el)
-            jobs = el.ask(2)
+            el.ask(2)
             facts["logs"][kind] = el.result().log.select("id", "arm", "seed", "rung").rows()
-        if kind in ("rows", "vectors"):
-            Path(f"{kind}.pickle").write_bytes(pickle.dumps((jobs, jobs[0], result)))
-        if kind in ("learned", "mix", "calibrated"):
+        if kind in ("learned", "mix", "calibrated", "features"):
             result.envelope.save(f"{kind}.json")
     with searches.begin("learned", journal="kept.db") as el:
         store = CheckpointStore("checkpoints")

@@ -43,6 +43,9 @@ SEARCHES = {
     "grown": TABLE | {"pool": ROWS[:30]},
     "observed": {},
     "faulty": {},
+    "features": {"pool": ROWS, "features": ["params", "kind"]},
+    "sampled": TABLE | {"within_top": 0.02},
+    "one_number": {"pool": ROWS, "fidelities": 27},
 }
 
 

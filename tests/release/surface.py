@@ -9,7 +9,7 @@ import re
 from cash_core.cli import main
 
 MODULES = ("", ".bench", ".checkpoints", ".cnn", ".proposer", ".sklearn", ".synthetic")
-MODULES += (".tables", ".torch")
+MODULES += (".tables", ".torch", ".loops", ".optuna")
 COMMANDS = ("demo", "replay", "advise", "run", "status", "report", "export", "bench")
 
 

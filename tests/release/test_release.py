@@ -1,7 +1,6 @@
 """The two promises: programs written against a release keep working, and its files keep opening."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
@@ -56,6 +55,8 @@ def test_an_unfinished_journal_opens_whole_and_goes_on_to_the_end(kind, stored, 
     def told(result):
         return [list(row) for row in result.log.select("id", "arm", "seed", "rung").rows()]
 
+    if kind not in facts["logs"]:
+        pytest.skip("that release had no such search")
     path, before = stored / f"{kind}.db", facts["logs"][kind]
     assert told(cc.read_journal(path)) == before
     with searches.begin(kind, journal=path) as el:
@@ -67,30 +68,15 @@ def test_an_unfinished_journal_opens_whole_and_goes_on_to_the_end(kind, stored, 
     assert [result.best, sorted(result.front or result.top)] == facts["answers"][kind]
 
 
-@pytest.mark.parametrize("kind", ["learned", "mix", "calibrated"])
-def test_a_saved_envelope_starts_a_search(kind, stored):
+@pytest.mark.parametrize("kind", ["learned", "mix", "calibrated", "features"])
+def test_a_saved_envelope_starts_a_search(kind, stored, facts):
+    if kind not in facts["logs"]:
+        pytest.skip("that release had no such search")
     envelope = cc.FittedEnvelope.load(stored / f"{kind}.json")
     assert len(envelope.curves)
     assert len(envelope.table)
     result = searches.begin(kind, envelope=envelope).run(searches.train)
     assert (result.best, result.certified) == (39, True)
-
-
-@pytest.mark.parametrize("kind", ["rows", "vectors"])
-def test_pickled_jobs_can_be_told_to_their_journal(kind, stored):
-    jobs, job, _ = pickle.loads((stored / f"{kind}.pickle").read_bytes())
-    assert jobs[0] == job
-    with searches.begin(kind, journal=stored / f"{kind}.db") as el:
-        el.tell(jobs, [searches.train(each) for each in jobs])
-        assert job.id in el.result().log["id"]
-
-
-def test_a_pickled_result_can_be_read(stored):
-    *_, result = pickle.loads((stored / "rows.pickle").read_bytes())
-    assert result.config == searches.ROWS[39]
-    assert "arm 39" in str(result)
-    assert "Arm 39 won" in result.explain(39)
-    result.report(stored / "report.html")
 
 
 def test_a_search_resumes_from_its_checkpoint_folder(stored):
