@@ -1,6 +1,5 @@
 """Find the best of many candidate networks at the least training cost, and say how sure it is."""
 
-from . import _old_pickles  # noqa: F401
 from ._eliminator import Eliminator
 from ._engine import __version__
 from ._io.logs.sweep import read_curves

@@ -44,7 +44,7 @@ def test_every_flag_is_still_there(facts):
 
 
 def test_a_result_has_the_attributes_and_columns_that_it_had(facts):
-    result = searches.begin("learned").run(searches.train)
+    result = searches.begin(list(facts["logs"])[-1]).run(searches.train)
     assert set(facts["result"]) <= set(dir(result))
     for frame, columns in facts["columns"].items():
         assert getattr(result, frame).columns[: len(columns)] == columns

@@ -79,11 +79,6 @@ class Result(Facts):
             "_origin": self._origin._replace(configs={}),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A result from release f24676c has none of these.
-        risk = state["_settings"].delta if state["certified"] else 1.0
-        self.__dict__ |= {"risk": risk, "_shown": {}} | state
-        self._summary = {"untried": 0, "left_out": 0} | self._summary
 
     def __repr__(self) -> str:
         return wording.describe(self)
