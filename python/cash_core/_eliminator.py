@@ -15,10 +15,12 @@ from ._engine import Engine
 from ._io.logs.metrics import direction_of
 from ._io.observing import read_observed
 from ._journal import events
-from ._journal.file import Row
+from ._journal.file import JournalError, Row
 from ._results.result import Result
-from ._running.attempt import Caller
-from ._running.holders import is_loop
+from ._results.wording import falling
+from ._running.caller import Caller
+from ._running.keeper import remove_losers
+from ._running.loop import is_loop
 from ._running.progress import Progress
 from ._running.runner import Runner
 from ._running.signals import stopping_on_sigterm
@@ -27,14 +29,29 @@ from ._search.search import Search
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
 from ._spec.batches import read_batch
 from ._spec.envelopes import Envelope
+from ._spec.errors import Argument, NeedsArgumentError
 from ._spec.goals import Measured
 from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids
 from ._spec.notes import read_metrics, readings
 from ._spec.pool import Pool
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
-from ._spec.settings import UNSTATED, Settings, read_settings
+from ._spec.settings import Settings, read_settings
 from .checkpoints import CheckpointStore
+
+
+class ChangedError(NeedsArgumentError, JournalError):
+    """The call is not the one that the search began with."""
+
+
+def _which_direction(seen: str) -> NeedsArgumentError:
+    return NeedsArgumentError(
+        f"{seen}, and this search was given no direction. Make it again with ",
+        Argument("direction", "minimize"),
+        " or ",
+        Argument("direction", "maximize"),
+        ". A journal goes on with all that it holds",
+    )
 
 
 class Eliminator:
@@ -70,11 +87,11 @@ class Eliminator:
             "measured". None means 1 until a cost is told, and measured from then on.
         budget: A cap on the cost of all jobs issued, those still out included.
         max_seeds: A cap on the seeds of any one arm.
-        direction: "maximize" or "minimize". If it is not given, scores are maximised, and one that
-            is named like a loss is refused.
+        direction: "maximize" or "minimize". If it is not given, scores are maximised; but the
+            search stops and asks if they are named like a loss, or if training lowers them.
         resume: Whether a job may start from the checkpoint of a lower rung.
         journal: A file that keeps the search. The same call goes on where it stopped; only
-            `epsilon`, `budget` and `max_seeds` may differ.
+            `epsilon`, `budget` and `max_seeds` may differ, and what an error has asked for.
         seed: Fixes every random choice.
 
     Calls from several threads are safe, and a call that raises has changed nothing.
@@ -114,7 +131,7 @@ class Eliminator:
         unit_cost: ArrayLike | str | None = None,
         budget: float | None = None,
         max_seeds: int | None = None,
-        direction: Literal["maximize", "minimize"] = UNSTATED,
+        direction: Literal["maximize", "minimize"] | None = None,
         resume: bool = True,
         journal: str | os.PathLike[str] | None = None,
         seed: int = 0,
@@ -158,6 +175,7 @@ class Eliminator:
             n = min(integer("n", n, 0), sys.maxsize)
         with self._lock:
             if self._handed_back is not None and not self.done:
+                self._check_trend()
                 out = self._jobs_out()
                 waiting = out[np.isin(out.id, self._handed_back)]
                 self._handed_back = waiting.id[n:] if len(waiting) > n else None
@@ -165,7 +183,10 @@ class Eliminator:
                     return waiting[:n]
             if n == 1 and (engine := self._search.unjournaled) is not None:
                 job = engine.ask_one(origin := self._search.origin)
+                if job is None:
+                    self._check_trend()
                 return Jobs(origin, () if job is None else (job,))
+            self._check_trend()
             if self._exhausted or n == 0 or self._search.engine.done:
                 return Jobs(self._origin, self._search.engine.ask(0))
             if n == 1:
@@ -309,7 +330,8 @@ class Eliminator:
         progress: bool | None = None,
         callbacks: Sequence[Callable[[Eliminator, Job, float], object]] = (),
         gpus_per_job: int | None = None,
-        max_paused: int = 32,
+        max_paused: int = 0,
+        accept_changes: bool = False,
     ) -> Result:
         """Calls `oracle` on jobs until the search is done.
 
@@ -323,14 +345,16 @@ class Eliminator:
             metric: The name of the score in a mapping.
             timeout: Seconds after which a job counts as lost. It needs `executor` or `workers`.
             retries: How often a job that raises or is lost is tried again before its arm fails.
-            checkpoints: The store that the oracle saves to, to be kept tidy and under its cap.
-                By default, the oracle's attribute `checkpoints`.
+            checkpoints: The store that holds `job.folder` and whatever the oracle saves to it, to
+                be kept tidy and under its cap. By default, the oracle's attribute `checkpoints`.
             progress: Whether to show a progress line. By default, on terminals and in notebooks.
             callbacks: Each is called in this thread with the search, each job and its score.
             gpus_per_job: How many GPUs each local process sees. By default one, or all if it is
                 alone.
-            max_paused: The most generators that a worker keeps paused. One that is dropped starts
-                again, and is charged for it.
+            max_paused: How many loops may stay paused in a process while another runs there. That
+                saves restarts, but is right only for loops that share no state: not even a global
+                random generator, or a mode such as autocast.
+            accept_changes: Go on though the search began with another `metric`.
 
         After Ctrl-C, SIGTERM or an error nothing told is lost, and `run` may be called again.
         """
@@ -351,23 +375,60 @@ class Eliminator:
         if callable(callbacks) or not all(map(callable, callbacks)):
             raise TypeError(f"callbacks must be a list of functions, got {callbacks!r}")
         gpus = None if gpus_per_job is None else integer("gpus_per_job", gpus_per_job, 0)
-        caller = Caller(oracle, metric, integer("max_paused", max_paused, 0))
+        most = integer("max_paused", max_paused, 0)
+        caller = Caller(oracle, metric, most, is_loop(oracle), keeps=self._settings.resume)
         self._check_direction(metric)
+        self._prepare(metric, store, flag("accept_changes", accept_changes))
         if not self.done:
             unstated = self._settings.unit_cost is None
             timed = self._settings.measured or (unstated and getattr(oracle, "timed", None) is True)
             with stopping_on_sigterm():
                 pool = start_workers(caller, executor, count, gpus, timeout)
-                shown, loops = Progress(progress), is_loop(oracle)
-                Runner(self, pool, shown, timeout, retries, store, timed, loops, callbacks).run()
+                shown = Progress(progress)
+                Runner(self, pool, shown, timeout, retries, store, timed, callbacks).run()
+        remove_losers(self)
         return self.result()
 
-    def _check_direction(self, metric: str) -> None:
-        if self._given["direction"] is UNSTATED and direction_of(metric) == "minimize":
-            raise ValueError(
-                f"{metric!r} looks like a score that is better low, and this search was given no "
-                "direction: make it with direction='minimize', or with direction='maximize'"
+    def _prepare(self, metric: str, store: CheckpointStore | None, accept_changes: bool) -> None:
+        with self._lock:
+            if self._search.notes.facts.get("misused"):
+                self._search.reset()
+                self._handed_back, self._exhausted = None, False
+            self._check_trend()
+            self._check_same("metric", metric, accept_changes)
+            if store is not None and not self.done:
+                self._note(folders=str(store.directory))
+
+    def _check_same(self, name: str, value: str, accept_changes: bool) -> None:
+        """Keeps scores of two kinds from being ranked together."""
+        before = self._search.notes.facts.get(name, value)
+        if before != value and not accept_changes and self._glance().best is not None:
+            raise ChangedError(
+                f"this search began with another {name}",
+                f", {before!r}" if name == "metric" else "",
+                ". Use that again, or begin a new search; if the scores compare, pass ",
+                Argument("accept_changes", True),
             )
+        if not self.done:
+            self._note(**{name: value})
+
+    def _note(self, **facts: Any) -> None:
+        with self._lock:
+            known = self._search.notes.facts
+            if any(known.get(name) != value for name, value in facts.items()):
+                self._search.note(facts)
+
+    def _check_direction(self, metric: str) -> None:
+        if self._settings.direction_stated:
+            return
+        if direction_of(metric) == "minimize":
+            raise _which_direction(f"{metric!r} looks like a score that is better low")
+        if direction_of(metric) is None and len(self._settings.fidelities) == 1:
+            raise _which_direction(f"neither the name {metric!r} nor one rung shows what is better")
+
+    def _check_trend(self) -> None:
+        if self._search.engine.doubts_direction:
+            raise _which_direction(f"{falling(self._glance().log)}, as a loss would")
 
     def _glance(self) -> Result:
         """The result from the bounds as they were last computed, which takes no copy."""

@@ -20,8 +20,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +30,7 @@ import polars as pl
 from ._results.result import Result
 from ._search.driven import Driven
 from ._spec.arguments import number
+from ._spec.folders import flush, partial_in, remove
 from ._spec.jobs import Job
 
 __all__ = ["CheckpointStore", "MissingCheckpointError"]
@@ -91,15 +90,13 @@ class CheckpointStore:
         place in one step. Of several attempts at the same work, the first to save is kept."""
         path = self._of(job)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}")
+        partial = partial_in(path.parent)
         try:
             write(partial)
-            for file in _files(partial):
-                with file.open("rb+") as handle:
-                    os.fsync(handle.fileno())
+            flush(partial)
             _move_unless_there(partial, path)
         finally:
-            _remove(partial)
+            remove(partial)
         return path
 
     def tidy(self, search: Driven, told: Iterable[Job], writers: int = 1) -> None:
@@ -108,7 +105,7 @@ class CheckpointStore:
         self._take_stock(search)
         for job in told:
             if job.start > 0 and self.saved(job):
-                _remove(self._path(job._search, job.arm, job.seed, job.start))
+                remove(self._path(job._search, job.arm, job.seed, job.start))
             if self.max_bytes is not None:
                 sizes = _sizes(f"{self.directory}/{job._search}/{job.arm}")
                 self._sizes[job.arm], self._largest = sum(sizes), max([self._largest, *sizes])
@@ -117,10 +114,16 @@ class CheckpointStore:
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
 
-    def _remove_partial(self, search: str) -> None:
-        """Removes what workers that were killed had begun to write."""
-        for partial in (self.directory / search).glob(f"*/.{'[0-9a-f]' * 32}"):
-            _remove(partial)
+    def _keep_answer(self, result: Result) -> None:
+        """Removes every other arm's checkpoints, and the folders that this leaves empty."""
+        home = self.directory / result._origin.search
+        answer = {str(arm) for arm in (*result.top, *(result.front or ()))}
+        for arm in home.glob("[0-9]*"):
+            if arm.name not in answer:
+                remove(arm)
+        for folder in (home, self.directory):
+            with suppress(OSError):
+                folder.rmdir()
 
     def _make_room(self, search: Driven) -> bool:
         """The disk is full: makes what is stored now the cap. Returns whether room was freed."""
@@ -141,9 +144,11 @@ class CheckpointStore:
 
     def _evict(self, search: Driven, limit: float) -> None:
         """Failed arms go first, then parked ones, then racing ones, the least hopeful first. The
-        best arm stays, and so do arms with a job out."""
+        answer stays, and so do arms with a job out."""
         spare = set(self._sizes) - set(search._jobs_out().arm.tolist())
-        arms = search.result().arms.filter(pl.col("arm").is_in(spare), pl.col("status") != "best")
+        arms = search.result().arms.filter(
+            pl.col("arm").is_in(spare), ~pl.col("status").is_in(["best", "chosen"])
+        )
         low_is_good = search._settings.minimize
         order = arms.sort("status", "optimistic", "score", descending=[True, *[low_is_good] * 2])
         excess, evicted = sum(self._sizes.values()) - limit, []
@@ -156,7 +161,7 @@ class CheckpointStore:
             # The search hears first, so that a crash cannot leave it counting on a deleted file.
             search.forget(evicted)
         for arm in evicted:
-            _remove(self.directory / search._origin.search / str(arm))
+            remove(self.directory / search._origin.search / str(arm))
 
 
 def _existing(path: Path) -> Path:
@@ -179,10 +184,6 @@ def _move_unless_there(partial: Path, path: Path) -> None:
                 raise
 
 
-def _files(path: Path) -> list[Path]:
-    return [file for file in [path, *path.rglob("*")] if file.is_file() and not file.is_symlink()]
-
-
 def _sizes(folder: str | Path) -> list[int]:
     """The bytes under each entry of a folder. This runs after every job, and pathlib is slow."""
     sizes = []
@@ -193,10 +194,3 @@ def _sizes(folder: str | Path) -> list[int]:
                 nested = entry.is_dir(follow_symlinks=False)
                 sizes.append(sum(_sizes(entry.path)) if nested else os.lstat(entry).st_size)
     return sizes
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)

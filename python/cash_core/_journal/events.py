@@ -10,8 +10,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from .._engine import Engine
+from .._results.frames import log_frame
 from .._spec.arguments import Floats, Integers
 from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
@@ -20,7 +22,7 @@ from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
-from .setup_rows import LIMITS, read_table, table_columns
+from .setup_rows import LADDER, LIMITS, read_table, table_columns
 
 _METRIC = "metric:"
 
@@ -105,6 +107,29 @@ def limits_row(settings: Settings) -> Row:
     return encode("limits", limits(settings), {})
 
 
+def note_row(facts: dict[str, Any]) -> Row:
+    return encode("note", facts, {})
+
+
+def direction_row(settings: Settings) -> Row:
+    """It holds from the first job on: every score is read again in this direction."""
+    return encode("direction", {"minimize": settings.minimize, "direction_stated": True}, {})
+
+
+def reset_row(settings: Settings) -> Row:
+    return encode("reset", {name: getattr(settings, name) for name in LADDER}, {})
+
+
+def reset(engine: Engine, old: Settings, notes: Notes, new: Settings) -> tuple[Engine, Notes]:
+    """A search that begins again, with the jobs of this one among its lost ones."""
+    reason = pl.lit("set aside: the oracle did not train what was asked", pl.Categorical)
+    frames = [log_frame(engine, old, notes, lost=lost) for lost in (False, True)]
+    frames[0] = frames[0].with_columns(reason=reason)
+    facts = {name: value for name, value in notes.facts.items() if name == "folders"}
+    set_aside = pl.concat(frames, how="diagonal_relaxed")
+    return Engine(setup_of(new)), Notes(facts=facts, set_aside=set_aside)
+
+
 def limits(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in LIMITS}
 
@@ -164,6 +189,11 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
         elif kind == "limits":
             settings = replace(settings, **values)
             engine.set_limits(**values)
+        elif kind == "note":
+            notes.note(values)
+        elif kind == "reset":
+            old, settings = settings, replace(settings, **values)
+            engine, notes = reset(engine, old, notes, settings)
     if adopt:
         engine.set_limits(**limits(settings))
     return Replayed(engine, settings, notes, batches)

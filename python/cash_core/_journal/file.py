@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .locks import Locks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # "CASH", where SQLite keeps a file's kind.
 _APPLICATION_ID = 0x43415348
 _LEAST_DATABASE = 512
@@ -221,12 +221,14 @@ class JournalFile:
     def _insert(self, writer: sqlite3.Connection, rows: Sequence[Row]) -> None:
         if self._rows == 0 and not writer.execute("SELECT * FROM sqlite_master").fetchone():
             writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             writer.execute(
                 "CREATE TABLE events (seq INTEGER PRIMARY KEY, kind TEXT NOT NULL, "
                 "header TEXT NOT NULL, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
             )
             writer.execute("CREATE TABLE length AS SELECT 0 AS rows")
+        if not self._files:
+            # An earlier version would skip the kinds of row that it does not know.
+            writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         grown = (self._rows + len(rows), self._rows)
         if not writer.execute("UPDATE length SET rows = ? WHERE rows = ?", grown).rowcount:
             raise self._error("has been written to by another writer since. Open it again")

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
+from pathlib import Path
 
 from .._results.result import Result
+from .._spec.folders import Root
 from .._spec.jobs import Origin
 from .._spec.pool import Pool
 from .events import Replayed, replay
 from .file import JournalError, JournalFile
+from .locks import is_held
 from .rows import decode
-from .setup_rows import StoredSetup, read_setup
+from .setup_rows import LADDER, StoredSetup, read_setup
 
 
 def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
@@ -21,7 +25,9 @@ def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
     try:
         events = [decode(row) for row in rows]
         stored = read_setup(events)
-        return stored, replay(stored.settings, events)
+        replayed = replay(stored.settings, events)
+        ladder = {name: getattr(replayed.settings, name) for name in LADDER}
+        return stored._replace(settings=replace(stored.settings, **ladder)), replayed
     except (ValueError, KeyError, TypeError) as error:
         raise file.damaged(f"its rows do not add up to a search: {error}") from error
 
@@ -34,5 +40,7 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
     (search, first, table), (engine, settings, notes, batches) = loaded
     pool = Pool.of(first.capacity, table).joined(*(batch.pool for batch in batches))
-    origin = Origin.of(search, pool, settings)
-    return Result(engine.snapshot(True), origin, settings, notes)
+    origin = Origin.of(search, pool, settings, notes.folders(Root.beside(file.path)))
+    result = Result(engine.snapshot(True), origin, settings, notes)
+    result._abandoned = not engine.done and is_held(Path(f"{file.path}.writer")) is False
+    return result

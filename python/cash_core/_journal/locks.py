@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import struct
 import sys
+import time
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -32,7 +33,12 @@ class Locks:
         if sys.platform != "win32":
             self._handles.append(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
             try:
-                fcntl.flock(self._handles[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
+                try:
+                    fcntl.flock(self._handles[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    # `is_held` takes the lock for an instant.
+                    time.sleep(0.05)
+                    fcntl.flock(self._handles[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 self.release()
                 return False
@@ -57,6 +63,20 @@ class Locks:
 
     def __del__(self) -> None:
         self.release()
+
+
+def is_held(path: Path) -> bool | None:
+    """Whether someone excludes others from this file. None if that cannot be told."""
+    if sys.platform == "win32":
+        return None
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError as error:
+        return False if isinstance(error, FileNotFoundError) else None
+    return False
 
 
 _ALL: weakref.WeakSet[Locks] = weakref.WeakSet()

@@ -51,7 +51,9 @@ _FIXED = {
 }
 LIMITS = ("epsilon", "budget", "max_seeds")
 # A search goes on with the features that it began with, whatever a later version would read.
-_STORED = (*_FIXED, *LIMITS, "whole_fidelities", "features", "feature_kinds")
+_STORED = (*_FIXED, *LIMITS, "whole_fidelities", "features", "feature_kinds", "direction_stated")
+# What may change once an oracle was found to count in another unit.
+LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
 # Long arrays are cut into rows of this many items, far below SQLite's limit.
 _PIECE = 1 << 24
 
@@ -96,6 +98,9 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         name: parts[0] if len(parts) == 1 else np.concatenate(parts)
         for name, parts in pieces.items()
     }
+    for event in events:
+        if event.kind == "direction":
+            values |= event.values
     settings = Settings(**{name: values[name] for name in _STORED if name in values})
     return StoredSetup(values["search"], settings, read_table(values))
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from .._engine import Engine
 from .._spec.fitted import FittedEnvelope
+from .._spec.folders import latest_snapshot
 from .._spec.jobs import Origin
 from .._spec.notes import Notes
 from .._spec.pool import Pool
@@ -26,7 +28,10 @@ class Facts:
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
         self._engine, self._settings, self._origin = engine, settings, origin
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
-        self._observed = notes.observed
+        self._observed, self._restarted = notes.observed, notes.restarted
+        # Whether it is unfinished, and no process has its journal open to write.
+        self._abandoned = False
+        self._set_aside = notes.set_aside
         self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
@@ -37,10 +42,12 @@ class Facts:
         self.score: float | None = None
         self.fidelity: float | None = None
         self.config: dict[str, Any] | None = None
+        self.random_seed: int | None = None
         self._shown: dict[str, Any] = {}
         if self.best is not None:
             self.score, rung, _ = summary["best_row"]
             self.fidelity, self.config = settings.fidelities[rung], origin.configs[self.best]
+            self.random_seed = engine.random_seed(self.best)
             if isinstance(origin.configs, Pool):
                 self._shown = origin.configs.shown(self.best)
         self.stop_reason: str = summary["stop_reason"]
@@ -54,7 +61,26 @@ class Facts:
     @property
     def _notes(self) -> Notes:
         reasons, metrics = self._noted
-        return Notes(self._all_notes.reasons[:reasons], self._all_notes.metrics[:metrics])
+        every = self._all_notes
+        return Notes(every.reasons[:reasons], every.metrics[:metrics], set_aside=self._set_aside)
+
+    @property
+    def folder(self) -> Path | None:
+        """The `job.folder` of the best arm's first seed, as it was at `score`. None if its jobs
+        did not use one."""
+        if self.best is None or self.fidelity is None:
+            return None
+        arm = self._origin.folders.of_arm(self._origin.search, self.best)
+        shared = arm / "0"
+        return latest_snapshot(arm, 0, self.fidelity) or (shared if shared.is_dir() else None)
+
+    @cached_property
+    def restarts(self) -> int:
+        """How often an arm that could have resumed was trained again from the start."""
+        if not self._settings.resume or self._settings.vectors:
+            return 0
+        fresh = self.log.filter(pl.col("start") == 0)
+        return len(fresh) - fresh.select("arm", "seed").n_unique() + len(self._restarted)
 
     @cached_property
     def expected_remaining(self) -> float | None:
@@ -102,6 +128,7 @@ class Inside(NamedTuple):
     configs: Pool | Mapping[int, dict[str, Any]]
     labels: Sequence[Any]
     observed: bool
+    abandoned: bool
     # The settings of the best arm.
     shown: dict[str, Any]
 
@@ -114,7 +141,12 @@ class Inside(NamedTuple):
 
 
 def inside(facts: Facts) -> Inside:
-    configs = facts._origin.configs
     return Inside(
-        facts._settings, facts._summary, configs, facts._labels, facts._observed, facts._shown
+        facts._settings,
+        facts._summary,
+        facts._origin.configs,
+        facts._labels,
+        facts._observed,
+        facts._abandoned,
+        facts._shown,
     )

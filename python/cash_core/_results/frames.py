@@ -88,9 +88,11 @@ def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -
         "fidelity": _fidelity("fidelity", columns["rung"], settings),
     }
     frame = pl.DataFrame({name: (columns | series)[name] for name in LOG_COLUMNS})
-    if not notes.metrics:
-        return frame
-    return frame.join(_metrics(notes.metrics), on="id", how="left", maintain_order="left")
+    if notes.metrics:
+        frame = frame.join(_metrics(notes.metrics), on="id", how="left", maintain_order="left")
+    if lost and notes.set_aside is not None:
+        return pl.concat([notes.set_aside, frame], how="diagonal_relaxed")
+    return frame
 
 
 def _metrics(batches: Sequence[tuple[Integers, dict[str, Floats]]]) -> pl.DataFrame:

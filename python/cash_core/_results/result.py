@@ -24,6 +24,7 @@ class Result(Facts):
         score: The mean score of `best` at `fidelity`.
         fidelity: The highest fidelity that `best` has reached.
         config: The pool's row for `best`.
+        random_seed: The `job.random_seed` that its first seed trained with.
         certified: Whether the risk is at most δ, and so the search has stopped.
         risk: The chance that the answer is not what was asked for. It is a bound if `proved`, and
             an estimate if not. A power law gives none short of a certificate, so it is then 1.
@@ -34,7 +35,7 @@ class Result(Facts):
         cost: The cost of the jobs in `log`.
         basis: Where the envelope comes from: "given", "calibrated" or "learned".
         stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted",
-            "floor", "schedule", "infeasible" or "all_failed".
+            "floor", "schedule", "infeasible", "direction", "most_failed" or "all_failed".
     """
 
     @cached_property
@@ -69,7 +70,7 @@ class Result(Facts):
 
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
-        lazy = ("assumptions", "expected_remaining", "envelope", "arms", "log", "lost")
+        lazy = ("assumptions", "expected_remaining", "envelope", "arms", "log", "lost", "restarts")
         built = {name: getattr(self, name) for name in lazy}
         return {
             **self.__dict__,
@@ -78,7 +79,6 @@ class Result(Facts):
             "_all_notes": None,
             "_origin": self._origin._replace(configs={}),
         }
-
 
     def __repr__(self) -> str:
         return wording.describe(self)

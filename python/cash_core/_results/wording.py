@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import polars as pl
+
 from .._spec.cells import as_text
 from .._spec.settings import Settings
 from .facts import Facts, inside
@@ -12,6 +14,7 @@ from .facts import Facts, inside
 _NAMED = 10
 # The most settings that are shown, and the most letters of each.
 _SHOWN, _LETTERS = 12, 40
+_ABANDONED = "the search is unfinished, and no process runs it. The same call goes on with it"
 _WHY_NOT = {
     "running": "the search is still running",
     "budget": "the budget ran out",
@@ -20,6 +23,8 @@ _WHY_NOT = {
     "floor": "the bias that is left at the top rung keeps the gap above epsilon",
     "schedule": "the schedule of rounds ended with the gap above epsilon",
     "infeasible": "no arm keeps to the constraints",
+    "direction": "training lowers the score, and no direction was given",
+    "most_failed": "most of the arms that were tried have failed, and they are not covered",
     "all_failed": "every arm failed",
 }
 
@@ -168,13 +173,28 @@ def percent(chance: float) -> str:
     return f"{chance:.0%}" if chance >= 0.1 else f"{chance:.1%}"
 
 
+def _is_theorem(result: Facts) -> bool:
+    settings = inside(result).settings
+    return result.basis == "given" and not settings.guessed and settings.sigma is not None
+
+
 def _terms(result: Facts) -> str:
     """Only a theorem is stated with a probability."""
-    settings = inside(result).settings
-    if result.basis == "given" and not settings.guessed and settings.sigma is not None:
-        return f"with probability {1 - settings.delta:.6g} (proved; given envelope)."
-    risk = percent(result.risk if result.certified else settings.delta)
-    return f"at an estimated risk of {risk} (not proved; {result.basis} envelope)."
+    if _is_theorem(result):
+        delta = inside(result).settings.delta
+        return f"with probability {1 - delta:.6g} (proved; given envelope; risk {percent(delta)})."
+    if result.basis == "learned":
+        return f"at an estimated risk of {percent(result.risk)} (a forecast, not a proof)."
+    kind = "heuristic" if inside(result).settings.guessed else result.basis
+    fitted = "the estimate of the noise" if kind == "given" else f"the {kind} envelope"
+    return f"if {fitted} holds. The risk that it does not is unknown (not proved)."
+
+
+def _risk(result: Facts) -> str:
+    """Of a search that has not stopped at its δ."""
+    if result.basis != "learned" or result.stop_reason in ("direction", "most_failed"):
+        return "Its risk is unknown."
+    return f"The estimated risk is {percent(result.risk)}."
 
 
 def _coverage(result: Facts) -> list[str]:
@@ -182,7 +202,21 @@ def _coverage(result: Facts) -> list[str]:
     counts = [
         f"{summary[kind]:,} {kind}" for kind in ("untried", "failed", "excluded") if summary[kind]
     ]
-    return [f"Of {inside(result).size:,} arms: {', '.join(counts)}."] if counts else []
+    lines = [f"Of {inside(result).size:,} arms: {', '.join(counts)}."] if counts else []
+    if result.restarts:
+        lines.append(f"{result.restarts:,} restart(s): an arm was trained again from the start.")
+    return lines
+
+
+def _spend(result: Facts) -> str:
+    settings, summary = inside(result).settings, inside(result).summary
+    plain = settings.unit_cost is None and not settings.measured and not settings.vectors
+    unit = "units of fidelity" if plain and summary["unit_costs"] == inside(result).size else ""
+    whole = summary["unit_costs"] * settings.fidelities[-1]
+    share = f", {100 * result.cost / whole:.3g}% of training every arm once" if whole else ""
+    return (
+        f"Used {amount(result.cost)} {unit or 'units of cost'} in {summary['jobs']:,} jobs{share}."
+    )
 
 
 def remaining(result: Facts) -> str:
@@ -200,8 +234,9 @@ def verdict(result: Facts) -> list[str]:
     if result.best is not None:
         seeds = summary["best_row"][2]
         mean = f", mean of {seeds} seeds" if seeds > 1 else ""
+        title = "Best" if result.proved else "Probably best" if result.certified else "Best guess"
         lines.append(
-            f"{'Best' if result.certified else 'Best guess'}: arm {name(result.best)}, "
+            f"{title}: arm {name(result.best)}, "
             f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}; "
             f"{'lower' if settings.minimize else 'higher'} is better."
         )
@@ -211,28 +246,42 @@ def verdict(result: Facts) -> list[str]:
         kind = "Top" if result.front is None else "Front"
         listed = _listed(summary["answer"], len(summary["answer"]), name)
         lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
-    terms = _terms(result)
     if result.certified:
-        lines.append(f"Certified: {_claim(result)}, {terms}")
+        title = "Certified:" if result.proved else "Expected:"
+        lines.append(f"{title} {_claim(result)}, {_terms(result)}")
     else:
-        risk = f" The estimated risk is {percent(result.risk)}." if result.risk < 1 else ""
-        lines.append(f"Not certified: {_WHY_NOT[result.stop_reason]}.{risk}")
-    lines += _coverage(result)
+        idle = inside(result).abandoned and result.stop_reason == "running"
+        why = _ABANDONED if idle else _WHY_NOT[result.stop_reason]
+        lines.append(f"Not certified: {why}. {_risk(result)}")
     if result.certified_top and not result.certified:
+        terms = _terms(result) if _is_theorem(result) else "by estimate (not proved)."
         lines.append(
             f"It is within {settings.epsilon:g} of the best of the prior's first "
             f"{result.certified_top:,} arms, {terms}"
         )
-    lines.append(
-        f"Gap {result.gap:.3g}. Cost {amount(result.cost)} in {summary['jobs']:,} jobs; "
-        f"{len(summary['audited']):,} parked arm(s) audited."
-    )
+    lines += [_spend(result), *_coverage(result)]
+    lines.append(f"Gap {result.gap:.3g}; {len(summary['audited']):,} parked arm(s) audited.")
     if left := remaining(result):
         lines.append(f"Expected remaining spend: {left}.")
     if len(result.lost):
         lost = amount(float(result.lost["cost"].sum()))
         lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
     return lines
+
+
+def falling(log: pl.DataFrame) -> str:
+    """What training did to the scores, in a search that doubts its direction."""
+    score = pl.col("score").sort_by("fidelity")
+    scored = log.filter(pl.col("score").is_finite(), seed=0).group_by("arm")
+    arms = scored.agg(first=score.first(), last=score.last(), jobs=pl.len()).filter(
+        pl.col("jobs") > 1
+    )
+    fell = arms.filter(pl.col("last") < pl.col("first"))
+    first, last = fell.select(pl.median("first"), pl.median("last")).row(0)
+    return (
+        f"the score fell with training in {len(fell)} of {len(arms)} arms, typically from "
+        f"{first:.4g} to {last:.4g}"
+    )
 
 
 def describe(result: Facts) -> str:

@@ -1,22 +1,20 @@
-"""One call of the oracle, and what came of it. This part runs on the worker."""
+"""What an attempt comes to: a score that was read from the oracle's value, or a fault."""
 
 from __future__ import annotations
 
 import errno
 import numbers
-import time
 import traceback
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from .._spec.arguments import floats
-from .._spec.jobs import Job, whole_run
 from ..checkpoints import MissingCheckpointError
-from . import loops
 
-Oracle = Callable[[Job], Any]
+# A search, an arm and a seed.
+Run = tuple[str, int, int]
 
 
 class Fault(Enum):
@@ -32,16 +30,39 @@ class Fault(Enum):
     NO_SCORE = auto()
     RETURNED_NONE = auto()
     DIVERGED = auto()
+    # The oracle does not train what it is asked to, so none of its scores can be believed.
+    MISUSE = auto()
+    # A loop had given its last score, and then raised.
+    AFTER_LAST_SCORE = auto()
 
 
 class NoScoreError(ValueError):
     """The oracle ran, but gave nothing that can be read as the score."""
 
 
+class MisuseError(ValueError):
+    """The oracle does not train what it is asked to."""
+
+
 class Sourced(dict[str, float]):
     """Numbers that were read out of text, and a sentence on where the score was."""
 
     source = ""
+
+
+@dataclass(slots=True)
+class LoopState:
+    """What a job did to its loop."""
+
+    # The fidelity that really ran, and the one that it has reached.
+    trained: float
+    reached: float
+    # Whether it began anew though the job was to resume; has ended; and is still in memory.
+    restarted: bool = False
+    ended: bool = False
+    paused: bool = False
+    # What it needs to go on from its folder, if it can.
+    progress: dict[str, Any] | None = None
 
 
 @dataclass(slots=True)
@@ -57,70 +78,29 @@ class Attempt:
     trace: str = ""
     source: str = ""
     worker: str = ""
-    # Of a loop: the fidelity that really ran, and the arms whose paused loops were dropped.
-    trained: float | None = None
-    dropped: Sequence[int] = ()
-
-
-@dataclass(frozen=True)
-class Caller:
-    """An oracle, and how to read it. Calling this never raises an error of the oracle's."""
-
-    oracle: Oracle
-    metric: str = "score"
-    max_paused: int = 0
-
-    def __call__(self, job: Job) -> Attempt:
-        attempt = self._try(job)
-        if attempt.fault is Fault.OUT_OF_MEMORY and (dropped := loops.drop(job._search)):
-            # It was the paused loops that held the memory.
-            attempt = self._try(job)
-            attempt.dropped = [*dropped, *attempt.dropped]
-        return attempt
-
-    def _try(self, job: Job) -> Attempt:
-        started = time.perf_counter()
-        try:
-            value = loops.resume(job) or self.oracle(job)
-            if type(value) is float:
-                attempt = Attempt(value)
-            elif isinstance(value, loops.Loop | Generator):
-                attempt = self._advance(job, value)
-            else:
-                attempt = _read(value, self.metric)
-        except (Exception, SystemExit) as error:
-            return failure(error)
-        attempt.seconds = time.perf_counter() - started
-        return attempt
-
-    def _advance(self, job: Job, loop: loops.Loop | Generator[Any, None, None]) -> Attempt:
-        if job.vector is not None:
-            raise NoScoreError("a generator needs plain fidelities, and cannot serve Rungs")
-        if isinstance(loop, Generator):
-            # It has not begun. The one that runs is asked for all of the training.
-            loop.close()
-            loop = loops.Loop(self.oracle(whole_run(job)))
-        try:
-            trained = loop.advance(job.fidelity)
-            attempt = _read(loop.value, self.metric)
-        except BaseException:
-            loop.close()
-            raise
-        attempt.trained, attempt.dropped = trained, loops.pause(job, loop, self.max_paused)
-        return attempt
+    # Where the content of `job.folder` was set aside.
+    folder: str = ""
+    # Whether the oracle never looked at how far to train, or at where to start.
+    ignored_fidelity: bool = False
+    ignored_start: bool = False
+    loop: LoopState | None = None
+    # The paused loops that made way, each with the id of the last job that it served.
+    dropped: Sequence[tuple[Run, int]] = ()
 
 
 def failure(error: BaseException, fault: Fault | None = None) -> Attempt:
     return Attempt(
-        fault=fault or _classify(error),
+        fault=fault or classify(error),
         reason=f"{type(error).__name__}: {error}"[:2000],
         trace="".join(traceback.format_exception(error)),
     )
 
 
-def _classify(error: BaseException) -> Fault:
+def classify(error: BaseException) -> Fault:
     if isinstance(error, NoScoreError):
         return Fault.NO_SCORE
+    if isinstance(error, MisuseError):
+        return Fault.MISUSE
     if isinstance(error, MissingCheckpointError):
         return Fault.NO_CHECKPOINT
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -130,7 +110,7 @@ def _classify(error: BaseException) -> Fault:
     return Fault.OUT_OF_MEMORY if said or isinstance(error, MemoryError) else Fault.RAISED
 
 
-def _read(value: Any, metric: str) -> Attempt:
+def read(value: Any, metric: str) -> Attempt:
     """An oracle returns the score, or a mapping with the score, maybe the cost, and more."""
     if isinstance(value, Mapping) and metric not in value:
         raise NoScoreError(f"the oracle reported no {metric!r}; the names seen are {list(value)}")

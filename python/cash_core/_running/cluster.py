@@ -12,8 +12,9 @@ import cloudpickle
 from distributed import Client, get_worker
 
 from .._spec.jobs import Job
-from . import loops
-from .attempt import Attempt, Caller
+from . import paused
+from .attempt import Attempt
+from .caller import Caller
 from .futures import Futures
 from .progress import LOG
 from .workers import Finished, Route, pickled
@@ -34,7 +35,8 @@ class OnDask(Futures):
     def __init__(self, client: Client, slots: int | None, caller: Caller) -> None:
         super().__init__()
         self._client: Any = client
-        self._fixed_slots = slots
+        self._fixed_slots, caller = slots, replace(caller, pooled=True)
+        self._serve(caller)
         self._threads: dict[str, int] = {}
         self._counted, self._remark = -float("inf"), self.now() + _EMPTY
         # Where each job began, and the workers that a job is confined to.
@@ -68,6 +70,14 @@ class OnDask(Futures):
 
     def slots(self) -> int:
         self._recount()
+        if self.loops and self.alone:
+            usable = len(self._threads.keys() - self.benched)
+            return max(
+                1,
+                min(self._fixed_slots, usable or self._fixed_slots)
+                if self._fixed_slots
+                else usable,
+            )
         benched = sum(self._threads.get(worker, 0) for worker in self.benched)
         # A cluster that scales with its load only starts a worker once it has a task.
         return max(1, (self._fixed_slots or sum(self._threads.values())) - benched)
@@ -81,6 +91,10 @@ class OnDask(Futures):
     def _start(self, job: Job, route: Route) -> Any:
         allowed = route.among([worker for worker in self._threads if worker not in self.benched])
         confined = allowed if 0 < len(allowed) < len(self._threads) else None
+        if self.loops and self.alone and allowed:
+            # Dask would put a second loop on a worker with a thread to spare.
+            busy = {worker for _, to in self._confined.values() for worker in to}
+            confined = [worker for worker in allowed if worker not in busy][:1] or confined
         if confined:
             self._confined[job.id] = job, confined
         return self._client.submit(
@@ -119,10 +133,14 @@ class OnDask(Futures):
     def worker_of(self, job: Job) -> str:
         return self._began.get(job.id, "")
 
+    def destination(self, job: Job) -> str:
+        _, workers = self._confined.get(job.id, (job, []))
+        return workers[0] if len(workers) == 1 else ""
+
     def close(self, search: str) -> None:
         # The scheduler may be lost, and that error is the one to see.
         with suppress(Exception):
             if self._client.status == "running":
                 super().close(search)
                 self._client.unsubscribe_topic(self._topic)
-                self._client.run(loops.drop, search, on_error="ignore")
+                self._client.run(paused.drop, search, on_error="ignore")

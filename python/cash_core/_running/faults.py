@@ -16,7 +16,7 @@ from .workers import Workers
 _STREAK, _LONG_STREAK = 10, 50
 # A job's faults are put down to their workers at most this often. One that comes first in a row of
 # faults may have poisoned its worker, and uses up several of these.
-_MOST_PARDONS, _FIRST_IN_A_ROW = 18, 6
+_MOST_BLAME, _FIRST_IN_A_ROW = 18, 6
 _NOT_RETRIED = (Fault.OUT_OF_MEMORY, Fault.RETURNED_NONE, Fault.DIVERGED)
 
 
@@ -39,7 +39,7 @@ class Faults:
         self._strikes: dict[Work, list[str]] = defaultdict(list)
         self._unproved: dict[Work, set[str]] = defaultdict(set)
         self._failed_on: dict[Work, set[str]] = defaultdict(set)
-        self._pardons: Counter[Work] = Counter()
+        self._blamed: Counter[Work] = Counter()
         self._working_rungs: set[int] = set()
         self._worked: set[str] = set()
         self._died: set[Work] = set()
@@ -76,10 +76,15 @@ class Faults:
         self.held[work] = job, attempt
         if attempt.fault is Fault.NO_SCORE and not self._working_rungs and self._retries:
             raise ValueError(attempt.reason.partition(": ")[2])
+        if attempt.fault is Fault.AFTER_LAST_SCORE:
+            raise RuntimeError(
+                f"the loop of arm {job.arm} raised after its last score, so its model may not be "
+                f"saved. Nothing told is lost.\n\n{attempt.trace}"
+            )
         if attempt.fault is Fault.DISK_FULL and len(self._strikes[work]) > self._retries:
             raise OSError(f"the disk is full, and no checkpoint can be spared.\n\n{attempt.trace}")
         if self.health.note_fault(worker, work, attempt.reason):
-            self._pardon_all(worker)
+            self._blame_worker_for_all(worker)
         self._retry_if_allowed(work)
         kind = attempt.reason.partition(":")[0]
         alike = [w for w, (_, its) in self.held.items() if its.reason.partition(":")[0] == kind]
@@ -102,11 +107,11 @@ class Faults:
         hopeful = self._working_rungs or not self.health.all_troubled()
         for worker in {worker for work in self.held for worker in self._unproved[work]} - {""}:
             if self.health.renew(worker):
-                self._pardon_all(worker)
+                self._blame_worker_for_all(worker)
         for work in list(self.held):
             if hopeful and len(self._failed_on[work]) < self._workers.count():
                 for worker in self._unproved[work] - {""}:
-                    self._pardon(work, worker, 1)
+                    self._blame_worker(work, worker, 1)
         if len(self.held) < waiting:
             return
         erred = any(attempt.fault is not Fault.DIVERGED for _, attempt in self.held.values())
@@ -115,13 +120,15 @@ class Faults:
         for work in list(self.held):
             self._give_up(work)
 
-    def _pardon_all(self, worker: str) -> None:
+    def _blame_worker_for_all(self, worker: str) -> None:
         for at, work in enumerate(self.health.streaks.get(worker, ())):
-            self._pardon(work, worker, _FIRST_IN_A_ROW if at == 0 and worker in self._worked else 1)
+            self._blame_worker(
+                work, worker, _FIRST_IN_A_ROW if at == 0 and worker in self._worked else 1
+            )
 
-    def _pardon(self, work: Work, worker: str, uses: int) -> None:
-        if worker in self._unproved[work] and self._pardons[work] < _MOST_PARDONS:
-            self._pardons[work] += uses
+    def _blame_worker(self, work: Work, worker: str, uses: int) -> None:
+        if worker in self._unproved[work] and self._blamed[work] < _MOST_BLAME:
+            self._blamed[work] += uses
             self._unproved[work].remove(worker)
             self._strikes[work] = [other for other in self._strikes[work] if other != worker]
             self._retry_if_allowed(work)

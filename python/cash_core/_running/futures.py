@@ -17,7 +17,8 @@ from dataclasses import replace
 from typing import Any
 
 from .._spec.jobs import Job
-from .attempt import Attempt, Caller, Fault, failure
+from .attempt import Attempt, Fault, failure
+from .caller import Caller
 from .workers import Finished, Route, Workers, pickled
 
 # A worker that declines a job waits this long, so that another takes it next.
@@ -81,8 +82,10 @@ class OnExecutor(Futures):
         if type(executor) is ProcessPoolExecutor:
             pickled(caller)
         # Only threads are sure to find a loop where it was paused.
-        shared = isinstance(executor, ThreadPoolExecutor)
-        self._executor, self._caller = executor, caller if shared else replace(caller, max_paused=0)
+        self._threads = isinstance(executor, ThreadPoolExecutor)
+        self._caller = replace(caller, pooled=True, keeps=caller.keeps and self._threads)
+        self._executor = executor
+        self._serve(caller)
         self._slots = slots or getattr(executor, "_max_workers", None) or os.cpu_count() or 1
         self._routes: dict[int, tuple[Route, int]] = {}
         # The jobs that were declined since the runner last asked whether they had started.
@@ -90,6 +93,8 @@ class OnExecutor(Futures):
         self.crowded = self._slots > 1
 
     def slots(self) -> int:
+        if self._threads and self.loops and self.alone:
+            return 1
         return max(1, self._slots - len(self.benched))
 
     def _start(self, job: Job, route: Route) -> Any:

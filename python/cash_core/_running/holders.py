@@ -2,54 +2,86 @@
 
 from __future__ import annotations
 
-import inspect
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 from .._search.driven import Driven
 from .._spec.jobs import Job
-from .attempt import Attempt
+from .attempt import Attempt, LoopState
+from .workspace import saved_progress
+
+# An arm and a seed.
+Run = tuple[int, int]
 
 
-def is_loop(oracle: Any) -> bool:
-    """As far as can be told without calling it."""
-    function = oracle.func if isinstance(oracle, partial) else oracle
-    return inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(
-        type(function).__call__
-    )
+class _Held(NamedTuple):
+    worker: str
+    # The last job that it served, and whether it can go on from its folder.
+    served: int
+    resumable: bool
 
 
 class Holders:
-    def __init__(self, search: Driven, loops: bool) -> None:
-        self._search, self._loops = search, False
-        self._workers: dict[tuple[int, int], str] = {}
-        if loops:
-            self._begin()
+    def __init__(self, search: Driven) -> None:
+        self._search = search
+        self._held: dict[Run, _Held] = {}
+        # The last attempt of each loop that has ended below the top rung.
+        self._ended: dict[Run, Attempt] = {}
 
-    def _begin(self) -> None:
-        """Loops from an earlier run are gone."""
-        self._loops = True
-        started = set(self._search.result().log["arm"]) - {arm for arm, _ in self._workers}
-        if started:
-            self._search.forget(sorted(started))
+    def begin(self, running: set[int]) -> None:
+        """The oracle is a loop. Those of an earlier run are gone, but for what they saved."""
+        origin, out = self._search._origin, self._search._jobs_out()
+        last = self._search._glance().log.unique(["arm", "seed"], keep="last")
+        gone = {
+            arm
+            for arm, seed, fidelity in last.select("arm", "seed", "fidelity").iter_rows()
+            if (arm, seed) not in self._held
+            if not saved_progress(origin.folders.of_arm(origin.search, arm), seed, fidelity)
+        }
+        if gone:
+            self._search.forget(sorted(gone))
+        if interrupted := [job for job in out if job.id not in running]:
+            self._search.fail(interrupted, "the run was interrupted")
 
     def of(self, job: Job) -> str | None:
-        return self._workers.get((job.arm, job.seed)) if job.start else None
+        held = self._held.get((job.arm, job.seed)) if job.start else None
+        return None if held is None else held.worker
+
+    def known_answer(self, job: Job) -> Attempt | None:
+        """A loop that has ended keeps its last score, and needs no worker."""
+        last = self._ended.get((job.arm, job.seed))
+        if last is None or last.loop is None:
+            return None
+        state = LoopState(0.0, last.loop.reached, ended=True)
+        return replace(last, loop=state, folder="", worker="", seconds=0.0, cost=None, dropped=())
 
     def note(self, job: Job, attempt: Attempt) -> None:
         """Call it once the search has heard of the attempt."""
-        if attempt.trained is not None:
-            self._workers[job.arm, job.seed] = attempt.worker
-            if not self._loops:
-                self._begin()
-        # An error ends a loop.
-        ended = [job.arm] if self._loops and attempt.fault is not None else []
-        if ended or attempt.dropped:
-            self._search.forget([*ended, *attempt.dropped])
+        search, run, state = self._search._origin.search, (job.arm, job.seed), attempt.loop
+        gone = [
+            other[1:]
+            for other, served in attempt.dropped
+            if other[0] == search and other[1:] in self._held
+            if self._held[other[1:]].served == served
+        ]
+        if attempt.fault is not None:
+            # An error ends a loop.
+            gone += [run] if run in self._held else []
+        elif state is not None and state.ended:
+            self._held.pop(run, None)
+            if job.fidelity < job.final_fidelity:
+                self._ended[run] = attempt
+        elif state is not None:
+            self._held[run] = _Held(attempt.worker, job.id, state.progress is not None)
+            gone += [] if state.paused else [run]
+        self._let_go(gone)
 
-    def lose(self, worker: str) -> None:
-        lost = [run for run, holder in self._workers.items() if holder == worker]
-        if lost:
-            self._search.forget([arm for arm, _ in lost])
-        for run in lost:
-            del self._workers[run]
+    def lose(self, worker: str, but: Job | None = None) -> None:
+        """This worker's loops are gone, or are about to make way for a job."""
+        spared = but and (but.arm, but.seed)
+        self._let_go([run for run, h in self._held.items() if h.worker == worker and run != spared])
+
+    def _let_go(self, runs: list[Run]) -> None:
+        lost = [run[0] for run in runs if not self._held.pop(run).resumable]
+        if lost and self._search._settings.resume:
+            self._search.forget(lost)

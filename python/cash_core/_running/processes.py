@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -16,7 +17,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from .._spec.jobs import Job
-from .attempt import Attempt, Caller, Fault, failure
+from . import paused
+from .attempt import Attempt, Fault, failure
+from .caller import Caller
 from .devices import GPUS, environments
 from .killing import kill_tree
 from .progress import LOG
@@ -25,6 +28,8 @@ from .workers import Finished, Named, pickled
 # Loading the oracle is remarked on after this many seconds. With a time-out it may take as long as
 # ten jobs, or else the least seconds.
 _SLOW_LOADING, _LEAST_LOADING = 15.0, 30.0
+# The seconds that workers get to unwind their loops when the run ends.
+_UNWINDING = 20.0
 _ENVIRONMENT = threading.Lock()
 
 
@@ -36,11 +41,17 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
+def _interrupt(*_: object) -> None:
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def _serve(pipe: Any) -> None:
     """A worker's life: it loads the oracle, says how that went, and then answers jobs."""
     if sys.platform != "win32":
         # Its own group keeps the terminal's Ctrl-C away, and lets `kill_tree` reach its orphans.
         os.setsid()
+        signal.signal(signal.SIGUSR2, _interrupt)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     # A spawned process would spawn its own children too, such as those of a data loader.
     multiprocessing.set_start_method(None, force=True)
@@ -50,9 +61,18 @@ def _serve(pipe: Any) -> None:
         pipe.send(failure(error))
         return
     pipe.send(Attempt())
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            pipe.send(caller(pipe.recv()))
+    with contextlib.suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        while (job := pipe.recv()) is not None:
+            pipe.send(caller(job))
+    if sys.platform != "win32":
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    paused.drop()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with contextlib.suppress(OSError):
+        pipe.send(None)
+    # Its parent kills it, and with it whatever it has started.
+    threading.Event().wait()
 
 
 @contextlib.contextmanager
@@ -101,6 +121,17 @@ class _Worker:
         reason = f"WorkerDied: its process ended with exit code {self.process.exitcode}"
         return Attempt(fault=Fault.DIED, reason=reason)
 
+    def unwind(self, busy: bool) -> None:
+        self.send(pickle.dumps(None))
+        if busy and sys.platform != "win32" and self.process.pid and self.process.is_alive():
+            os.kill(self.process.pid, signal.SIGUSR2)
+
+    def await_unwinding(self, deadline: float) -> None:
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while self.process.is_alive() and time.monotonic() < deadline:
+                if self.pipe.poll(0.1) and self.pipe.recv() is None:
+                    return
+
     def kill(self) -> None:
         if self.process.pid is not None:
             kill_tree(self.process.pid)
@@ -121,6 +152,7 @@ class Processes(Named):
             for slot, share in enumerate(environments(count, gpus_per_job))
         }
         super().__init__(shares)
+        self._serve(caller)
         self.crowded = len({share.get(GPUS) for share in shares.values()}) < count
         self._workers: dict[str, _Worker] = {}
         try:
@@ -189,5 +221,13 @@ class Processes(Named):
         return self.renew(worker)
 
     def close(self, search: str) -> None:
-        while self._workers:
-            self._workers.popitem()[1].kill()
+        holding = {name: w for name, w in self._workers.items() if self.loops and w.loaded}
+        try:
+            for name, worker in holding.items():
+                worker.unwind(name in self._busy)
+            deadline = self.now() + _UNWINDING
+            for worker in holding.values():
+                worker.await_unwinding(deadline)
+        finally:
+            while self._workers:
+                self._workers.popitem()[1].kill()

@@ -5,20 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .._search.driven import Driven
+from .._spec.folders import remove_partial
 from .._spec.jobs import Job
 from .._spec.notes import LOG_COLUMNS
 from ..checkpoints import CheckpointStore
-from .attempt import Attempt, Fault
+from .attempt import Attempt, Fault, MisuseError
 from .faults import Faults, work_of
 from .health import Work
 from .holders import Holders
-from .progress import Progress
-from .restarts import Restarts
+from .keeper import Keeper
+from .misuse import IgnoredFidelity, IgnoredStart, ShortLoops
+from .progress import LOG, Progress
 from .stragglers import Stragglers
-from .workers import Route, Workers
+from .workers import Finished, Route, Workers
 
 # With every worker stuck past its time-out, the run waits this many time-outs more.
 _HUNG_TIMEOUTS, _HUNG_SECONDS = 10, 60.0
@@ -50,8 +53,6 @@ class Runner:
     checkpoints: CheckpointStore | None = None
     # Whether a job that reports no cost is charged its seconds.
     timed: bool = False
-    # Whether the oracle is known to be a generator.
-    loops: bool = False
     callbacks: Sequence[Callable[[Any, Job, float], object]] = ()
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
@@ -61,7 +62,12 @@ class Runner:
         self._running: dict[int, _Running] = {}
         self._began = self._next_look = self.workers.now()
         self._faults = Faults(self.search, self.workers, self.retries, self._tell)
-        self._stragglers, self._restarts = Stragglers(), Restarts()
+        self._stragglers, self._holders = Stragglers(), Holders(self.search)
+        self._keeper, self._ignored_start = Keeper(self.search), IgnoredStart()
+        self._ignored_fidelity = IgnoredFidelity(self.search._settings.fidelities)
+        self._short_loops = ShortLoops()
+        # Jobs that need no worker.
+        self._answered: Finished = []
         # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
@@ -69,7 +75,8 @@ class Runner:
 
     def run(self) -> None:
         try:
-            self._holders = Holders(self.search, self.loops)
+            if self.workers.loops:
+                self._holders.begin(set())
             while not self.search.done:
                 self._fill()
                 if self._holding:
@@ -81,6 +88,9 @@ class Runner:
                 elif not self.search.done:
                     self.search.fail(self.search._jobs_out(), "not reported before run()")
                 self.progress.show(self.search)
+        except MisuseError:
+            self.search._note(misused=True)
+            raise
         finally:
             try:
                 self._commit()
@@ -92,9 +102,9 @@ class Runner:
         self.search._commit()
 
     def _close(self) -> None:
-        self.workers.close(self.search._origin.search)
-        if self.checkpoints is not None:
-            self.checkpoints._remove_partial(self.search._origin.search)
+        origin = self.search._origin
+        self.workers.close(origin.search)
+        remove_partial(Path(origin.folders.directory, origin.search))
         self.search._hand_back()
         self.progress.close(self.search)
 
@@ -108,7 +118,12 @@ class Runner:
 
     def _submit(self, job: Job) -> None:
         self._running[job.id] = _Running(job, self.workers.now())
+        if self.workers.loops and (known := self._holders.known_answer(job)):
+            self._answered.append((job, known))
+            return
         self.workers.submit(job, Route(self._holders.of(job), self._faults.avoid(job)))
+        if self.workers.loops and self.workers.alone and (to := self.workers.destination(job)):
+            self._holders.lose(to, but=job)
 
     def _fill(self) -> None:
         if self.workers.benched:
@@ -132,7 +147,8 @@ class Runner:
             self._back_up_straggler(_HOLDS_UP * (now - self._began))
         while (free := self._free()) > 0:
             jobs = self.search.ask(free)
-            for job in jobs:
+            # A paused loop must get its job before another takes its place.
+            for job in sorted(jobs, key=lambda j: not self._holders.of(j)) if free > 1 else jobs:
                 self._submit(job)
             if not len(jobs) and not self._back_up_straggler(0.0):
                 return
@@ -162,7 +178,7 @@ class Runner:
         return bool(overdue)
 
     def _collect(self) -> None:
-        finished = self.workers.wait(self.tick)
+        finished, self._answered = self._answered or self.workers.wait(self.tick), []
         # Scores first: a fault may end the run.
         if len(finished) > 1:
             finished.sort(key=lambda pair: pair[1].fault is not None)
@@ -179,7 +195,12 @@ class Runner:
                 self._faults.note_success(job, attempt.worker)
             elif running.awaited:
                 self._fault(job, attempt)
-            self._holders.note(job, attempt)
+            if attempt.loop is not None and not self.workers.loops:
+                self.workers.loops = True
+                self._holders.note(job, attempt)
+                self._holders.begin(set(self._running) | {job.id for job, _ in finished})
+            elif self.workers.loops:
+                self._holders.note(job, attempt)
         if self.timeout is not None:
             self._time_out(self.timeout)
 
@@ -188,11 +209,11 @@ class Runner:
             return attempt.cost
         if self.timed:
             return max(attempt.seconds, _LEAST_COST)
-        if attempt.trained is None:
+        if attempt.loop is None:
             return None
         stated = self.search._settings.unit_cost is not None
         return max(
-            attempt.trained * (self.search._unit_cost(job.arm) if stated else 1), _LEAST_COST
+            attempt.loop.trained * (self.search._unit_cost(job.arm) if stated else 1), _LEAST_COST
         )
 
     def _tell(self, job: Job, attempt: Attempt) -> None:
@@ -200,15 +221,23 @@ class Runner:
             f"{name}_metric" if name in LOG_COLUMNS else name: value
             for name, value in attempt.metrics.items()
         }
+        if attempt.loop is not None:
+            self._short_loops.note(job, attempt)
+            if attempt.loop.restarted:
+                self.search._note(restarted=[job.arm])
+        if attempt.folder:
+            self._keeper.keep(job, attempt)
         # Callbacks and the store act on a score, so for them it must be in the journal.
-        if attempt.seconds < _QUICK and self.checkpoints is None and not self.callbacks:
+        elif attempt.seconds < _QUICK and self.checkpoints is None and not self.callbacks:
             self._holding = True
             self.search._hold()
         self.search.tell(job, attempt.score, cost=self._cost(job, attempt), metrics=metrics or None)
         if attempt.source:
             self.progress.show_source(attempt.source, self.search)
-        if attempt.trained is None:
-            self._restarts.note(job, attempt.seconds)
+        if attempt.folder:
+            self._keeper.tidy(job, attempt)
+        if attempt.loop is None:
+            self._watch(job, attempt)
         if attempt.worker:
             self._stragglers.note(job, attempt.seconds, self.search._unit_cost(job.arm))
         if self.checkpoints is not None:
@@ -216,7 +245,20 @@ class Runner:
         for callback in self.callbacks:
             callback(self.search, job, attempt.score)
 
+    def _watch(self, job: Job, attempt: Attempt) -> None:
+        self._ignored_fidelity.note(job, attempt)
+        if self._ignored_start.found:
+            self.search.forget([job.arm])
+            return
+        if attempt.ignored_start:
+            self._ignored_start.note(job, attempt.seconds)
+        if self._ignored_start.found:
+            LOG.warning("The oracle ignores job.start, so from now on jobs are charged in full.")
+            self.search.forget(self.search._glance().log["arm"].unique())
+
     def _fault(self, job: Job, attempt: Attempt) -> None:
+        if attempt.fault is Fault.MISUSE:
+            raise MisuseError(attempt.reason.partition(": ")[2])
         if attempt.fault in (Fault.DIED, Fault.TIMED_OUT):
             self._holders.lose(attempt.worker)
         if job.id not in self.search._jobs_out().id:

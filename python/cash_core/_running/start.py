@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .attempt import Caller
+from .caller import Caller
 from .futures import OnExecutor
 from .workers import Inline, Workers
 

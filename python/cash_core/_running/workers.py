@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from .._spec.jobs import Job
-from . import loops
-from .attempt import Attempt, Caller
+from . import paused
+from .attempt import Attempt
+from .caller import Caller
 
 Finished = list[tuple[Job, Attempt]]
 
@@ -32,6 +33,12 @@ class Workers:
     benched: frozenset[str] = frozenset()
     # Whether jobs that run at the same time may compete for memory.
     crowded = False
+    # Whether the oracle is known to be a loop, which the runner may find out and set; and whether
+    # each loop then needs a process to itself.
+    loops, alone = False, True
+
+    def _serve(self, caller: Caller) -> None:
+        self.loops, self.alone = caller.loops, not caller.max_paused
 
     def slots(self) -> int:
         """How many jobs can run at once, on the workers that are not benched."""
@@ -60,6 +67,10 @@ class Workers:
         """Empty if that is not known."""
         return ""
 
+    def destination(self, job: Job) -> str:
+        """Where a job that was just submitted will run. Empty if that is not known."""
+        return self.worker_of(job)
+
     def gone(self, worker: str) -> bool:
         return False
 
@@ -76,13 +87,14 @@ class Workers:
 
     def close(self, search: str) -> None:
         """Stops whatever can be stopped."""
-        loops.drop(search)
+        paused.drop(search)
 
 
 class Inline(Workers):
     """One job at a time, in the calling thread."""
 
     def __init__(self, caller: Caller) -> None:
+        self._serve(caller)
         self._caller = caller
         self._jobs: list[Job] = []
 

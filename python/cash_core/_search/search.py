@@ -8,15 +8,16 @@ import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._engine import Engine
 from .._journal import events
 from .._journal.file import JournalError, JournalFile, Row
 from .._journal.loading import load
-from .._journal.setup_rows import difference, same_numbers, same_rows, setup_rows
+from .._journal.setup_rows import LADDER, difference, same_numbers, same_rows, setup_rows
 from .._spec.batches import Batch, check, grow
 from .._spec.boundary import setup_of
+from .._spec.folders import Root
 from .._spec.jobs import Origin
 from .._spec.notes import Notes
 from .._spec.pool import Pool
@@ -32,7 +33,9 @@ class Search:
 
     def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
         self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
-        self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings)
+        self._journal = None if path is None else JournalFile(path)
+        self._folders = Root.beside(self._journal and self._journal.path)
+        self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings, self._folders)
         # As the search began, before any arms were added.
         self.first = settings
         # The journal's batches that the program has yet to add again.
@@ -47,7 +50,6 @@ class Search:
         self._size = len(pool)
         # The engine, while calls may go straight to it.
         self.unjournaled = self._engine if path is None and not settings.measured_metrics else None
-        self._journal = None if path is None else JournalFile(path)
         if self._journal is not None:
             try:
                 self._open(self._journal, pool)
@@ -63,16 +65,30 @@ class Search:
             ledger = self._engine.summary()["ledger"]
             journal.append(list(setup_rows(self.origin.search, wanted, pool, ledger)))
             return
-        stored, (self._engine, self.settings, self.notes, self._expected) = loaded
-        if problem := difference(stored, wanted, pool):
+        stored, replayed = loaded
+        # What the search has stopped to ask about may change.
+        mended: tuple[str, ...] = LADDER if replayed.notes.facts.get("misused") else ()
+        directed = wanted.direction_stated and not stored.settings.direction_stated
+        mended += ("minimize",) * directed
+        allowed = replace(stored.settings, **{name: getattr(wanted, name) for name in mended})
+        if problem := difference(stored._replace(settings=allowed), wanted, pool):
             raise JournalError(
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
+        rows = [events.direction_row(wanted)] * directed
+        rows += [events.reset_row(wanted)] * ("fidelities" in mended)
+        if rows:
+            # The engine checks the settings before they are written.
+            Engine(setup_of(allowed))
+            journal.append(rows)
+            stored, replayed = load(journal) or loaded
+        self._engine, self.settings, self.notes, self._expected = replayed
         self.first = stored.settings
         self.pool = pool.joined(*(batch.pool for batch in self._expected))
         self._size = len(self.pool)
-        self.origin = Origin.of(stored.search, self.pool, self.settings)
+        folders = self.notes.folders(self._folders)
+        self.origin = Origin.of(stored.search, self.pool, self.settings, folders)
         limits = events.limits(wanted)
         if limits != events.limits(self.settings):
             self.settings = replace(self.settings, **limits)
@@ -127,6 +143,20 @@ class Search:
             # A finished search should not keep the same call, made again, from opening it.
             self._journal.unlock()
         return outcome
+
+    def note(self, facts: dict[str, Any]) -> None:
+        self.apply(lambda _: None, lambda _: events.note_row(facts))
+        self.notes.note(facts)
+        if (folders := self.notes.folders(self._folders)) != self.origin.folders:
+            self.origin = self.origin._replace(folders=folders)
+
+    def reset(self) -> None:
+        """Sets every job aside, as the oracle did not train what they asked for."""
+        engine, notes = events.reset(self.engine, self.settings, self.notes, self.settings)
+        self.apply(lambda _: None, lambda _: events.reset_row(self.settings))
+        self._engine, self.notes = engine, notes
+        self.unjournaled = self.unjournaled and engine
+        self.origin = self.origin._replace(folders=notes.folders(self._folders))
 
     def hold(self) -> None:
         """Lets this thread's next change wait for the one after it, or for `commit`: two rows take

@@ -54,6 +54,7 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         "budget",
         "max_seeds",
         "minimize",
+        "direction_stated",
         "resume",
         "seed",
     )

@@ -9,14 +9,15 @@ class Argument(NamedTuple):
     """A part of a message: an argument, and maybe a value for it."""
 
     name: str
-    value: str | None = None
+    value: str | bool | None = None
 
     def __str__(self) -> str:
         return f"{self.name}={'' if self.value is None else repr(self.value)}"
 
     @property
     def flag(self) -> str:
-        return f"--{self.name.replace('_', '-')}{'' if self.value is None else f' {self.value}'}"
+        value = f" {self.value}" if isinstance(self.value, str) else ""
+        return f"--{self.name.replace('_', '-')}{value}"
 
 
 class NeedsArgumentError(ValueError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .._engine import Job as Job
 from .._engine import jobs_of
 from .arguments import Integers
+from .folders import Root
 from .pool import Pool
 from .rungs import Vector
 from .settings import Settings
@@ -24,19 +25,20 @@ class Origin(NamedTuple):
     search: str
     configs: Pool | Mapping[int, dict[str, Any]]
     final_fidelity: float
+    folders: Root
     # With `Rungs`, by fidelity: the vector, and that of the furthest rung that it can go on to.
     vectors: Mapping[float, tuple[Vector, Vector]] | None = None
 
     @classmethod
-    def of(cls, search: str, pool: Pool, settings: Settings) -> Origin:
+    def of(cls, search: str, pool: Pool, settings: Settings, folders: Root) -> Origin:
         fidelities, rungs = settings.fidelities, settings.vectors
         if rungs is None:
-            return cls(search, pool, fidelities[-1])
+            return cls(search, pool, fidelities[-1], folders)
         ends = [max([k, *np.flatnonzero(row)]) for k, row in enumerate(rungs["resumes"])]
         pairs = [
             (own, rungs["vectors"][end]) for own, end in zip(rungs["vectors"], ends, strict=True)
         ]
-        return cls(search, pool, fidelities[-1], dict(zip(fidelities, pairs, strict=True)))
+        return cls(search, pool, fidelities[-1], folders, dict(zip(fidelities, pairs, strict=True)))
 
     def fields(self, *numbers: Any) -> tuple[Any, ...]:
         """All of a job's, from its first seven."""
@@ -45,7 +47,8 @@ class Origin(NamedTuple):
         if self.vectors is not None:
             own, end = map(dict, self.vectors[fidelity])
             vectors = (own, dict(self.vectors[start][0]) if start else None, end)
-        return (*numbers, self.final_fidelity, self.configs[arm], self.search, *vectors)
+        config = self.configs[arm]
+        return (*numbers, self.final_fidelity, config, self.search, *vectors, self.folders)
 
     @property
     def whole_fidelities(self) -> bool:
@@ -69,9 +72,10 @@ class JobFields:
     vector: Vector | None = field(default=None, hash=False, repr=False)
     start_vector: Vector | None = field(default=None, hash=False, repr=False)
     final_vector: Vector | None = field(default=None, hash=False, repr=False)
+    _folder: Any = field(default_factory=lambda: Root.beside(None), compare=False, repr=False)
 
-    def values(self) -> list[Any]:
-        return [getattr(self, name) for name in self.__dataclass_fields__]
+    def values(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
 
 # With these, `dataclasses.replace` and its like take a job, and so does `match`.
@@ -180,11 +184,6 @@ class Jobs:
 
     def __repr__(self) -> str:
         return f"Jobs(arm={self.arm}, seed={self.seed}, fidelity={self.fidelity})"
-
-
-def whole_run(job: Job) -> Job:
-    """The same seed of the same arm, from scratch to the top rung."""
-    return replace(job, start=0, fidelity=job.final_fidelity)
 
 
 AnyJobs = Jobs | Job | Iterable[Jobs | Job]

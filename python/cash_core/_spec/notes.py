@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from .arguments import Floats, Integers, floats
+from .folders import Root
 
 LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
 
@@ -25,7 +27,7 @@ class ObservedRun(NamedTuple):
 
 @dataclass
 class Notes:
-    """Both lists only grow, so a result needs only their lengths to stay as it was."""
+    """`reasons` and `metrics` only grow, so a result needs only their lengths to stay as it was."""
 
     reasons: list[tuple[Integers, str]] = field(default_factory=list)
     metrics: list[tuple[Integers, dict[str, Floats]]] = field(default_factory=list)
@@ -34,6 +36,20 @@ class Notes:
     runs: dict[tuple[int, str], ObservedRun] = field(default_factory=dict)
     # Their points beyond the first seed of each arm.
     repeats: list[dict[str, Any]] = field(default_factory=list)
+    # What `run` has noted: "metric", "command", "folders", "folders_needed" and "misused".
+    facts: dict[str, Any] = field(default_factory=dict)
+    # The arms of the jobs that were to resume, and had to begin again.
+    restarted: tuple[int, ...] = ()
+    # The jobs of an oracle that was found to count in another unit. They no longer count.
+    set_aside: pl.DataFrame | None = None
+
+    def note(self, facts: Mapping[str, Any]) -> None:
+        self.restarted += tuple(facts.get("restarted", ()))
+        self.facts = self.facts | {name: facts[name] for name in facts if name != "restarted"}
+
+    def folders(self, default: Root) -> Root:
+        directory = self.facts.get("folders") or default.directory
+        return Root(directory, self.facts.get("folders_needed", False))
 
     def note_observed(self, points: dict[str, Any], runs: Iterable[ObservedRun]) -> None:
         self.observed = True

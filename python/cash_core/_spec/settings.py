@@ -22,13 +22,6 @@ from .pool import Pool
 from .rounds import read_policy
 from .rungs import Rungs, read_rungs
 
-
-class _Unstated(str):
-    """Equal to its text, but can be told from it."""
-
-
-# The default direction.
-UNSTATED: Any = _Unstated("maximize")
 # One number for `fidelities` gives rungs about this factor apart, over at most this range.
 _FACTOR, _RANGE = 1.6, 256
 
@@ -72,6 +65,8 @@ class Settings:
     feature_kinds: list[list[Any]] | None = None  # each one's name, and whether it holds choices
     features: Floats | None = None  # their columns, end to end
     within_top: float | None = None
+    # If not, scores are maximised for as long as training makes them rise.
+    direction_stated: bool = True
     # Whether the rungs were chosen from one number. It is not stored.
     laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.
@@ -130,7 +125,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     laid_out = np.isscalar(rungs) and np.shape(given["sigma"]) != (1,)
     fidelities = _rungs_up_to(rungs) if laid_out else _fidelities(rungs)
     direction, unit_cost = given["direction"], given["unit_cost"]
-    if direction not in ("maximize", "minimize"):
+    if direction not in ("maximize", "minimize", None):
         raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
     measured = isinstance(unit_cost, str) and unit_cost == "measured"
     if isinstance(unit_cost, str):
@@ -181,6 +176,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         budget=None if budget is None else number("budget", budget),
         max_seeds=max_seeds,
         minimize=direction == "minimize",
+        direction_stated=direction is not None,
         resume=flag("resume", given["resume"])
         and (not vectors or bool(np.any(vectors["resumes"]))),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),

@@ -10,6 +10,8 @@ leaves its word out.
 from __future__ import annotations
 
 import argparse
+import hashlib
+import json
 import shutil
 import sys
 import tempfile
@@ -27,6 +29,7 @@ from .._results.facts import inside
 from .._running.script import ScriptOracle
 from .._running.signals import stopping_on_sigterm
 from .._spec.arguments import floats
+from .._spec.folders import Root
 from .._spec.goals import named_columns
 from .._spec.pool import Pool
 from .._spec.rungs import Rungs
@@ -61,9 +64,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, help="seconds after which a script is killed and tried again")
     add("--retries", type=int, default=2, help="further tries before an arm fails (default: 2)")
     add("--journal", metavar="FILE", help="keeps the search, so that the same command goes on")
-    add("--checkpoints", metavar="FOLDER", help="default: FILE.checkpoints, or a temporary folder")
+    add(
+        "--checkpoints",
+        metavar="FOLDER",
+        help="default: FILE.checkpoints, or ./cash-core-checkpoints",
+    )
     add("--max-checkpoint-bytes", type=float, metavar="BYTES", help="cap on the checkpoints' size")
     add("--logs", metavar="FOLDER", type=Path, help="for each job's output (default: FILE.logs)")
+    add("--accept-changes", action="store_true", help="go on with another command or metric")
     add("--quiet", action="store_true", help="show no progress")
 
 
@@ -94,6 +102,11 @@ def _rungs(path: str, resume_along: list[str]) -> Rungs:
     return Rungs(vectors, cost=cost, bias=bias, resume_along=resume_along)
 
 
+def _named_direction(metric: str) -> str | None:
+    """Any number may be called "score", so that name leaves it to the curves."""
+    return None if metric == "score" else direction_of(metric)
+
+
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
@@ -103,7 +116,7 @@ def main(arguments: argparse.Namespace) -> None:
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
     settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
-    settings["direction"] = arguments.direction or direction_of(arguments.metric) or "maximize"
+    settings["direction"] = arguments.direction or _named_direction(arguments.metric)
     files = [
         read_table(path, [arguments.capacity] if arguments.capacity else [])
         for path in (arguments.pool, *arguments.add)
@@ -124,11 +137,7 @@ def main(arguments: argparse.Namespace) -> None:
         stack.callback(_remove_if_empty, logs)
         folder = arguments.checkpoints or (arguments.journal and f"{arguments.journal}.checkpoints")
         store = CheckpointStore(
-            folder
-            or stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="cash-core-", dir="." if remote else None)
-            ),
-            arguments.max_checkpoint_bytes,
+            folder or Root.beside(None).directory, arguments.max_checkpoint_bytes
         )
         oracle = ScriptOracle(
             arguments.command,
@@ -154,17 +163,24 @@ def main(arguments: argparse.Namespace) -> None:
         stack.enter_context(search)
         for pool in pools[1:]:
             search.add(pool)
+        # A digest, as a command may hold a secret.
+        command = hashlib.sha256(json.dumps(arguments.command).encode()).hexdigest()
+        search._check_same("command", command, arguments.accept_changes)
+        if not folder:
+            # With no journal the search cannot go on, so only its answer is of any use.
+            stack.callback(lambda: store._keep_answer(search.result()))
         result = search.run(
             oracle,
             **_clusters.run_arguments(arguments, logs, stack),
             metric=arguments.metric,
             retries=arguments.retries,
             progress=not arguments.quiet,
+            accept_changes=arguments.accept_changes,
         )
         more: dict[str, Any] = {"config": None, "checkpoint": None}
         if result.best is not None:
             more["config"] = result.config
-            more["checkpoint"] = oracle.best_checkpoint(result) if folder else None
+            more["checkpoint"] = oracle.best_checkpoint(result)
     if not kept and result.lost.is_empty() and not inside(result).summary["failed"]:
         shutil.rmtree(logs, ignore_errors=True)
     _options.save_envelope(arguments, result)

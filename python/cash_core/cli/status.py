@@ -66,7 +66,7 @@ def _watch(arguments: argparse.Namespace) -> Result:
         raise ValueError(f"--watch must be a positive number of seconds, got {arguments.watch}")
     result, began = read_journal(arguments.journal), time.monotonic()
     spent = result.cost
-    while result.stop_reason == "running":
+    while result.stop_reason == "running" and not inside(result).abandoned:
         pace = (result.cost - spent) / max(time.monotonic() - began, 1e-9)
         if arguments.json:
             _show(arguments, result)
@@ -90,6 +90,7 @@ def _show(arguments: argparse.Namespace, result: Result) -> None:
             name: inside(result).summary[name] for name in ("jobs", "racing", "failed", "untried")
         }
         more |= {"jobs_out": out, "expected_remaining": result.expected_remaining}
+        more |= {"abandoned": inside(result).abandoned}
         _options.print_json(_options.verdict(result) | {"config": result.config} | more)
         return
     print(f"{progress_line(result)} | {out:,} job(s) out")

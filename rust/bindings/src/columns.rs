@@ -88,6 +88,8 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
             StopReason::MaxSeeds => "max_seeds",
             StopReason::Floor => "floor",
             StopReason::Schedule => "schedule",
+            StopReason::Direction => "direction",
+            StopReason::MostFailed => "most_failed",
             StopReason::AllFailed => "all_failed",
             StopReason::Infeasible => "infeasible",
         });
@@ -114,6 +116,11 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     dict.set_item("untried", summary.untried)?;
     dict.set_item("left_out", summary.left_out)?;
     dict.set_item("cost", summary.cost)?;
+    let arms = 0..search.setup().capacity.len() as u32;
+    dict.set_item(
+        "unit_costs",
+        arms.map(|arm| search.unit_cost(arm)).sum::<f64>(),
+    )?;
     dict.set_item("basis", basis)?;
     dict.set_item("ledger", summary.ledger.shares().to_vec())?;
     dict.set_item("racing", summary.racing)?;

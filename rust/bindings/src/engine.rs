@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use cash_core::Job;
+use cash_core::{Job, StopReason};
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::marker::Ungil;
@@ -78,7 +78,13 @@ impl Engine {
 
     #[getter]
     fn done(&self) -> bool {
-        self.search.stop_reason().is_some()
+        self.search.stop_reason().is_some() && !self.doubts_direction()
+    }
+
+    /// Such a search is not done, and gives no jobs: its caller must ask the user.
+    #[getter]
+    fn doubts_direction(&self) -> bool {
+        self.search.stop_reason() == Some(StopReason::Direction)
     }
 
     fn ask<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Bound<'py, PyArray2<i64>>> {
@@ -199,6 +205,11 @@ impl Engine {
             true => columns::jobs(py, &self.search, id..id + 1, self.whole_fidelities),
             false => Err(PyValueError::new_err(format!("job {id} does not exist"))),
         }
+    }
+
+    /// That of the arm's first seed.
+    fn random_seed(&self, arm: u32) -> u32 {
+        self.search.random_seed(&Job::new(arm, 0, None, 0))
     }
 
     fn unit_cost(&self, arm: u32) -> PyResult<f64> {

@@ -1,6 +1,7 @@
 //! `cash_core.Job`. It is native so that a job at a time costs little, and acts as a frozen dataclass.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use numpy::PyReadonlyArray2;
 use pyo3::IntoPyObjectExt;
@@ -11,6 +12,12 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 
 /// id, arm, seed, random_seed, rung, start and fidelity, as in a block of jobs.
 pub type Cells = [i64; 7];
+
+/// The place of the last field, which gives the job its folder and is no part of its value.
+const FOLDER: usize = 13;
+/// The bits of `_reads` for the fields that say how far to train, and for the one that says from where.
+pub const READ_FIDELITY: u16 = 1 << 4 | 1 << 6 | 1 << 10;
+pub const READ_START: u16 = 1 << 5;
 
 /// Train repeat `seed` of `arm` from fidelity `start` (0: from scratch) up to `fidelity`.
 ///
@@ -25,6 +32,10 @@ pub struct Job {
     issued: Option<(Cells, bool, Py<PyAny>)>,
     /// Every field. An issued job's are made when one beyond its numbers is first read.
     fields: OnceLock<Py<PyTuple>>,
+    /// Stands in for the last field.
+    folder: Option<Py<PyAny>>,
+    /// A bit for each field that has been read from Python.
+    reads: AtomicU16,
 }
 
 impl Job {
@@ -32,6 +43,8 @@ impl Job {
         Self {
             issued: Some((cells, whole, origin)),
             fields: OnceLock::new(),
+            folder: None,
+            reads: AtomicU16::new(0),
         }
     }
 
@@ -60,6 +73,9 @@ impl Job {
 
     #[inline]
     fn field(&self, py: Python<'_>, at: usize) -> PyResult<Py<PyAny>> {
+        if let (FOLDER, Some(folder)) = (at, &self.folder) {
+            return Ok(folder.clone_ref(py));
+        }
         match &self.issued {
             Some((cells, false, _)) if at == 5 || at == 6 => {
                 f64::from_bits(cells[at] as u64).into_py_any(py)
@@ -98,7 +114,10 @@ macro_rules! with_getters {
         impl Job {
             $(
                 #[getter($name)]
-                fn $name(&self, py: Python<'_>) -> PyResult<Py<PyAny>> { self.field(py, $at) }
+                fn $name(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+                    self.reads.store(self.reads.load(Relaxed) | 1 << $at, Relaxed);
+                    self.field(py, $at)
+                }
             )*
             $($rest)*
         }
@@ -107,31 +126,48 @@ macro_rules! with_getters {
 
 with_getters! {
     id 0 arm 1 seed 2 random_seed 3 rung 4 start 5 fidelity 6 final_fidelity 7 config 8 _search 9
-    vector 10 start_vector 11 final_vector 12;
+    vector 10 start_vector 11 final_vector 12 _folder 13;
 
-    /// With no arguments it waits for `__setstate__`, as a pickle of release f24676c calls for.
     #[new]
     #[pyo3(signature = (*args, **kwargs))]
     fn new(args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let job = Self { issued: None, fields: OnceLock::new() };
-        if !args.is_empty() || kwargs.is_some() {
-            job.__setstate__(plain(args.py())?.call(args, kwargs)?.call_method0("values")?.extract()?)?;
-        }
-        Ok(job)
+        let fields: Py<PyTuple> = plain(args.py())?.call(args, kwargs)?.call_method0("values")?.extract()?;
+        Ok(Self { issued: None, fields: fields.into(), folder: None, reads: AtomicU16::new(0) })
     }
 
-    fn __setstate__(&self, values: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
-        let py = values.first().ok_or_else(|| PyTypeError::new_err("a Job needs its fields"))?.py();
-        let fields = PyTuple::new(py, values)?.unbind();
-        self.fields.set(fields).map_err(|_| PyTypeError::new_err("a Job cannot be changed"))
+    /// A folder of this arm and seed that outlives the job. It holds what the earlier jobs saved.
+    #[getter]
+    fn folder(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let run = (self.field(py, 9)?, self.field(py, 1)?, self.field(py, 2)?);
+        self.field(py, FOLDER)?.call_method1(py, "open", run)
+    }
+
+    /// The same job with this folder, and with no field read yet.
+    fn _in(&self, py: Python<'_>, folder: Py<PyAny>) -> Self {
+        Self {
+            issued: self.issued.as_ref().map(|(cells, whole, origin)| (*cells, *whole, origin.clone_ref(py))),
+            fields: self.fields.get().map_or_else(OnceLock::new, |fields| fields.clone_ref(py).into()),
+            folder: Some(folder),
+            reads: AtomicU16::new(0),
+        }
+    }
+
+    #[getter]
+    fn _reads(&self) -> u16 {
+        self.reads.load(Relaxed)
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
-        Ok((this.get_type(), this.get().all(this.py())?.clone()))
+        let (py, job) = (this.py(), this.get());
+        // Whoever gets the copy may read any field.
+        job.reads.store(u16::MAX, Relaxed);
+        let fields = (0..=FOLDER).map(|at| job.field(py, at)).collect::<PyResult<Vec<_>>>()?;
+        Ok((this.get_type(), PyTuple::new(py, fields)?))
     }
 
     fn __richcmp__(&self, other: &Bound<'_, Self>, op: CompareOp) -> PyResult<bool> {
-        let same = self.all(other.py())?.eq(other.get().all(other.py())?)?;
+        let value = |job: &Self| job.all(other.py()).map(|all| all.get_slice(0, FOLDER));
+        let same = value(self)?.eq(value(other.get())?)?;
         match op {
             CompareOp::Eq => Ok(same),
             CompareOp::Ne => Ok(!same),

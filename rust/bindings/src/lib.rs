@@ -39,6 +39,8 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_SEEDS", cash_core::MAX_SEEDS)?;
     module.add("NO_ARM", columns::NO_ARM)?;
     module.add("NO_RUNG", columns::NO_RUNG)?;
+    module.add("READ_FIDELITY", job::READ_FIDELITY)?;
+    module.add("READ_START", job::READ_START)?;
     module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
     module.add("FATES", columns::FATES.map(|(_, name)| name))?;
     module.add_class::<job::Job>()?;

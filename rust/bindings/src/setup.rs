@@ -173,6 +173,7 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
         budget: get(setup, "budget")?,
         max_seeds: get(setup, "max_seeds")?,
         minimize: get(setup, "minimize")?,
+        direction_stated: get(setup, "direction_stated")?,
         resume: get(setup, "resume")?,
         seed: get(setup, "seed")?,
         tuning,

@@ -33,6 +33,9 @@ _LOW = {
     "eer",
     "losses",
     "errors",
+    "bce",
+    "smape",
+    "brier",
 }
 _HIGH = {
     "acc",
@@ -48,6 +51,9 @@ _HIGH = {
     "iou",
     "miou",
 }
+_LOW_ALONE = re.compile(
+    r"cross.?entropy|(val|valid|eval|test|train|dev)(loss|err)|(?<![a-z])l[12]$"
+)
 _HIGH_ALONE = re.compile(
     r"(?<![a-z])(map|top_?[15]|dice|psnr|ssim|ndcg|mrr|mcc|rouge[12l]|return)(?![a-z])|[_/]r2$"
 )
@@ -84,6 +90,7 @@ def direction_of(metric: str) -> str | None:
     """None unless the name leaves no doubt."""
     words = _words(metric)
     low, high = bool(words & _LOW), bool(words & _HIGH) or key_of(metric) == "score"
+    low = low or (not high and bool(_LOW_ALONE.search(metric.casefold())))
     # These name a loss too, as in dice_loss and top1_error.
     high = high or (not low and bool(_HIGH_ALONE.search(metric.casefold())))
     if words & {"neg", "negative", "minus"}:

@@ -17,6 +17,10 @@ pub enum StopReason {
     Floor,
     /// The schedule of rounds has ended, or has dropped arms that are not within ε.
     Schedule,
+    /// No direction was stated, and training makes the scores worse.
+    Direction,
+    /// The gap is at most ε, but most of the arms that were tried have failed.
+    MostFailed,
     /// Every arm has failed.
     AllFailed,
     /// Every arm that has not failed is above some limit.

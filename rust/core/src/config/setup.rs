@@ -167,6 +167,8 @@ pub struct Setup {
     pub max_seeds: Option<u32>,
     /// Whether low scores are good.
     pub minimize: bool,
+    /// If not, the search stops once training has plainly made scores worse.
+    pub direction_stated: bool,
     /// Whether a job may start from the checkpoint of a lower rung.
     pub resume: bool,
     /// Fixes every random choice.
@@ -202,6 +204,7 @@ impl Setup {
             budget: None,
             max_seeds: None,
             minimize: false,
+            direction_stated: true,
             resume: true,
             seed: 0,
             tuning: Tuning::default(),

@@ -7,6 +7,7 @@ mod outcomes;
 mod review;
 pub(crate) mod summary;
 pub(crate) mod trace;
+mod trend;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use crate::certify::state::State;
 use crate::certify::stop::{Certificate, StopReason};
 use crate::config::setup::Setup;
 use crate::engine::trace::Trace;
+use crate::engine::trend::Trend;
 use crate::scheduler::{self, Action, Purpose, Scheduler, Step};
 use crate::store::attempts::Attempts;
 use crate::store::log::Job;
@@ -29,6 +31,7 @@ pub struct Engine {
     step: Option<Step>,
     certificate: Option<Certificate>,
     trace: Trace,
+    trend: Trend,
     stop: Option<StopReason>,
     /// The jobs counted and their cost, at the last refresh.
     refreshed: (usize, f64),
@@ -46,6 +49,7 @@ impl Engine {
             step: None,
             certificate: None,
             trace: Trace::default(),
+            trend: Trend::default(),
             stop: None,
             refreshed: (0, 0.0),
         };

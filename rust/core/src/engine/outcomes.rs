@@ -152,7 +152,11 @@ impl Engine {
         if fate != Fate::Scored {
             return self.fail_arm(job.arm);
         }
+        let before = state.arms()[job.arm];
         state.record(id);
+        if before.rung().is_some_and(|rung| rung < job.rung) {
+            self.trend.note(before.score, state.arms()[job.arm].score);
+        }
         if job.rung == state.ladder().top() {
             self.scheduler.note_finished(state, job.arm);
         }

@@ -29,6 +29,9 @@ impl Engine {
                 })
             });
         self.stop = self.verdict().or_else(|| self.dead_end());
+        if !self.setup().direction_stated && self.trend.falls(self.stop.is_some()) {
+            self.stop = Some(StopReason::Direction);
+        }
         if self.stop.is_none() {
             self.trace.note(&self.state, || {
                 let mut arms = self.scheduler.contenders(&self.state)?;
@@ -40,10 +43,14 @@ impl Engine {
 
     /// What a closed gap amounts to.
     fn verdict(&self) -> Option<StopReason> {
+        let arms = self.state.arms();
         self.certificate
             .as_ref()
             .map(|_| match self.state.refuted() {
                 true => StopReason::EnvelopeRefuted,
+                false if 2 * arms.failed > arms.len() - self.untried() - arms.excluded => {
+                    StopReason::MostFailed
+                }
                 false => StopReason::Certified,
             })
     }

@@ -187,13 +187,18 @@ impl Engine {
             racing,
             failed: state.arms().failed,
             excluded: state.arms().excluded,
-            untried: state.arms().len() - state.arms().started + state.arms().left_out,
+            untried: self.untried(),
             left_out: state.arms().left_out,
             audited: state.audit().drawn().collect(),
             violations: state.audit().violations.values().map(signed).collect(),
             sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
             unequal_noise: noise.unequal(),
         }
+    }
+
+    pub(super) fn untried(&self) -> usize {
+        let arms = self.state.arms();
+        arms.len() - arms.started + arms.left_out
     }
 
     #[inline]

@@ -1,0 +1,78 @@
+"""Keeps the snapshots of `job.folder` that go with the scores that count, and removes the rest."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from .._search.driven import Driven
+from .._spec.folders import SNAPSHOT, flush, remove, snapshots
+from .._spec.jobs import Job
+from .attempt import Attempt
+from .health import Work
+
+
+class Keeper:
+    def __init__(self, search: Driven) -> None:
+        self._search = search
+        self._kept: set[Work] = set()
+
+    def keep(self, job: Job, attempt: Attempt) -> None:
+        """Call it before the score is told, so that no crash leaves a score without its model."""
+        partial, work = Path(attempt.folder), (job.arm, job.seed, job.rung)
+        if work in self._kept:
+            # Another attempt at the same work has counted.
+            remove(partial)
+            return
+        if not partial.exists():
+            raise OSError(
+                f"a worker saved in {partial.parent}, which this process cannot see. Pass "
+                "checkpoints=CheckpointStore(folder), with a folder that all machines share"
+            )
+        self._kept.add(work)
+        snapshot = partial.with_name(f"{job.seed}-{job.fidelity:.17g}{SNAPSHOT}")
+        _remove_snapshot(snapshot)
+        if attempt.loop is not None and attempt.loop.progress is not None:
+            snapshot.with_suffix(".json").write_text(json.dumps(attempt.loop.progress))
+            flush(snapshot.with_suffix(".json"))
+        partial.rename(snapshot)
+        if not job.rung and not self._search._origin.folders.needed:
+            self._search._note(folders_needed=True)
+
+    def tidy(self, job: Job, attempt: Attempt) -> None:
+        """Call it once the score is in the journal."""
+        for fidelity, path in snapshots(Path(attempt.folder).parent, job.seed).items():
+            # With `Rungs`, a later job may resume from some other rung.
+            if fidelity < job.fidelity and (job.vector is None or fidelity == job.start):
+                _remove_snapshot(path)
+
+
+def _remove_snapshot(path: Path) -> None:
+    remove(path.with_suffix(".json"))
+    remove(path)
+
+
+def remove_losers(search: Driven) -> None:
+    """The search is done. The folders of the arms in its answer stay."""
+    origin = search._origin
+    home = Path(origin.folders.directory, origin.search)
+    if not home.is_dir():
+        return
+    result = search._glance()
+    answer = {result.best, *result.top, *(result.front or ())}
+    entries = [entry for entry in home.glob("[0-9]*/[0-9]*") if entry.parent.name.isdecimal()]
+    losers = [
+        entry
+        for entry in entries
+        if int(entry.parent.name) not in answer
+        and (entry.suffix in (SNAPSHOT, ".json") or entry.name.isdecimal())
+    ]
+    if losers:
+        # The search hears first, as it may yet go on with a larger budget.
+        search.forget(sorted({int(entry.parent.name) for entry in losers}))
+    for entry in [*losers, *(entry for entry in entries if entry.suffix == ".work")]:
+        remove(entry)
+    for folder in [*home.iterdir(), home]:
+        with suppress(OSError):
+            folder.rmdir()
