@@ -37,7 +37,9 @@ class Problem:
     def eliminator(self, **changes):
         capacity = "params" if "params" in self.pool.columns else None
         arguments = {"capacity": capacity, "fidelities": self.rungs, "resume": self.resume}
-        return cc.Eliminator(self.pool, epsilon=self.epsilon, **arguments | changes)
+        return cc.Eliminator(
+            self.pool, epsilon=self.epsilon, direction="maximize", **arguments | changes
+        )
 
     def place(self, arm):
         """1, plus the arms that end more than epsilon better."""

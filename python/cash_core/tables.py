@@ -30,11 +30,10 @@ from ._spec.arguments import Floats, Integers, indices, integer
 from ._spec.features import feature_names
 from ._spec.goals import named_columns
 from ._spec.jobs import Job, Jobs
+from ._spec.notes import ENDED
 from ._spec.pool import Pool
 
 __all__ = ["CurveTable", "fashion_mnist"]
-
-ENDED = "its log ends before this fidelity"
 
 
 class CurveTable:
@@ -68,6 +67,7 @@ class CurveTable:
         if direction not in (None, "maximize", "minimize"):
             raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
         self._sweep, self._arms = read_sweep(curves, Hints(**reading)), arms
+        self._sweep.check_curves()
         self.direction = direction or self._sweep.direction()
         self._grid = grid = Grid(number_runs(self._sweep.points))
         self._capacity_names = [] if capacity is None else [capacity]

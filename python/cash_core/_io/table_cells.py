@@ -131,7 +131,8 @@ class TableFile:
         if cells.dtype != pl.String or values.dtype == pl.String:
             return {}
         lists = (
-            self.separator == "," and not cells.str.contains(r"^-?0,\d|^[1-9]\d{0,2},000\b").any()
+            self.separator == ","
+            and not cells.str.contains(r"^-?0,\d|^[1-9](\d{0,2},000|,\d{3})\b").any()
         )
         odd = cells.cast(pl.Float64, strict=False).ne_missing(values) & values.is_not_null()
         odd &= ~cells.str.contains("%|," if lists else "%")

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from .._io.sqlite import uri_of
 from .locks import Locks
 
 FORMAT_VERSION = 2
@@ -86,7 +87,7 @@ class JournalFile:
             raise self.damaged(error) from error
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?mode={mode}"
+        uri = uri_of(self.path, mode)
         return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
     def read(self) -> list[Row]:

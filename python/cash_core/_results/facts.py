@@ -13,7 +13,7 @@ from .._engine import Engine
 from .._spec.fitted import FittedEnvelope
 from .._spec.folders import latest_snapshot
 from .._spec.jobs import Origin
-from .._spec.notes import Notes
+from .._spec.notes import ENDED, Notes
 from .._spec.pool import Pool
 from .._spec.settings import Settings
 from . import frames
@@ -28,6 +28,8 @@ class Facts:
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
         self._engine, self._settings, self._origin = engine, settings, origin
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
+        # How many of the failed arms are only past the end of their logs, in a replay.
+        self._log_ended = sum(len(ids) for ids, reason in notes.reasons if reason == ENDED)
         self._observed, self._restarted = notes.observed, notes.restarted
         # Whether it is unfinished, and no process has its journal open to write.
         self._abandoned = False
@@ -129,6 +131,7 @@ class Inside(NamedTuple):
     labels: Sequence[Any]
     observed: bool
     abandoned: bool
+    log_ended: int
     # The settings of the best arm.
     shown: dict[str, Any]
 
@@ -148,5 +151,6 @@ def inside(facts: Facts) -> Inside:
         facts._labels,
         facts._observed,
         facts._abandoned,
+        facts._log_ended,
         facts._shown,
     )

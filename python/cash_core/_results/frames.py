@@ -32,6 +32,8 @@ OWN_COLUMNS = (
     "reason",
     "guard",
     "forecast",
+    "forecast_low",
+    "forecast_high",
 )
 _OVERTAKEN = "another attempt reported first"
 
@@ -131,7 +133,9 @@ def arms_frame(engine: Engine, settings: Settings, notes: Notes, pool: Pool | No
         for name, values in metrics.items()
         if name != "capacity"
     )
-    return frame.with_columns(_settings_of(pool, frame.columns)) if pool else frame
+    ends = [pl.Series(name, columns[name], nan_to_null=True) for name in OWN_COLUMNS[-2:]]
+    taken = [*frame.columns, *OWN_COLUMNS[-2:]]
+    return frame.with_columns(*(_settings_of(pool, taken) if pool else ()), *ends)
 
 
 def _settings_of(pool: Pool, taken: list[str]) -> list[pl.Series]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from .._spec.cells import as_text
+from .._spec.notes import ENDED
 from .._spec.settings import Settings
 from .facts import Facts, inside
 
@@ -66,10 +67,13 @@ def assumptions(result: Facts) -> list[str]:
         )
     if settings.earlier is not None:
         said.append("This pool's curves are like those of the search that fitted the envelope.")
-    if summary["failed"]:
-        failed = result.arms["arm"].filter(result.arms["status"] == "failed").head(_NAMED)
-        listed = _listed(failed.to_list(), summary["failed"], name)
-        said.append(f"Failed arms are not covered ({summary['failed']:,}: {listed}).")
+    if ended := inside(result).log_ended:
+        said.append(f"Arms whose logs end too soon are not covered ({ended:,}).")
+    if summary["failed"] > ended:
+        rows = result.arms.filter(pl.col("reason").ne_missing(ENDED), status="failed")
+        failed = rows["arm"].head(_NAMED)
+        listed = _listed(failed.to_list(), len(rows), name)
+        said.append(f"Failed arms are not covered ({len(rows):,}: {listed}).")
         reason = " ".join(str(result.arms["reason"][failed[0]]).split())
         reason = reason if len(reason) < 400 else f"{reason[:100]} ... {reason[-300:]}"
         said.append(f"Arm {name(failed[0])} failed with: {reason}")
@@ -198,10 +202,10 @@ def _risk(result: Facts) -> str:
 
 
 def _coverage(result: Facts) -> list[str]:
-    summary = inside(result).summary
-    counts = [
-        f"{summary[kind]:,} {kind}" for kind in ("untried", "failed", "excluded") if summary[kind]
-    ]
+    summary, ended = inside(result).summary, inside(result).log_ended
+    kinds = {kind: summary[kind] for kind in ("untried", "failed", "excluded")}
+    kinds |= {"failed": summary["failed"] - ended, "past the end of their logs": ended}
+    counts = [f"{count:,} {kind}" for kind, count in kinds.items() if count]
     lines = [f"Of {inside(result).size:,} arms: {', '.join(counts)}."] if counts else []
     if result.restarts:
         lines.append(f"{result.restarts:,} restart(s): an arm was trained again from the start.")
@@ -234,7 +238,7 @@ def verdict(result: Facts) -> list[str]:
     if result.best is not None:
         seeds = summary["best_row"][2]
         mean = f", mean of {seeds} seeds" if seeds > 1 else ""
-        title = "Best" if result.proved else "Probably best" if result.certified else "Best guess"
+        title = "Best" if result.certified else "Best guess"
         lines.append(
             f"{title}: arm {name(result.best)}, "
             f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}; "
@@ -247,11 +251,13 @@ def verdict(result: Facts) -> list[str]:
         listed = _listed(summary["answer"], len(summary["answer"]), name)
         lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
     if result.certified:
-        title = "Certified:" if result.proved else "Expected:"
+        title = "Certified:" if result.proved else "Probably best:"
         lines.append(f"{title} {_claim(result)}, {_terms(result)}")
     else:
         idle = inside(result).abandoned and result.stop_reason == "running"
         why = _ABANDONED if idle else _WHY_NOT[result.stop_reason]
+        if result.stop_reason == "most_failed" and inside(result).log_ended:
+            why = "the logs of most arms that it tried end too soon"
         lines.append(f"Not certified: {why}. {_risk(result)}")
     if result.certified_top and not result.certified:
         terms = _terms(result) if _is_theorem(result) else "by estimate (not proved)."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import uuid
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from distributed import Client, get_worker
 
 from .._spec.jobs import Job
 from . import paused
-from .attempt import Attempt
+from .attempt import Attempt, Fault
 from .caller import Caller
 from .futures import Futures
 from .progress import LOG
@@ -30,7 +31,11 @@ def _attempt(caller: Caller, job: Job, topic: str) -> Attempt:
 
 
 class OnDask(Futures):
-    """Follows the cluster's size as it changes. Dask itself reruns a dead worker's jobs."""
+    """Follows the cluster's size as it changes.
+
+    Each job is confined to one worker. Dask would run a dead worker's job again elsewhere, and so
+    multiply `retries`; and it would put a second loop on a worker with a thread to spare.
+    """
 
     def __init__(self, client: Client, slots: int | None, caller: Caller) -> None:
         super().__init__()
@@ -39,9 +44,10 @@ class OnDask(Futures):
         self._serve(caller)
         self._threads: dict[str, int] = {}
         self._counted, self._remark = -float("inf"), self.now() + _EMPTY
-        # Where each job began, and the workers that a job is confined to.
+        # Where each job began, the worker that it is confined to, and those that have finished one.
         self._began: dict[int, str] = {}
-        self._confined: dict[int, tuple[Job, list[str]]] = {}
+        self._confined: dict[int, tuple[Job, str]] = {}
+        self._worked: set[str] = set()
         # Sent once, as a task: unlike scattered data, that outlives the workers that hold it.
         data, self._topic = pickled(caller, cloudpickle.dumps), f"cash-core-{uuid.uuid4().hex}"
         self._recount()
@@ -60,6 +66,8 @@ class OnDask(Futures):
                 f"the Dask scheduler is lost ({error}). Nothing told is lost: call "
                 "run() again with a new client"
             ) from error
+        if keep_workers := getattr(self._client.cluster, "keep_workers", None):
+            keep_workers(self._worked)
         hosts = {address.rpartition(":")[0] for address in self._threads}
         self.crowded = sum(self._threads.values()) > len(hosts)
         if self._threads:
@@ -90,29 +98,28 @@ class OnDask(Futures):
 
     def _start(self, job: Job, route: Route) -> Any:
         allowed = route.among([worker for worker in self._threads if worker not in self.benched])
-        confined = allowed if 0 < len(allowed) < len(self._threads) else None
-        if self.loops and self.alone and allowed:
-            # Dask would put a second loop on a worker with a thread to spare.
-            busy = {worker for _, to in self._confined.values() for worker in to}
-            confined = [worker for worker in allowed if worker not in busy][:1] or confined
-        if confined:
-            self._confined[job.id] = job, confined
+        load = Counter(worker for _, worker in self._confined.values())
+        alone = self.loops and self.alone
+        # With no workers yet, a task that waits is what makes a cluster grow.
+        to = min(allowed, key=lambda w: load[w] / (1 if alone else self._threads[w]), default=None)
+        if to is not None:
+            self._confined[job.id] = job, to
         return self._client.submit(
-            _attempt, self._caller, job, self._topic, pure=False, workers=confined
+            _attempt, self._caller, job, self._topic, pure=False, workers=to and [to]
         )
 
     def wait(self, seconds: float) -> Finished:
         finished = super().wait(seconds)
         self._recount()
+        self._worked.update(attempt.worker for _, attempt in finished if attempt.fault is None)
+        for job, worker in list(self._confined.values()):
+            if self.gone(worker) and (future := self._futures.pop(job.id, None)) is not None:
+                future.cancel()
+                reason = "WorkerDied: it has left the Dask cluster"
+                finished.append((job, Attempt(fault=Fault.DIED, reason=reason, worker=worker)))
         for job, _ in finished:
             self._confined.pop(job.id, None)
             self._began.pop(job.id, None)
-        for job, allowed in list(self._confined.values()):
-            # Dask would keep it for ever for workers that have left.
-            if all(map(self.gone, allowed)):
-                del self._confined[job.id]
-                self._futures.pop(job.id).cancel()
-                self.submit(job, Route())
         return finished
 
     def _read(self, job: Job, future: Any) -> Attempt | None:
@@ -122,10 +129,12 @@ class OnDask(Futures):
         return super()._read(job, future)
 
     def blocked(self) -> int:
-        busy = {self._began.get(id_) for id_ in self._futures}
-        return sum(
-            self.starting(job) and busy.issuperset(to) for job, to in self._confined.values()
-        )
+        load = Counter(worker for _, worker in self._confined.values())
+        alone = self.loops and self.alone
+        room = {w: 1 if alone else threads for w, threads in self._threads.items()}
+        waiting = sum(max(0, jobs - room.get(worker, jobs)) for worker, jobs in load.items())
+        idle = sum(max(0, room[worker] - load[worker]) for worker in room.keys() - self.benched)
+        return waiting if idle else 0
 
     def starting(self, job: Job) -> bool:
         return self.gone(self.worker_of(job))
@@ -134,8 +143,7 @@ class OnDask(Futures):
         return self._began.get(job.id, "")
 
     def destination(self, job: Job) -> str:
-        _, workers = self._confined.get(job.id, (job, []))
-        return workers[0] if len(workers) == 1 else ""
+        return self._confined.get(job.id, (job, ""))[1]
 
     def close(self, search: str) -> None:
         # The scheduler may be lost, and that error is the one to see.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -10,14 +11,20 @@ _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 GPUS = "CUDA_VISIBLE_DEVICES"
 
 
+def _usable(listing: str) -> list[str]:
+    """A GPU that is cut into MIG slices lists them below itself, and only they can be used."""
+    found = re.findall(r"UUID: ((?:GPU|MIG)-[^)\s]+)", listing)
+    pairs = zip(found, [*found[1:], ""], strict=False)
+    return [own for own, after in pairs if own.startswith("MIG") or not after.startswith("MIG")]
+
+
 def visible_gpus() -> list[str]:
     """The GPUs that this process may use, found without starting CUDA."""
     if GPUS in os.environ:
         listed = [gpu.strip() for gpu in os.environ[GPUS].split(",")]
     elif shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True, check=False)
-        listed = answer.stdout.split() if answer.returncode == 0 else []
+        answer = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
+        listed = _usable(answer.stdout) if answer.returncode == 0 else []
     else:
         listed = []
     return [gpu for gpu in listed if gpu not in ("", "-1")]

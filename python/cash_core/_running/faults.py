@@ -42,7 +42,7 @@ class Faults:
         self._blamed: Counter[Work] = Counter()
         self._working_rungs: set[int] = set()
         self._worked: set[str] = set()
-        self._died: set[Work] = set()
+        self._deaths: Counter[Work] = Counter()
         self.held: dict[Work, tuple[Job, Attempt]] = {}
 
     def avoid(self, job: Job) -> frozenset[str]:
@@ -67,10 +67,10 @@ class Faults:
     def note_fault(self, job: Job, attempt: Attempt) -> None:
         work, worker = work_of(job), attempt.worker
         # One death may be the machine's doing, whatever the worker does next.
-        if attempt.fault is not Fault.DIED or work in self._died:
+        if attempt.fault is not Fault.DIED or self._deaths[work]:
             self._strikes[work].append(worker)
         if attempt.fault is Fault.DIED:
-            self._died.add(work)
+            self._deaths[work] += 1
         self._unproved[work].add(worker)
         self._failed_on[work].add(worker)
         self.held[work] = job, attempt
@@ -127,7 +127,9 @@ class Faults:
             )
 
     def _blame_worker(self, work: Work, worker: str, uses: int) -> None:
-        if worker in self._unproved[work] and self._blamed[work] < _MOST_BLAME:
+        # A job that kills worker after worker is the cause, though none of them has worked since.
+        kills = self._deaths[work] > self._retries + 1 and len(self._failed_on[work]) > 1
+        if worker in self._unproved[work] and self._blamed[work] < _MOST_BLAME and not kills:
             self._blamed[work] += uses
             self._unproved[work].remove(worker)
             self._strikes[work] = [other for other in self._strikes[work] if other != worker]

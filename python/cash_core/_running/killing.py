@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -28,3 +30,24 @@ def kill_group(pid: int) -> None:
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
+
+
+@contextmanager
+def tied_to_this_process(group: int) -> Iterator[None]:
+    """Has a process group killed if this process dies meanwhile, however it does: a shell waits on
+    a pipe, which the system then closes."""
+    if sys.platform == "win32":
+        yield
+        return
+    watch = ["/bin/sh", "-c", f"read line || kill -s KILL -- -{group}"]
+    with subprocess.Popen(
+        watch,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()

@@ -8,6 +8,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from .attempt import MisuseError
+
 
 def _trainer(frame: FrameType | None) -> Any:
     modules = map(sys.modules.get, ("lightning.pytorch", "pytorch_lightning"))
@@ -23,6 +25,11 @@ def epochs(frame: FrameType | None, final: float | None) -> float | None:
     """How many have run, if the ladder counts them and the trainer does not validate once in
     each. Counting its reports would then be wrong."""
     trainer = _trainer(frame)
+    if trainer is not None and trainer.world_size > 1:
+        raise MisuseError(
+            f"this Lightning trainer runs on {trainer.world_size} devices, and so starts your "
+            "whole program again on each. Pass devices=1, and give the search workers=n"
+        )
     if trainer is None or trainer.max_epochs != final or trainer.state.fn != "fit":
         return None
     batches = trainer.num_training_batches

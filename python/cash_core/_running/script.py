@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ from .._results.result import Result
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from .attempt import NoScoreError
-from .killing import kill_group, kill_tree
+from .killing import kill_group, kill_tree, tied_to_this_process
 from .printed import read_numbers
 
 _OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")
@@ -26,6 +27,9 @@ _OF_A_VECTOR = ("", "start_", "final_")
 # Only a plain name is a placeholder, so that JSON or code in an argument can keep its braces.
 _PLACEHOLDER = re.compile(r"\{\{([\w .\-/]+)\}\}|\{(\w[\w .\-/]*)\}")
 _OPTIONAL = re.compile(r"(-{0,2}[\w.+-]+=)?\{[^{}]+\}")
+_SLURM_JOB = re.compile(
+    r"SLURM_(JOB_?ID|JOB_NAME|NTASKS.*|NPROCS|PROCID|LOCALID|NODEID|ARRAY_.*|RESTART_COUNT)"
+)
 _TAIL_LINES = 20
 # In a checkpoint's folder: what the script saved, and the numbers that it printed.
 _SAVED, _PRINTED = "checkpoint", "printed.json"
@@ -48,9 +52,11 @@ class ScriptOracle:
         dimensions: Sequence[str],
         logs: Path,
         timeout: float | None = None,
+        remote: bool = False,
     ) -> None:
         """With a `timeout`, it kills a script itself, as a cluster's worker cannot be stopped."""
         self._logs, self._timeout, self._folder = logs.absolute(), timeout, Path.cwd()
+        self._remote = remote
         own = [*_OF_THE_JOB, *(prefix + name for name in dimensions for prefix in _OF_A_VECTOR)]
         self._command, self.checkpoints, self._metric = list(command), store, metric
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
@@ -170,15 +176,22 @@ class ScriptOracle:
             stdout=output,
             stderr=errors,
             cwd=self._folder if self._folder.is_dir() else None,
+            env=_without_slurm_job() if self._remote else None,
             start_new_session=True,
         )
         try:
-            with suppress(subprocess.TimeoutExpired):
+            with tied_to_this_process(process.pid), suppress(subprocess.TimeoutExpired):
                 return process.wait(self._timeout)
             return None
         finally:
             (kill_tree if process.returncode is None else kill_group)(process.pid)
             process.wait()
+
+
+def _without_slurm_job() -> dict[str, str]:
+    """The job is the worker's. Lightning would take itself for one of its ranks, and every arm on
+    that worker would log to the folder that is named for it."""
+    return {name: value for name, value in os.environ.items() if not _SLURM_JOB.fullmatch(name)}
 
 
 def _opened(path: Path) -> IO[str]:

@@ -74,5 +74,6 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         "features": _features(settings),
         "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
         "unit_cost": _unit_cost(settings),
-        "tuning": list(settings.tuning.items()),
+        "tuning": [item for item in settings.tuning.items() if item[0] != "weights"],
+        "weights": settings.tuning.get("weights"),
     }

@@ -15,8 +15,8 @@ from .arguments import Floats
 from .cells import as_text
 from .pool import Pool
 
-# A column of text with more values than this is free text, or names.
-_MOST_CHOICES = 32
+# A column of text with more values than this is free text, or names, unless many of them repeat.
+_MOST_CHOICES, _MOST_DISTINCT = 32, 0.9
 _IDENTIFIER = re.compile(r"(^|[^a-z])(id|idx|index|name|arm|run|trial|number|uuid|hash|seed)$")
 
 
@@ -50,19 +50,23 @@ def _as_choices(cells: pl.Series | list[Any]) -> Floats:
     return np.array([np.nan if _missing(cell) else _label(cell) for cell in listed])
 
 
+def _few(distinct: int, cells: pl.Series | list[Any]) -> bool:
+    return distinct <= max(_MOST_CHOICES, _MOST_DISTINCT * len(cells))
+
+
 def feature_of(cells: pl.Series | list[Any], named: bool) -> tuple[Floats, bool] | None:
     """The values, and whether they are choices. None for free text, unless it is `named`."""
     if isinstance(cells, pl.Series) and cells.dtype != pl.Object:
         if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
             return _as_numbers(cells), False
-        return (_as_choices(cells), True) if named or cells.n_unique() <= _MOST_CHOICES else None
+        return (_as_choices(cells), True) if named or _few(cells.n_unique(), cells) else None
     others = sum(not (_numeric(cell) or _missing(cell)) for cell in cells)
     if others:
         choices = _as_choices(cells)
         few = len(np.unique(choices)) <= _MOST_CHOICES
         # Numbers with an "auto" among them are still numbers.
         if few or 2 * others > len(cells):
-            return (choices, True) if few or named else None
+            return (choices, True) if named or _few(len(np.unique(choices)), cells) else None
     return _as_numbers(cells), False
 
 

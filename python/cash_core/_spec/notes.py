@@ -12,6 +12,8 @@ import polars as pl
 from .arguments import Floats, Integers, floats
 from .folders import Root
 
+# The reason for which a replay gives up on an arm, which is no failure of that arm.
+ENDED = "its log ends before this fidelity"
 LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
 
 

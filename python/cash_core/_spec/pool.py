@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Sized
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -116,11 +117,22 @@ class Pool:
         return floats(label, [row.get(name) for row in self.table])
 
     def shown(self, arm: int) -> dict[str, Any]:
-        """The arm's settings, for a sentence."""
+        """The arm's settings, for a sentence. Those that are the same for all say nothing of it."""
         if self.table is None:
             known = self.described is not None and arm < len(self.described)
             return self.described.row(arm, named=True) if known else {}  # type: ignore[union-attr]
-        return self[arm]
+        return {name: cell for name, cell in self[arm].items() if name not in self._constant}
+
+    @cached_property
+    def _constant(self) -> set[str]:
+        if len(self) < 2 or self.table is None:
+            return set()
+        if isinstance(self.table, pl.DataFrame):
+            columns = (cells for cells in self.table if cells.dtype != pl.Object)
+            return {c.name for c in columns if c.head(64).n_unique() == 1 and c.n_unique() == 1}
+        rows, first = self.table, self.table[0]
+        plain = (name for name, cell in first.items() if isinstance(cell, str | int | float))
+        return {n for n in plain if all(repr(row.get(n)) == repr(first[n]) for row in rows)}
 
     def __getitem__(self, arm: int) -> dict[str, Any]:
         if self.table is None:

@@ -70,7 +70,7 @@ class Settings:
     # Whether the rungs were chosen from one number. It is not stored.
     laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.
-    tuning: Mapping[str, float] = field(default_factory=tuning.current)
+    tuning: Mapping[str, Any] = field(default_factory=tuning.current)
 
     @cached_property
     def measured_metrics(self) -> list[str]:

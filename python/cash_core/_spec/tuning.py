@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
-_CHANGES: ContextVar[Mapping[str, float]] = ContextVar("tuning")
+_CHANGES: ContextVar[Mapping[str, Any]] = ContextVar("tuning")
 
 
-def current() -> Mapping[str, float]:
+def current() -> Mapping[str, Any]:
     return _CHANGES.get({})
 
 
 @contextmanager
-def tuned(changes: Mapping[str, float]) -> Iterator[None]:
-    """Searches made in this block have these constants, such as {"pace.small_growth": 1.1}."""
+def tuned(changes: Mapping[str, Any]) -> Iterator[None]:
+    """Searches made in this block have these constants, such as {"pace.small_growth": 1.1}.
+    Under "weights" it may hold those of the forecast's head."""
     token = _CHANGES.set(dict(changes))
     try:
         yield

@@ -21,6 +21,7 @@ _COMMANDS = {
 
 
 _EXTRAS = {name: name for name in ("torch", "sklearn", "tensorboard", "optuna")} | {
+    "google": "tensorboard",
     "distributed": "dask",
     "dask_jobqueue": "slurm",
 }
@@ -57,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2
     except ModuleNotFoundError as error:
-        extra = _EXTRAS.get(error.name or "", "bench")
+        extra = _EXTRAS.get((error.name or "").partition(".")[0], "bench")
         print(f"cash-core {arguments.name}: {error}. Install the extra `{extra}`", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:

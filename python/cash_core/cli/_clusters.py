@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import socket
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 
@@ -38,38 +35,14 @@ def remote(arguments: argparse.Namespace) -> bool:
     return bool(arguments.scheduler or arguments.slurm)
 
 
-def _slurm(arguments: argparse.Namespace, logs: Path) -> Any:
-    from dask_jobqueue.slurm import SLURMCluster
+def _slurm(arguments: argparse.Namespace) -> Any:
+    from ._slurm import Slurm
 
     gpus = [f"--gres=gpu:{arguments.gpus_per_job}"] if arguments.gpus_per_job else []
-    logs.mkdir(parents=True, exist_ok=True)
-    cluster = SLURMCluster(
-        cores=1,
-        processes=1,
-        # Time, memory and cores are left to the cluster's defaults and to --sbatch.
-        memory="4GiB",
-        job_directives_skip=["--mem", "-t ", "--cpus-per-task"],
-        job_extra_directives=[*gpus, *arguments.sbatch],
-        job_name="cash-core",
-        python=sys.executable,
-        nanny=False,
-        log_directory=str(logs.absolute()),
-        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-        # Whoever can talk to a scheduler can run code, so only holders of this run's keys may.
-        security=True,
-        shared_temp_directory=str(logs.absolute()),
-        scheduler_options={
-            "host": arguments.host or socket.gethostname(),
-            "dashboard": False,
-            "dashboard_address": "127.0.0.1:0",
-        },
-    )
-    # Unlike a fixed size, this replaces workers that are pre-empted.
-    cluster.adapt(minimum_jobs=arguments.workers or 1, maximum_jobs=arguments.workers or 1)
-    return cluster
+    return Slurm(arguments.workers or 1, [*gpus, *arguments.sbatch], arguments.host)
 
 
-def run_arguments(arguments: argparse.Namespace, logs: Path, stack: ExitStack) -> dict[str, Any]:
+def run_arguments(arguments: argparse.Namespace, stack: ExitStack) -> dict[str, Any]:
     """Those of `Eliminator.run`. The cluster is let go with the `stack`."""
     if (arguments.sbatch or arguments.host) and not arguments.slurm:
         raise ValueError("--sbatch and --host need --slurm")
@@ -87,7 +60,7 @@ def run_arguments(arguments: argparse.Namespace, logs: Path, stack: ExitStack) -
         )
     from distributed import Client
 
-    cluster = arguments.scheduler or stack.enter_context(_slurm(arguments, logs))
+    cluster = arguments.scheduler or stack.enter_context(_slurm(arguments))
     client: Any = Client(cluster)  # type: ignore[no-untyped-call]
     return {
         "executor": stack.enter_context(client),

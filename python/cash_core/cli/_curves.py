@@ -52,4 +52,8 @@ def explained(arguments: argparse.Namespace, table: CurveTable) -> list[int]:
 
 def reading(table: CurveTable) -> str:
     better = "lower" if table.direction == "minimize" else "higher"
-    return f"Read {len(table):,} runs from {table._sweep.reading}; {better} is better."
+    said = f"Read {len(table):,} runs from {table._sweep.reading}; {better} is better."
+    if left_out := table._sweep.left_out():
+        some = ", ".join(left_out[:10]) + (" and more" if len(left_out) > 10 else "")
+        said += f" {len(left_out):,} more have no score that counts, and are left out: {some}."
+    return said

@@ -12,7 +12,8 @@ from .._results.result import Result
 from .._results.wording import amount
 from .._search.halving import halve_pool
 from .._spec.arguments import Floats, Integers
-from ..tables import ENDED, CurveTable
+from .._spec.notes import ENDED
+from ..tables import CurveTable
 
 _ETA = 3
 _NAMED = 10

@@ -147,6 +147,7 @@ def main(arguments: argparse.Namespace) -> None:
             dimensions,
             logs,
             arguments.timeout if remote else None,
+            remote,
         )
         settings["resume"] &= oracle.resumes
         if not oracle.resumes and not arguments.no_resume and not arguments.quiet:
@@ -171,7 +172,7 @@ def main(arguments: argparse.Namespace) -> None:
             stack.callback(lambda: store._keep_answer(search.result()))
         result = search.run(
             oracle,
-            **_clusters.run_arguments(arguments, logs, stack),
+            **_clusters.run_arguments(arguments, stack),
             metric=arguments.metric,
             retries=arguments.retries,
             progress=not arguments.quiet,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import optuna
 from optuna.study import Study
@@ -12,12 +13,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._results.wording import percent
 from .._spec.arguments import number
-from .._spec.ladder import ladder
-from ._study import Row, counts_from_zero, diverged, engine_of, row_of
+from ._study import Reading, Row, candidates, forecast
 
 _LOG = optuna.logging.get_logger("optuna.cash_core")
-# Trials are judged at rungs about this factor apart, over at most this range.
-_FACTOR, _RANGE = 1.6, 256
 # No trial is pruned until this many are complete.
 _STARTUP = 5
 # A pruned trial cannot come back, so the n-th may take only this part of delta, over n.
@@ -26,17 +24,20 @@ _ALLOWANCE = 1.0
 _EXPLORE = 0.1
 # A decision is made from about this many trials at most: those that went furthest, and the latest.
 _MOST = 600
+# The system attribute of a trial that `RandomSampler` drew.
+_UNIFORM = "cash_core:uniform"
 
 
 class CashPruner(optuna.pruners.BasePruner):
     """Prunes a trial once it is very unlikely to beat the best so far by more than `epsilon`.
 
     That chance is forecast from the trial's parameters and its curve, so slow starters go on.
+    The best is `study.best_trial`: trials rank by the value that they return, if they are feasible.
 
     Args:
         epsilon: The difference in score that is too small to matter.
-        max_resource: The steps of a full trial, such as its epochs. They may count from 0 or from
-            1.
+        max_resource: The steps of a full trial, such as its epochs. By default, and where complete
+            trials went further, as many as those took.
         delta: The chance that is allowed for having pruned the winner.
 
     >>> import optuna
@@ -55,69 +56,62 @@ class CashPruner(optuna.pruners.BasePruner):
     (0.98, True)
     """
 
-    def __init__(self, epsilon: float, max_resource: float, delta: float = 0.05) -> None:
+    def __init__(
+        self, epsilon: float, max_resource: float | Literal["auto"] = "auto", delta: float = 0.05
+    ) -> None:
         self.epsilon, self.delta = number("epsilon", epsilon), number("delta", delta)
-        self.max_resource = last = number("max_resource", max_resource)
-        if not (0 <= self.epsilon < math.inf and 0 < self.delta < 1 and 1 <= last < math.inf):
+        last = None if max_resource == "auto" else number("max_resource", max_resource)
+        self.max_resource = last
+        sound = last is None or 1 <= last < math.inf
+        if not (0 <= self.epsilon < math.inf and 0 < self.delta < 1 and sound):
             raise ValueError(
                 "CashPruner needs epsilon >= 0, 0 < delta < 1 and max_resource >= 1, got "
                 f"{epsilon}, {delta} and {max_resource}"
             )
-        self._rungs = [
-            float(rung) for rung in ladder(math.ceil(last / _RANGE), round(last), _FACTOR)
-        ]
-
-    def _rows(self, study: Study, own: FrozenTrial | None = None) -> list[Row]:
-        """The trials that have a score, with `own` last."""
-        trials = [
-            t for t in study.get_trials(deepcopy=False) if own is None or t.number != own.number
-        ]
-        trials += [] if own is None else [own]
-        shift = int(counts_from_zero(trials))
-        rows = (
-            row_of(trial, self._rungs, shift) for trial in trials if trial.state != TrialState.FAIL
-        )
-        return [row for row in rows if row.scores]
-
-    def _at_new_rung(self, trial: FrozenTrial) -> bool:
-        steps = sorted(trial.intermediate_values)
-        shift = int(steps[0] == 0)
-        before = steps[-2] + shift if len(steps) > 1 else 0
-        return steps[-1] + shift < self._rungs[-1] and any(
-            before < rung <= steps[-1] + shift for rung in self._rungs
-        )
+        # For the trials that this process runs: the step before which there is nothing to judge.
+        self._next_step: dict[tuple[str, int], float] = {}
 
     def prune(self, study: Study, trial: FrozenTrial) -> bool:
-        if not trial.intermediate_values or not self._at_new_rung(trial):
+        own, step = (study.study_name, trial.number), trial.last_step
+        if step is None or (step < self._next_step.get(own, 0) and not _lacks_a_number(trial)):
             return False
-        rows = self._rows(study, trial)
-        if not rows or rows[-1].number != trial.number:
+        drawn = type(study.sampler) is optuna.samplers.RandomSampler
+        if drawn and own not in self._next_step and "fixed_params" not in trial.system_attrs:
+            study._storage.set_trial_system_attr(trial._trial_id, _UNIFORM, True)
+        self._next_step.pop((study.study_name, trial.number - _MOST), None)
+        trials = study.get_trials(deepcopy=False)
+        others = [other for other in candidates(trials) if other.number != trial.number]
+        if sum(other.state == TrialState.COMPLETE for other in others) < _STARTUP:
+            self._next_step[own] = 1.2 * step
             return False
-        own, count = rows[-1], len(rows)
-        if diverged(own):
-            return True
-        complete = sum(row.state == TrialState.COMPLETE for row in rows)
-        if (
-            complete < _STARTUP
-            or random.Random(f"{own.number} {len(own.scores)}").random() < _EXPLORE
-        ):
+        reading = Reading(trials, self.max_resource)
+        rung, top = reading.rung_of(step), len(reading.rungs) - 1
+        if _lacks_a_number(trial):
+            return reading.diverged(trial)
+        self._next_step[own] = reading.step_of(rung + 1) if rung < top else math.inf
+        if not 0 <= rung < top or random.Random(f"{trial.number} {rung}").random() < _EXPLORE:
             return False
-        if count > _MOST:
-            furthest = sorted(rows[: -_MOST // 2], key=lambda row: -len(row.scores))
-            rows = [*furthest[: _MOST // 2], *rows[-_MOST // 2 :]]
-        chances = engine_of(study, rows, self._rungs, self.epsilon, self.delta).arms()["chance"]
-        return bool(chances[-1] < _ALLOWANCE * self.delta / count)
+        rows = _rows(reading, [*_most_telling(study, others), trial])
+        _, chances = forecast(study, rows, reading.rungs, self.epsilon, self.delta)
+        return bool(chances[-1] < _ALLOWANCE * self.delta / (len(others) + 1))
 
     def risk(self, study: Study) -> float:
         """The estimated chance that some pruned trial would have ended more than `epsilon` better
         than the best complete one. It says nothing of settings that were not tried.
         """
-        rows = self._rows(study)
-        pruned = [row.state == TrialState.PRUNED for row in rows]
-        if not any(row.state == TrialState.COMPLETE for row in rows):
+        trials = study.get_trials(deepcopy=False)
+        reading = Reading(trials, self.max_resource)
+        ended = [
+            trial
+            for trial in candidates(trials)
+            if trial.state == TrialState.COMPLETE
+            or (trial.state == TrialState.PRUNED and not reading.diverged(trial))
+        ]
+        if not any(trial.state == TrialState.COMPLETE for trial in ended):
             return 1.0
-        chances = engine_of(study, rows, self._rungs, self.epsilon, self.delta).arms()["chance"]
-        return min(1.0, float(chances[pruned].sum()))
+        rows = [reading.row(trial) for trial in ended]
+        odds, _ = forecast(study, rows, reading.rungs, self.epsilon, self.delta)
+        return 1 - 1 / (1 + float(odds.sum()))
 
     def stop_when_sure(self, within_top: float = 0.01) -> Callable[[Study, FrozenTrial], None]:
         """A callback for `optimize`. It stops the study once there are trials enough for a uniform
@@ -131,21 +125,29 @@ class CashPruner(optuna.pruners.BasePruner):
                 f"within_top must be a share strictly between 0 and 1, got {within_top}"
             )
 
+        needed = math.ceil(math.log(self.delta / 2) / math.log1p(-within_top))
+
         def callback(study: Study, _: FrozenTrial) -> None:
-            ended = len(
-                study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+            trials = study.get_trials(
+                deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED)
             )
-            missed = (1 - within_top) ** ended
-            if missed > self.delta / 2 or (risk := self.risk(study)) + missed > self.delta:
+            if (ended := len(trials)) < needed:
+                return
+            uniform = _uniform_draws(trials)
+            # A small space has few distinct draws, however long it is sampled.
+            hopeful = type(study.sampler) is optuna.samplers.RandomSampler and ended < 10 * needed
+            missed = (1 - within_top) ** (uniform if uniform >= needed else ended)
+            if (hopeful and uniform < needed) or (risk := self.risk(study)) + missed > self.delta:
                 return
             claim = (
                 f"At an estimated risk of {percent(risk)}, none of these "
                 f"{ended:,} trials would have "
                 f"ended more than {self.epsilon:g} better than the best one. "
             )
-            if type(study.sampler) is optuna.samplers.RandomSampler:
+            if uniform >= needed:
                 claim += (
-                    f"They were drawn uniformly, so at a risk of {percent(risk + missed)}, at most "
+                    f"{uniform:,} were drawn uniformly, so at an estimated risk of "
+                    f"{percent(risk + missed)}, at most "
                     f"{100 * within_top:.3g}% of the space would."
                 )
             else:
@@ -155,3 +157,38 @@ class CashPruner(optuna.pruners.BasePruner):
             study.stop()
 
         return callback
+
+
+def _lacks_a_number(trial: FrozenTrial) -> bool:
+    return not math.isfinite(trial.intermediate_values[trial.last_step or 0])
+
+
+def _most_telling(study: Study, trials: list[FrozenTrial]) -> list[FrozenTrial]:
+    """The best complete trials, those that went furthest, and the latest."""
+    if len(trials) <= _MOST:
+        return trials
+    sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
+
+    def place(trial: FrozenTrial) -> tuple[float, float]:
+        complete = trial.state == TrialState.COMPLETE
+        return (0, sign * (trial.value or 0)) if complete else (1, -(trial.last_step or 0))
+
+    return [*sorted(trials[: -_MOST // 2], key=place)[: _MOST // 2], *trials[-_MOST // 2 :]]
+
+
+def _rows(reading: Reading, trials: Sequence[FrozenTrial]) -> list[Row]:
+    """Those that have a score, and the last."""
+    *others, own = map(reading.row, trials)
+    return [*(row for row in others if row.scores), own]
+
+
+def _uniform_draws(trials: Sequence[FrozenTrial]) -> int:
+    """How many distinct settings were drawn uniformly, from the space as it now is. A seeded
+    sampler draws the same again in each process."""
+    space = {name: kind for trial in trials for name, kind in trial.distributions.items()}
+    drawn = (
+        repr(trial.params)
+        for trial in trials
+        if trial.system_attrs.get(_UNIFORM) and trial.distributions.items() <= space.items()
+    )
+    return len(set(drawn))

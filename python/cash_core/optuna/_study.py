@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,45 +14,109 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from .._engine import Engine
+from .._io.logs.studies import is_feasible
 from .._spec.boundary import setup_of
 from .._spec.features import feature_of
+from .._spec.ladder import ladder
 from .._spec.settings import Settings
+
+# Trials are judged at rungs about this factor apart, over at most this range.
+_FACTOR, _RANGE = 1.6, 256
+# How values follow from reports is learned from this many complete trials, the latest.
+_RECENT = 40
+
+# From the summary so far and the next report to the new summary.
+Summary = Callable[[float, float], float]
+_SUMMARIES: tuple[Summary, ...] = (lambda _, report: report, max, min)
 
 
 class Row(NamedTuple):
-    """One trial. It has a score for each rung that it has passed."""
+    """One trial, with a score at some of the rungs that it has passed."""
 
-    number: int
-    state: TrialState
-    params: dict[str, Any]
-    scores: list[float]
+    trial: FrozenTrial
+    scores: dict[int, float]
 
 
-def counts_from_zero(trials: Sequence[FrozenTrial]) -> bool:
-    return any(0 in trial.intermediate_values for trial in trials)
+def _finite(trial: FrozenTrial) -> list[tuple[int, float]]:
+    return sorted(item for item in trial.intermediate_values.items() if math.isfinite(item[1]))
 
 
-def row_of(trial: FrozenTrial, rungs: Sequence[float], shift: int) -> Row:
-    """A rung has the first score at or after it, as that is when the trial can be judged. A
-    complete trial ends at its last report, whatever its step.
-    """
-    scores: list[float] = []
-    reports = sorted(trial.intermediate_values.items())
-    for step, score in reports:
-        while len(scores) < len(rungs) and rungs[len(scores)] <= step + shift:
-            scores.append(score)
-    if trial.state == TrialState.COMPLETE and reports:
-        scores = [*scores[: len(rungs) - 1], *[reports[-1][1]] * max(1, len(rungs) - len(scores))]
-    return Row(trial.number, trial.state, trial.params, scores)
+class Reading:
+    """How a study's steps are rungs, and how its reports lead to the values that it ranks by."""
+
+    def __init__(self, trials: Sequence[FrozenTrial], max_resource: float | None) -> None:
+        complete = [t for t in trials if t.state == TrialState.COMPLETE and t.intermediate_values]
+        self.complete = complete = complete[-_RECENT:]
+        self._shift = int(any(0 in trial.intermediate_values for trial in complete))
+        steps = [step for t in complete for step in t.intermediate_values] or [1]
+        top = round(max(max_resource or 1, max(steps) + self._shift))
+        first = min(top, max(min(steps) + self._shift, math.ceil(top / _RANGE)))
+        self.rungs = [float(rung) for rung in ladder(first, top, _FACTOR)]
+        pairs = [(_finite(t), t.value) for t in complete if math.isfinite(t.value or 0)]
+        fits = [_fit(summary, [pair for pair in pairs if pair[0]]) for summary in _SUMMARIES]
+        _, self._summary, self._slope, self._offset = min(fits, key=operator.itemgetter(0))
+
+    def rung_of(self, step: int) -> int:
+        """The last that this step has reached, or -1."""
+        return bisect_right(self.rungs, step + self._shift) - 1
+
+    def step_of(self, rung: int) -> float:
+        return self.rungs[rung] - self._shift
+
+    def row(self, trial: FrozenTrial) -> Row:
+        """A rung has the first score at or after it. Only a complete trial has one at the top: the
+        value that it returned, wherever it ended."""
+        reports, top, scores = _finite(trial), len(self.rungs) - 1, dict[int, float]()
+        summaries = accumulate((report for _, report in reports), self._summary)
+        for (step, _), summary in zip(reports, summaries, strict=True):
+            if (rung := min(self.rung_of(step), top - 1)) >= 0:
+                scores.setdefault(rung, self._slope * summary + self._offset)
+        if trial.state == TrialState.COMPLETE and trial.value is not None:
+            scores[top] = trial.value
+        return Row(trial, scores)
+
+    def diverged(self, trial: FrozenTrial) -> bool:
+        """Whether it has given no number for longer than a trial that recovers is likely to."""
+        steps, finite = sorted(trial.intermediate_values), _finite(trial)
+        since = [step for step in steps if not finite or step > finite[-1][0]]
+        if len(since) < 3 or (not finite and steps[-1] < self.rungs[-1] / 4):
+            return False
+        gaps = (
+            len(t.intermediate_values) - len(_finite(t)) for t in self.complete if _recovered(t)
+        )
+        return len(since) > 2 * max(gaps, default=0)
 
 
-def engine_of(
+def _recovered(trial: FrozenTrial) -> bool:
+    return math.isfinite(trial.intermediate_values[max(trial.intermediate_values)])
+
+
+def _fit(summary: Summary, pairs: list[Any]) -> tuple[float, Summary, float, float]:
+    """How far the values are from this summary of the reports, as it is or on another scale."""
+    seen = np.array([[*accumulate((r for _, r in reports), summary)][-1] for reports, _ in pairs])
+    values = np.array([value for _, value in pairs])
+    if len(pairs) < 3 or np.ptp(seen) == 0 or np.ptp(values) == 0:
+        return float(np.abs(values - seen).sum()), summary, 1.0, 0.0
+    slope, offset = np.polyfit(seen, values, 1)
+    plain, scaled = (float(np.abs(values - own).sum()) for own in (seen, slope * seen + offset))
+    # A few trials may fit a line by chance, so another scale must do much better.
+    if plain > 3 * scaled and plain > 1e-6 * np.abs(values).sum():
+        return 3 * scaled, summary, float(slope), float(offset)
+    return plain, summary, 1.0, 0.0
+
+
+def candidates(trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+    """Those that `study.best_trial` might be, were they to complete."""
+    return [t for t in trials if t.state != TrialState.FAIL and is_feasible(t.system_attrs)]
+
+
+def forecast(
     study: Study, rows: Sequence[Row], rungs: list[float], epsilon: float, delta: float
-) -> Engine:
-    """It has seen every score, and its arms are these rows."""
-    names = dict.fromkeys(name for row in rows for name in row.params)
-    read = {name: feature_of([row.params.get(name) for row in rows], named=True) for name in names}
-    features = {name: feature for name, feature in read.items() if feature}
+) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+    """For each row, its odds against the best complete trial, and its chance of beating that."""
+    names = dict.fromkeys(name for row in rows for name in row.trial.params)
+    cells = {name: [row.trial.params.get(name) for row in rows] for name in names}
+    features = {name: read for name in names if (read := feature_of(cells[name], named=True))}
     settings = Settings(
         capacity=np.zeros(len(rows)),
         fidelities=rungs,
@@ -69,13 +136,13 @@ def engine_of(
         feature_kinds=[[name, choices] for name, (_, choices) in features.items()] or None,
         features=np.concatenate([values for values, _ in features.values()]) if features else None,
     )
-    engine, lengths = Engine(setup_of(settings)), [len(row.scores) for row in rows]
-    arm = np.repeat(np.arange(len(rows)), lengths)
-    rung = np.arange(len(arm)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    scores = np.array([score for row in rows for score in row.scores], np.float64)
+    engine = Engine(setup_of(settings))
+    arm = np.repeat(np.arange(len(rows)), [len(row.scores) for row in rows])
+    rung = np.array([rung for row in rows for rung in row.scores], np.int64)
+    scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
     engine.observe(arm, np.zeros_like(arm), rung, scores)
-    return engine
-
-
-def diverged(row: Row) -> bool:
-    return not all(map(math.isfinite, row.scores))
+    said, seen = np.zeros((len(rows), 2)), engine.statistics()
+    if seen is None or not np.isfinite(seen["bars"]).all():
+        return said[:, 0] + np.inf, said[:, 1] + 1
+    said[seen["arms"]] = seen["outputs"][:, :2]
+    return said[:, 0], said[:, 1]

@@ -31,6 +31,9 @@ _STOPS_EARLY_ABOVE = 10_000
 def warm_start_is_sound(model: Any, resource: str, samples: int) -> bool:
     """Whether raising the resource and fitting again gives what one long fit would. It does not for
     solvers such as `SGDClassifier`, which start their count and their step sizes afresh."""
+    # A generator that is passed in moves on with each fit.
+    if isinstance(getattr(model, "random_state", None), np.random.RandomState):
+        return False
     if type(model) in _GROWN_BY_TREES:
         return resource == "n_estimators" and getattr(model, "n_iter_no_change", None) is None
     if type(model) in _GROWN_BY_ITERATIONS and resource == "max_iter":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,6 +42,8 @@ class Race:
     parallel: Parallel
     # Whether a fit's error ends the search.
     strict: bool
+    # Called with each evaluation.
+    notify: Callable[[], object]
     _warm: dict[int, list[Any]] = field(default_factory=dict)
 
     def run(self, search: Eliminator) -> list[Evaluation]:
@@ -52,6 +55,7 @@ class Race:
                 one = self._with_enough_samples(tried)
                 self._raise_or_warn(one)
                 search.tell(job, one.score)
+                self.notify()
                 models = [fit.model for fit in one.folds]
                 of_use = models[0] is not None and one.amount < self.rungs[-1]
                 if of_use and len(self._warm) < _MOST_KEPT:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from .._eliminator import Eliminator
 from .._spec.arguments import floats, integer
 from .._spec.ladder import ladder
 from .._spec.pool import Pool
+from ._callbacks import fit_task
 from ._folds import SAMPLES, Folds, length, nested_order
 from ._race import Evaluation, Race
 from ._results import cv_results
@@ -108,6 +109,10 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, **params: Any) -> CashSearchCV:
         """`params` are routed to the splitter, estimator and scorer, as by `GridSearchCV`."""
         X, y = indexable(X, y)
+        with fit_task(self, X, y) as notify:
+            return self._fit(X, y, params, notify)
+
+    def _fit(self, X: Any, y: Any, params: Any, notify: Callable[[], object]) -> CashSearchCV:
         self.scorer_, self.multimetric_ = check_scoring(self.estimator, self._one_metric()), False
         routed = self._get_routed_params_for_fit(params)
         params, rng = routed.estimator.fit, check_random_state(self.random_state)
@@ -136,7 +141,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             self.resource,
             self.return_train_score,
         )
-        done = self._search(folds, candidates, int(rng.randint(2**31)))
+        done = self._search(folds, candidates, int(rng.randint(2**31)), notify)
         self.cv_results_ = cv_results(done, candidates, folds, self.error_score)
         self.n_candidates_ = [sum(one.rung == rung for one in done) for rung in range(len(rungs))]
         self.n_iterations_ = len(rungs)
@@ -221,18 +226,23 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             return [np.finfo(float).max if value is None else value for value in values]
         return [self.capacity(candidate) if self.capacity else 0.0 for candidate in candidates]
 
-    def _search(self, folds: Folds, candidates: list[Any], seed: int) -> list[Evaluation]:
+    def _search(
+        self, folds: Folds, candidates: list[Any], seed: int, notify: Callable[[], object]
+    ) -> list[Evaluation]:
         rungs = self.n_resources_
         search = Eliminator(
             Pool.of(floats("capacity", self._capacities(candidates)), candidates),
             fidelities=rungs,
             epsilon=self.epsilon,
             delta=self.delta,
+            direction="maximize",
             resume=self.resource != SAMPLES,
             seed=seed,
         )
         with Parallel(n_jobs=self.n_jobs, verbose=self.verbose) as parallel:
-            done = Race(folds, candidates, rungs, parallel, self.error_score == "raise").run(search)
+            done = Race(
+                folds, candidates, rungs, parallel, self.error_score == "raise", notify
+            ).run(search)
         self.result_ = search.result()
         if self.result_.best is None:
             error = next((one.error for one in done if one.error), None)

@@ -6,6 +6,7 @@ import copy
 import os
 import pickle
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -277,7 +278,19 @@ def _load(path: Path, lazily: bool = False) -> dict[str, Any]:
                 "the model, optimiser or schedule keeps an object that weights-only loads refuse; "
                 f"use plain numbers, or torch.serialization.add_safe_globals. {error}"
             ) from error
-        if "memory" in str(error):
+        if _is_sound(path):
+            # Some file systems cannot map a file. Any other error is the machine's, and may pass.
+            if lazily:
+                return _load(path)
             raise
         path.unlink(missing_ok=True)
         raise MissingCheckpointError(f"the checkpoint {path} is unreadable: {error}") from error
+
+
+def _is_sound(path: Path) -> bool:
+    """Whether the file is all there. An error of the system in reading it is raised."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError):
+        return False

@@ -1,6 +1,6 @@
 //! The core's rows, turned into NumPy columns and plain values.
 
-use cash_core::{Basis, Engine, Fate, Status, StopReason};
+use cash_core::{Basis, CONTEXT, Engine, Fate, INPUTS, Statistics, Status, StopReason};
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -174,8 +174,28 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
     put(&dict, "optimistic", rows().map(|row| row.optimistic))?;
     put(&dict, "assured", rows().map(|row| row.assured))?;
     put(&dict, "forecast", rows().map(|row| row.forecast))?;
+    put(&dict, "forecast_low", rows().map(|row| row.interval[0]))?;
+    put(&dict, "forecast_high", rows().map(|row| row.interval[1]))?;
     put(&dict, "chance", rows().map(|row| row.chance))?;
     put(&dict, "cost", costs.into_iter())?;
+    Ok(dict)
+}
+
+pub fn statistics(py: Python<'_>, all: Statistics) -> PyResult<Bound<'_, PyDict>> {
+    let dict = PyDict::new(py);
+    for (name, values, width) in [
+        ("inputs", all.inputs, INPUTS),
+        ("contexts", all.contexts, CONTEXT),
+        ("outputs", all.outputs, 5),
+    ] {
+        let rows = values.len() / width;
+        dict.set_item(name, PyArray1::from_vec(py, values).reshape([rows, width])?)?;
+    }
+    put(&dict, "arms", all.arms.into_iter())?;
+    put(&dict, "levels", all.levels.into_iter())?;
+    put(&dict, "centres", all.centres.into_iter())?;
+    put(&dict, "bars", all.bars.into_iter())?;
+    dict.set_item("unit", all.unit)?;
     Ok(dict)
 }
 

@@ -278,6 +278,11 @@ impl Engine {
         columns::arms(py, &self.search)
     }
 
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let all = self.search.statistics();
+        all.map(|all| columns::statistics(py, all)).transpose()
+    }
+
     fn log<'py>(&self, py: Python<'py>, lost: bool) -> PyResult<Bound<'py, PyDict>> {
         ensure_room(self.search.jobs().len(), ROW_BYTES / 3)?;
         columns::log(py, &self.search, lost)

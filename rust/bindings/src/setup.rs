@@ -144,6 +144,11 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
     for (name, value) in get::<Vec<(String, f64)>>(setup, "tuning")? {
         tuning.set(&name, value).map_err(value_error)?;
     }
+    if let Some(weights) = get::<Option<PyReadonlyArray1<f32>>>(setup, "weights")? {
+        tuning
+            .set_weights(weights.as_slice()?)
+            .map_err(value_error)?;
+    }
     Ok(Setup {
         capacity: column(get(setup, "capacity")?)?,
         signals: each(setup, "signals", column)?,

@@ -34,6 +34,8 @@ mod config;
 
 mod stats;
 
+mod forecast;
+
 mod store;
 
 mod goal;
@@ -59,6 +61,7 @@ pub use config::tuning::Tuning;
 pub use engine::Engine;
 pub use engine::summary::{ArmRow, Status, Summary};
 pub use engine::trace::Moment;
-pub use envelope::{Basis, Fitted, Reach, Violation};
+pub use envelope::{Basis, Fitted, Reach, Statistics, Violation};
+pub use forecast::{CONTEXT, INPUTS};
 pub use stats::ledger::Ledger;
 pub use store::log::{Fate, Job};

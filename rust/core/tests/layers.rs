@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&str; 9] = [
+const LAYERS: [&str; 10] = [
     "base",
     "config",
     "stats",
+    "forecast",
     "store",
     "goal",
     "envelope",

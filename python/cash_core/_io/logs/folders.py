@@ -13,9 +13,10 @@ from typing import Any
 
 import polars as pl
 
-from ..table_files import from_records, read_table, read_text
+from ..._spec.errors import Argument, NeedsArgumentError
+from ..table_files import from_records, head_of, read_table, read_text
 from .events import event_files
-from .lightning import csv_logs
+from .lightning import csv_logs, read_yaml
 from .log import Hints, Log, Part
 from .metrics import direction_of, may_be_metric
 from .mlflow import folder_store
@@ -137,7 +138,9 @@ def _files(files: Sequence[Path], hints: Hints) -> Log | None:
     found = [
         file
         for file in files
-        if file.name.lower().removesuffix(".gz").endswith(_TABLES) or len(files) == 1
+        if file.name.lower().removesuffix(".gz").endswith(_TABLES)
+        or (file.suffix == ".txt" and head_of(file).lstrip(b"\xef\xbb\xbf").startswith(b"{"))
+        or len(files) == 1
     ]
     if not found:
         return None
@@ -162,7 +165,19 @@ def _files(files: Sequence[Path], hints: Hints) -> Log | None:
         "a file per run",
         parts,
         from_zero=True if hints.format == "keras" and not unnumbered else None,
+        settings=[own for part in parts for own in _ultralytics_settings(part)],
     )
+
+
+def _ultralytics_settings(part: Part) -> list[Part]:
+    """Its `args.yaml` lies beside `results.csv`, and says how many epochs were to run."""
+    results = Path(part.table.name)
+    if results.name != "results.csv" or not (file := results.with_name("args.yaml")).exists():
+        return []
+    cells = read_yaml(file)
+    if cells.get("epochs", "").isdecimal() and len(part.table.frame) >= int(cells["epochs"]):
+        cells["state"] = "finished"
+    return [Part(from_records(str(file), [cells]), part.run)] if cells else []
 
 
 def _tensorboard(files: Sequence[Path], hints: Hints) -> Log | None:
@@ -183,7 +198,7 @@ def _without_curves(files: Sequence[Path], hints: Hints) -> Log | None:
             raise ValueError(
                 f"{file.parent} is W&B's own record of a run. Export a chart "
                 "of the sweep as CSV, or "
-                "save each run's history() as a file"
+                "save each run's scan_history() as a file (history() is only a sample)"
             )
     return None
 
@@ -192,10 +207,41 @@ def _any(files: Sequence[Path], hints: Hints) -> Log | None:
     """A table beside each run's event file is read in its place, as that needs no extra."""
     events = {file.parent for file in files if "tfevents" in file.name}
     tables = [file for file in files if file.suffix == ".csv"]
-    if events and sorted(file.parent for file in tables) != sorted(events):
-        return event_files(files, hints)
-    return (
-        _files(tables, hints) if events else _without_curves(files, hints) or _files(files, hints)
+    if not events:
+        return _without_curves(files, hints) or _files(files, hints)
+    homes = {folder.parent for folder in events}
+    tables = [file for file in tables if file.parent in events or file.parent.parent in homes]
+    folders = [file.parent for file in tables]
+    if len(set(folders)) < len(folders) or set(folders) < events:
+        return event_files(files, hints) or _files(tables, hints)
+    return _with_event_runs(_files(tables, hints), folders, files, hints)
+
+
+def _lightning(files: Sequence[Path], hints: Hints) -> Log | None:
+    folders = [file.parent for file in files if file.name == "metrics.csv"]
+    log = csv_logs(files, hints)
+    return log and _with_event_runs(log, folders, files, hints)
+
+
+def _with_event_runs(
+    log: Log | None, folders: Sequence[Path], files: Sequence[Path], hints: Hints
+) -> Log | None:
+    """A tool that logs to tables writes event files instead, once TensorBoard is installed."""
+    others = [file for file in files if "tfevents" in file.name and file.parent not in folders]
+    more = event_files(others, hints)
+    if log is None or more is None or not more.parts:
+        return log or more
+    runs = [part.run for part in (*log.parts, *more.parts)]
+    by_epoch = all(part.table.find("epoch") is not None for part in log.parts)
+    if more.step != "epoch" or not by_epoch or len(set(runs)) < len(runs):
+        raise NeedsArgumentError(
+            f"the runs {[part.run for part in more.parts][:10]} have event files where others have "
+            "tables, and their steps may be in other units. Move one kind away, or read only the "
+            "event files with ",
+            Argument("format", "tensorboard"),
+        )
+    return log._replace(
+        parts=[*log.parts, *more.parts], settings=[*log.settings, *more.settings], step="epoch"
     )
 
 
@@ -209,4 +255,4 @@ LAYOUTS: dict[str, Reader] = {
     "tensorboard": _tensorboard,
 }
 # Where no format is named.
-IN_TURN: tuple[Reader, ...] = (folder_store, _ray, _transformers, csv_logs, _any)
+IN_TURN: tuple[Reader, ...] = (folder_store, _ray, _transformers, _lightning, _any)

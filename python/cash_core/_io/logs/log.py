@@ -59,15 +59,16 @@ class Hints:
 
 
 # How a run ended. One that is "finished" ended of its own accord, so its last score is final.
+# W&B calls a run "crashed" when it stops hearing from it, as after a pre-emption.
 STATES = {
     **dict.fromkeys(
         ("complete", "completed", "finished", "success", "succeeded", "early_stopped", "converged"),
         "finished",
     ),
     **dict.fromkeys(
-        ("pruned", "stopped", "killed", "cancelled", "canceled", "preempted"), "pruned"
+        ("pruned", "stopped", "killed", "cancelled", "canceled", "preempted", "crashed"), "pruned"
     ),
-    **dict.fromkeys(("fail", "failed", "crashed", "error", "errored", "diverged"), "failed"),
+    **dict.fromkeys(("fail", "failed", "error", "errored", "diverged"), "failed"),
     **dict.fromkeys(("running", "waiting", "scheduled", "pending", "paused"), "running"),
 }
 
@@ -89,3 +90,5 @@ class Log(NamedTuple):
     # What is known of each run beside its curve.
     settings: Sequence[Part] = ()
     direction: str | None = None
+    # The folders that lie among its runs, and gave none.
+    unread: Sequence[str] = ()

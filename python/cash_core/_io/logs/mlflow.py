@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from ..._spec.errors import Argument, NeedsArgumentError
-from ..table_cells import TableFile
+from ..table_cells import TableFile, key_of
 from ..table_files import from_records, read_text
-from .lightning import read_yaml
+from .lightning import read_yaml, without_extra_validation
 from .log import Hints, Log, Part
 from .metrics import choose_metric
 
@@ -43,27 +43,46 @@ def _log(
             f"{where} holds the experiments {experiments}: choose one with ", Argument("study")
         )
     runs = [run for run in runs if hints.study in (None, run.experiment)]
-    metric = choose_metric(sorted({name for run in runs for name in run.metrics}), hints, where)
+    names = sorted({name for run in runs for name in run.metrics})
+    metric = choose_metric([name for name in names if name != "epoch"], hints, where)
+    axis = None if key_of(hints.step or "") == "step" else hints.step or "epoch"
     # Names are easier to read than ids, but need not be distinct.
     uses = Counter(run.name for run in runs)
-    curves, settings = [], []
-    for run in (run for run in runs if metric in run.metrics):
+    parts, settings = [], []
+    for run in runs:
         name = run.name if run.name and uses[run.name] == 1 else run.id
-        pairs = points(run, metric)
-        # A metric that is logged with no step has step 0 every time.
-        unnumbered = len(pairs) > 1 and not any(step for step, _ in pairs)
-        curves += [
-            (name, at if unnumbered else step, value) for at, (step, value) in enumerate(pairs)
-        ]
+        if metric in run.metrics:
+            along = dict(points(run, axis)) if axis is not None and axis in run.metrics else {}
+            frame = _curve(points(run, metric), metric, axis or "", along)
+            parts.append(Part(TableFile(f"{where}, run {name}", frame), name))
         settings.append(
             {f"params.{key}": v for key, v in run.params.items()}
             | {hints.runs[0]: name, "status": run.status}
         )
-    schema = {hints.runs[0]: pl.String, "step": pl.Int64, metric: pl.Float64}
-    table = TableFile(where, pl.DataFrame(curves, schema, orient="row"))
-    return Log(
-        "an MLflow store", [Part(table)], "step", settings=[Part(from_records(where, settings))]
-    )
+    # Lightning and Transformers log the epoch as a metric beside each score.
+    along_axis = all(axis in part.table.frame.columns for part in parts)
+    if hints.step and axis and not along_axis:
+        raise ValueError(
+            f"{where} has no metric {axis!r} with one value for each {metric}. Its metrics are "
+            f"{names[:40]}, and its own count is 'step'"
+        )
+    parts = list(map(without_extra_validation, parts)) if along_axis else parts
+    known = [Part(from_records(where, settings))]
+    return Log("an MLflow store", parts, axis if along_axis else "step", settings=known)
+
+
+def _curve(pairs: list[Any], metric: str, axis: str, along: dict[int, float]) -> pl.DataFrame:
+    steps = [step for step, _ in pairs]
+    # A metric that is logged with no step has step 0 every time.
+    unnumbered = len(pairs) > 1 and not any(steps)
+    columns: dict[str, Any] = {
+        "step": pl.Series(range(len(pairs)) if unnumbered else steps, dtype=pl.Int64),
+        metric: pl.Series([value for _, value in pairs], dtype=pl.Float64),
+    }
+    places = [along.get(step) for step in steps]
+    if not unnumbered and None not in places and len(set(places)) == len(set(steps)):
+        columns[axis] = pl.Series(places, dtype=pl.Float64)
+    return pl.DataFrame(columns)
 
 
 def _files_under(folder: Path) -> dict[str, Path]:

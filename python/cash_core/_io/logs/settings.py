@@ -13,13 +13,13 @@ from .points import arms_of
 
 # What the tools put before the name of a setting.
 PREFIXES = ("params_", "config/", "params.", "config_", "hparams/")
+# What they put before a number that a run recorded, which it may have done at its end.
+RECORDED = ("user_attrs_", "metrics.")
 _ARM = "\0arm"
 
 
 def _bare(name: str) -> str:
-    return next(
-        (name.removeprefix(p) for p in (*PREFIXES, "user_attrs_") if name.startswith(p)), name
-    )
+    return next((name.removeprefix(p) for p in (*PREFIXES, *RECORDED) if name.startswith(p)), name)
 
 
 def _steady(
@@ -27,12 +27,13 @@ def _steady(
 ) -> tuple[pl.DataFrame, list[str]]:
     """A row for each run, of the columns that never change in it; and the other columns."""
     table = part.table
+    marked = any(name.startswith(PREFIXES) for name in table.frame.columns)
     names = [
         name
         for name in table.frame.columns
         if _bare(name) in named
         or name.startswith(PREFIXES)
-        or not (key_of(name) in unwanted or is_outcome(_bare(name)))
+        or not (marked or name.startswith(RECORDED) or key_of(name) in unwanted or is_outcome(name))
     ]
     cells = table.frame.select(
         table.frame[name] for name in names if not table.frame[name].dtype.is_object()
@@ -58,7 +59,7 @@ def settings_of(
     """A row for each of these arms. `others` are no settings, and the `named` are.
 
     A column that may be an outcome, such as a duration or a best score, is left out: a replay that
-    read it would know how runs end.
+    read it would know how runs end. So is one that is the same for all, such as a token.
     """
     unwanted = set(
         map(key_of, (*RUNS, *STEPS, *hints.runs, *hints.steps, "seed", "number", *others))
@@ -72,4 +73,4 @@ def settings_of(
     merged = merged.group_by(_ARM).agg(pl.all().drop_nulls().first())
     wanted = arms.cast(pl.String).alias(_ARM).to_frame()
     rows = wanted.join(merged, _ARM, "left", maintain_order="left").drop(_ARM)
-    return rows.select(cells for cells in rows if cells.null_count() < len(cells))
+    return rows.select(cells for cells in rows if cells.n_unique() > 1 or cells.name in named)

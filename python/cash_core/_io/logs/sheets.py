@@ -42,11 +42,17 @@ def _mlflow(table: TableFile, hints: Hints) -> Log:
     cells = pl.DataFrame({hints.run or "arm": table.column(run), step: table.column(step)})
     value = table.column("value")
 
-    def of(key: str) -> Part:
+    def of(key: str, prefix: str = "") -> Part:
         rows = (keys == key).arg_true()
-        return Part(table.having(cells[rows].with_columns(value.gather(rows).alias(key)), rows))
+        return Part(
+            table.having(cells[rows].with_columns(value.gather(rows).alias(prefix + key)), rows)
+        )
 
-    others = [of(key) for key in keys.drop_nulls().unique() if key not in (metric, *cells.columns)]
+    others = [
+        of(key, "metrics.")
+        for key in keys.drop_nulls().unique()
+        if key not in (metric, *cells.columns)
+    ]
     return Log("an MLflow export", [of(metric)], step, settings=others)
 
 
@@ -90,6 +96,21 @@ def _stacked(
     return Part(table.having(frame, rows)), Part(table.having(rest))
 
 
+def _ending_at_values(table: TableFile, steps: dict[str, str]) -> TableFile:
+    """Optuna ranks complete trials by the column `value`. For a pruned one it is no final score."""
+    if table.find("value") is None or table.find("state") is None:
+        return table
+    complete = table.column("state").cast(pl.String).str.contains("COMPLETE").fill_null(False)
+    value, last, columns = table.numbers("value"), complete, []
+    for name in sorted(steps, key=lambda name: -float(steps[name])):
+        scores = table.numbers(name)
+        reported = scores.is_not_null() & scores.is_not_nan()
+        ends = last & reported & value.is_not_null()
+        columns.append(value.zip_with(ends, scores).alias(name))
+        last = last & ~reported
+    return table.having(table.frame.with_columns(columns))
+
+
 def _optuna(table: TableFile, hints: Hints) -> Log:
     steps = _numbered(table).get("intermediate_values")
     if not steps:
@@ -98,7 +119,7 @@ def _optuna(table: TableFile, hints: Hints) -> Log:
             'export study.trials_dataframe(attrs=("number", "params", "user_attrs", '
             '"intermediate_values")). Trials must call trial.report'
         )
-    # The column `value` is left out: for a pruned trial it is no final score.
+    table = _ending_at_values(table, steps)
     curves, rest = _stacked(table, hints.run or "number", steps, hints.metric or "value", hints)
     return Log("an Optuna study", [curves], "step", settings=[rest])
 
@@ -147,7 +168,9 @@ def _curves(cells: list[list[Any]], step: str | None) -> bool:
     """Whether these lists hold records, or are all that could be curves."""
     items = [item for cell in cells for item in cell[:1]]
     return any(
-        isinstance(item, dict) or (step is None and isinstance(item, float | list))
+        isinstance(item, dict)
+        or (step is None and isinstance(item, float | list))
+        or (isinstance(item, list) and len(item) == 2 and isinstance(item[1], float))
         for item in items
     )
 

@@ -3,34 +3,58 @@
 from __future__ import annotations
 
 import json
+import math
 import sqlite3
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_files import from_records
 from .log import Hints, Log, Part
 
-_SPECIAL = {"NAN": "nan", "INF_POS": "inf", "INF_NEG": "-inf"}
+_SPECIAL = {"NAN": math.nan, "INF_POS": math.inf, "INF_NEG": -math.inf}
 
 
-def _log(
-    name: str, points: list[Any], settings: dict[int, Any], directions: list[str], hints: Hints
-) -> Log:
-    if not points:
-        raise ValueError(f"{name} has no curves: trials must call trial.report")
-    columns = (hints.run or "arm", "step", hints.metric or "value")
-    curves = from_records(name, [dict(zip(columns, point, strict=True)) for point in points])
-    known = from_records(
-        name, [{**cells, columns[0]: number} for number, cells in settings.items()]
+class _Trial(NamedTuple):
+    state: str
+    reports: dict[int, float]
+    values: list[float]
+    params: dict[str, Any]
+    user_attrs: dict[str, Any]
+    system_attrs: dict[str, Any]
+
+
+def is_feasible(system_attrs: Mapping[str, Any]) -> bool:
+    """Optuna 4 keeps a trial's constraints as one list, and Optuna 5 keeps each under its name."""
+    kept = (
+        value for name, value in system_attrs.items() if name.partition(":")[0] == "constraints"
     )
+    lists = (value if isinstance(value, list | tuple) else [value] for value in kept)
+    return all(value is None or value <= 0 for values in lists for value in values)
+
+
+def _log(name: str, trials: dict[int, _Trial], directions: Sequence[str], hints: Hints) -> Log:
+    """Optuna ranks the feasible trials by their values, so a complete one ends at that."""
+    run, points, settings = hints.run or "arm", [], []
+    for number, trial in trials.items():
+        reports = dict(trial.reports if is_feasible(trial.system_attrs) else {})
+        if reports and trial.state == "COMPLETE" and len(trial.values) == 1:
+            reports[max(reports)] = trial.values[0]
+        points += [
+            {run: number, "step": step, hints.metric or "value": float(score)}
+            for step, score in reports.items()
+        ]
+        settings.append(
+            {f"params_{key}": value for key, value in trial.params.items()}
+            | {f"user_attrs_{key}": value for key, value in trial.user_attrs.items()}
+            | {"state": trial.state, run: number}
+        )
+    if not points:
+        raise ValueError(f"{name} has no curves: feasible trials must call trial.report")
     direction = directions[0].lower() if len(directions) == 1 else None
+    curves, known = from_records(name, points), from_records(name, settings)
     return Log("an Optuna study", [Part(curves)], "step", None, [Part(known)], direction)
-
-
-def _cells(params: dict[str, Any]) -> dict[str, Any]:
-    return {f"params_{name}": value for name, value in params.items()}
 
 
 def _chosen(name: str, studies: list[str], hints: Hints) -> str:
@@ -59,10 +83,18 @@ def of_journal(path: Path, hints: Hints) -> Log:
 
 
 def of_study(study: Any, hints: Hints) -> Log:
-    trials = study.get_trials(deepcopy=False)
-    points = [(t.number, *point) for t in trials for point in t.intermediate_values.items()]
-    settings = {t.number: _cells(t.params) | t.user_attrs | {"state": t.state.name} for t in trials}
-    return _log("the study", points, settings, [d.name for d in study.directions], hints)
+    trials = {
+        t.number: _Trial(
+            t.state.name,
+            t.intermediate_values,
+            t.values or [],
+            t.params,
+            t.user_attrs,
+            t.system_attrs,
+        )
+        for t in study.get_trials(deepcopy=False)
+    }
+    return _log("the study", trials, [d.name for d in study.directions], hints)
 
 
 def of_database(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
@@ -73,22 +105,32 @@ def of_database(database: sqlite3.Connection, name: str, hints: Hints) -> Log:
         query = f"SELECT number, {columns} FROM {table} JOIN trials USING (trial_id)"
         return database.execute(f"{query} WHERE study_id = ?", study)
 
-    reports = rows("step, intermediate_value, intermediate_value_type", "trial_intermediate_values")
-    points = [(number, step, _SPECIAL.get(kind, value)) for number, step, value, kind in reports]
-    settings: dict[int, dict[str, Any]] = defaultdict(dict)
+    def numbers(place: str, value: str, table: str) -> list[tuple[int, int, float]]:
+        # Before Optuna 3 there was no column for the kind, and NaN was null.
+        columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+        kind = f"{value}_type" if f"{value}_type" in columns else "NULL"
+        return [
+            (number, at, _SPECIAL.get(special, math.nan if plain is None else plain))
+            for number, at, plain, special in rows(f"{place}, {value}, {kind}", table)
+        ]
+
+    listed = database.execute("SELECT number, state FROM trials WHERE study_id = ?", study)
+    trials = {number: _Trial(state, {}, [], {}, {}, {}) for number, state in sorted(listed)}
+    for number, step, score in numbers("step", "intermediate_value", "trial_intermediate_values"):
+        trials[number].reports[step] = score
+    for number, _, score in numbers("objective", "value", "trial_values"):
+        trials[number].values.append(score)
     for number, key, value, kind in rows(
         "param_name, param_value, distribution_json", "trial_params"
     ):
         # A categorical parameter is stored as its place among the choices.
         choices = json.loads(kind)["attributes"].get("choices")
-        settings[number] |= _cells({key: choices[int(value)] if choices else value})
+        trials[number].params[key] = choices[int(value)] if choices else value
     for number, key, value in rows("key, value_json", "trial_user_attributes"):
-        settings[number][key] = json.loads(value)
-    for number, state in database.execute(
-        "SELECT number, state FROM trials WHERE study_id = ?", study
-    ):
-        settings[number]["state"] = state
+        trials[number].user_attrs[key] = json.loads(value)
+    for number, key, value in rows("key, value_json", "trial_system_attributes"):
+        trials[number].system_attrs[key] = json.loads(value)
     directions = database.execute(
         "SELECT direction FROM study_directions WHERE study_id = ?", study
     )
-    return _log(name, points, settings, [row[0] for row in directions], hints)
+    return _log(name, trials, [row[0] for row in directions], hints)

@@ -15,16 +15,17 @@ import polars as pl
 
 from ..._spec.arguments import Floats
 from ..._spec.errors import Argument, NeedsArgumentError
+from ..sqlite import uri_of
 from ..table_files import head_of, read_table
 from . import folders, mlflow, sheets, states, studies
 from .log import RUNS, Hints, Log, Part
 from .metrics import direction_of
 from .points import arms_of, metric_of, points_of
-from .settings import PREFIXES, settings_of
+from .settings import PREFIXES, RECORDED, settings_of
 
 FORMATS = tuple(sheets.LAYOUTS | folders.LAYOUTS)
 REPEATS = ("last", "first", "continue")
-_PREFIXES = ("", "user_attrs_", *PREFIXES)
+_PREFIXES = ("", *RECORDED, *PREFIXES)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,23 @@ class Sweep:
     @cached_property
     def states(self) -> pl.DataFrame:
         return states.stated(self._log, self._hints)
+
+    def left_out(self) -> list[str]:
+        """The runs that the log names, and that have no score: or, in a study, are infeasible."""
+        named = [part.run for part in self._log.parts if part.run is not None]
+        for part in self._log.settings:
+            named.extend(arms_of(part, self._hints).cast(pl.String).unique(maintain_order=True))
+        scored = set(self.points["arm"].unique().cast(pl.String))
+        return [run for run in dict.fromkeys([*named, *self._log.unread]) if run not in scored]
+
+    def check_curves(self) -> None:
+        """A table of runs has a column of epochs too, but says only where each run ended."""
+        runs, ours = self.points.n_unique(["arm", "seed"]), self.reading.endswith("by fidelity")
+        if 2 < runs == len(self.points) and not ours and self._log.layout == "a long table":
+            raise ValueError(
+                f"the table has one score for each of its {runs} runs, and so holds no curves. "
+                "Export each run's history, with a row for each epoch"
+            )
 
     def direction(self) -> str:
         found = self._log.direction or direction_of(self.metric)
@@ -107,7 +125,11 @@ def _in_files(path: Path, hints: Hints) -> Log:
     readers = [folders.LAYOUTS[hints.format]] if hints.format else folders.IN_TURN
     for read in readers:
         if (log := read(files, hints)) and log.parts:
-            return log
+            read_from = {piece for part in log.parts for piece in (part.run or "").split("/")}
+            inside = {
+                file.relative_to(path).parts[0] for file in files if path in file.parent.parents
+            }
+            return log._replace(unread=sorted(inside - read_from) if inside & read_from else ())
     kinds = list(dict.fromkeys(file.suffix or file.name for file in files))[:8]
     raise ValueError(
         f"{path} holds no logs of {hints.format or ', '.join(folders.LAYOUTS)}"
@@ -121,7 +143,7 @@ def _in_files(path: Path, hints: Hints) -> Log:
 
 def _in_database(path: Path, hints: Hints) -> Log:
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        with closing(sqlite3.connect(uri_of(path.resolve(), "ro"), uri=True)) as database:
             tables = [
                 name
                 for (name,) in database.execute(
@@ -225,6 +247,8 @@ def read_curves(
     [('a', 0, 1.0, 0.5, None), ('a', 0, 2.0, 0.7, None)]
     """
     sweep = read_sweep(source, Hints(format, metric, run, step, repeats, study))
+    if sweep.points["fidelity"].n_unique() > 1:
+        sweep.check_curves()
     if capacity is None:
         return sweep.points
     names = sweep.points["arm"].unique()

@@ -15,13 +15,14 @@ import polars as pl
 
 from .. import wording
 from ..facts import Facts, inside
+from ..frames import OWN_COLUMNS
 
 _MOST_ROWS, _CARD_ROWS = 5000, 8
 _MOST_BYTES = 2_000_000
 _LONGEST_CELL = 200
 _HEADLINES = {
     "certified": "Certified",
-    "estimated": "Certified",
+    "estimated": "Probably best",
     "open": "Not certified",
     "wrong": "This certificate is wrong",
 }
@@ -46,6 +47,9 @@ def _table(result: Facts, most: int) -> tuple[list[str], list[list[Any]]]:
     ]
     arms = result.arms.top_k(most, by=order).sort(order, descending=True)
     arms = arms.select(column for column in arms if column.null_count() < len(arms))
+    # A page is passed on, and a setting that never varies may be a secret.
+    own = {*OWN_COLUMNS, "capacity"}
+    arms = arms.select(c for c in arms if c.name in own or result.arms[c.name].n_unique() > 1)
     rows = []
     for row in arms.iter_rows(named=True):
         if inside(result).labels:

@@ -60,9 +60,9 @@ impl State {
 
     /// Has the audit hold a parked arm to the U that it has now.
     pub fn note_drawn(&mut self, arm: u32) {
-        if let Some(rung) = self.arms[arm].rung() {
-            self.audit.note_drawn(arm, rung, self.arms[arm].upper);
-        }
+        let record = &self.arms[arm];
+        self.audit
+            .note_drawn(arm, record.rung().unwrap_or(0), record.upper);
     }
 
     /// Computes one arm's U again.
@@ -125,7 +125,7 @@ impl State {
         );
         kept.extend(self.shortlist.order.iter().take(FIRST_STAGE));
         self.arms.keep_only(arms, kept);
-        if self.bounds.envelope.outlook().is_none() {
+        if self.bounds.envelope.predictions().is_none() {
             for arm in ids.filter(|&arm| self.arms[arm].left_out()) {
                 self.bounds.envelope.note_failed(arm);
             }
@@ -141,6 +141,13 @@ impl State {
         let arms = (0..self.arms.len() as u32).step_by(self.arms.len().div_ceil(256));
         let count = arms.len() as f64;
         self.usual_cost = arms.map(|arm| self.spend.unit_cost(arm)).sum::<f64>() / count;
+        let trainings = self
+            .setup
+            .budget
+            .map_or(1.0, |budget| budget / self.training());
+        let (policy, horizon) = (self.policy(), self.setup.tuning.guided.horizon);
+        let scale = (trainings.min(horizon) as f32).powf(policy.openers_exponent);
+        self.openers = ((policy.openers * scale).round() as usize).max(2);
     }
 
     /// Excludes the arms from `first` on that are known to be above a limit.
@@ -290,7 +297,7 @@ impl State {
         let evidence = Evidence {
             setup: &self.setup,
             stage: self.shortlist.arms(),
-            pressed: self.pressed(),
+            openers: self.openers,
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,

@@ -3,9 +3,10 @@
 use super::audit::Audit;
 use super::bounds::Bounds;
 use crate::base::prefetch::prefetch;
+use crate::config::fitted::Policy;
 use crate::config::ladder::Ladder;
 use crate::config::setup::{MAX_SEEDS, Setup};
-use crate::envelope::{Evidence, Prospect};
+use crate::envelope::{Evidence, Predictive};
 use crate::goal::shortlist::Shortlist;
 use crate::goal::{Leader, Standings};
 use crate::stats::ledger::Ledger;
@@ -36,6 +37,8 @@ pub(crate) struct State {
     pub(super) stale: bool,
     /// The mean unit cost of a sample of the arms, as of the last refresh.
     pub(super) usual_cost: f64,
+    /// How many arms start before a forecast is first fitted.
+    pub(super) openers: usize,
 }
 
 impl State {
@@ -57,6 +60,7 @@ impl State {
             shortlist: Shortlist::new(&setup, false),
             stale: false,
             usual_cost: 0.0,
+            openers: 0,
             setup,
             ladder,
             ledger,
@@ -133,29 +137,42 @@ impl State {
         self.stale
     }
 
-    /// Each arm's prospect. Empty unless the envelope forecasts every arm, and has been fitted.
+    /// Each arm's forecast. Empty unless the envelope forecasts every arm, and has been fitted.
     #[inline]
-    pub fn prospects(&self) -> &[Prospect] {
+    pub fn predictions(&self) -> &[Predictive] {
         self.bounds
             .envelope
-            .outlook()
-            .map_or(&[], |outlook| outlook.prospects)
+            .predictions()
+            .map_or(&[], |all| all.by_arm)
     }
 
     /// The arms that the last fit forecast, in order.
     pub fn forecast_arms(&self) -> &[u32] {
         self.bounds
             .envelope
-            .outlook()
-            .map_or(&[], |outlook| outlook.arms)
+            .predictions()
+            .map_or(&[], |all| all.arms)
     }
 
-    /// The sum of their chances at the last fit.
-    pub fn risk(&self) -> f64 {
+    /// The sum of their odds against the answer, at the last fit.
+    pub fn odds(&self) -> f64 {
         self.bounds
             .envelope
-            .outlook()
-            .map_or(f64::INFINITY, |outlook| outlook.risk)
+            .predictions()
+            .map_or(f64::INFINITY, |all| all.odds)
+    }
+
+    /// The sum at which the search stops.
+    #[inline]
+    pub fn allowed_odds(&self) -> f64 {
+        self.ledger.allowed_odds()
+    }
+
+    /// Whether the arm's next stop can be reached from a checkpoint, or is its first.
+    #[inline]
+    pub fn resumes(&self, arm: u32) -> bool {
+        let resumes = |from| self.job(arm, 0, self.ladder.next(from)).start().is_some();
+        self.arms[arm].rung().is_none_or(resumes)
     }
 
     /// How many more arms the envelope needs finished before it bounds any.
@@ -175,9 +192,17 @@ impl State {
 
     /// Whether the budget is too small to count on a certificate.
     #[inline]
-    pub fn pressed(&self) -> bool {
+    pub fn low_budget(&self) -> bool {
         self.trainings_left()
             .is_some_and(|left| left < self.setup.tuning.guided.horizon)
+    }
+
+    #[inline]
+    pub fn policy(&self) -> &Policy {
+        match self.low_budget() {
+            true => &self.setup.tuning.low_budget,
+            false => &self.setup.tuning.certifying,
+        }
     }
 
     /// Hints that `arm` will soon be told.
@@ -273,7 +298,7 @@ impl State {
         Evidence {
             setup: &self.setup,
             stage: self.shortlist.arms(),
-            pressed: self.pressed(),
+            openers: self.openers,
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,

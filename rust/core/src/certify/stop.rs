@@ -44,7 +44,7 @@ impl State {
         let (best, gap) = (self.leader()?.arm, self.gap());
         // A fit that passed over some arms left their bounds as they were.
         (!self.stale
-            && (self.prospects().is_empty() || self.risk().is_finite())
+            && (self.predictions().is_empty() || self.odds().is_finite())
             && gap <= self.setup.epsilon)
             .then(|| Certificate {
                 best,
@@ -65,7 +65,7 @@ impl State {
         let Some(arms) = self.shortlist.arms() else {
             return false;
         };
-        let whole = self.prospects().is_empty() || self.risk().is_finite();
+        let whole = self.predictions().is_empty() || self.odds().is_finite();
         let closed =
             whole && !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
         if let Some(leader) = self.leader().filter(|_| closed) {

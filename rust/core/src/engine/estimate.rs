@@ -3,8 +3,8 @@
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
 use crate::engine::Engine;
-use crate::envelope::normal_tail;
 use crate::scheduler::to_the_top;
+use crate::stats::normal::normal_tail;
 use crate::stats::tally::Tally;
 
 /// The most arms that the guess looks at. A larger pool is sampled.
@@ -21,7 +21,7 @@ impl Engine {
     pub fn risk(&self) -> f64 {
         let (state, delta) = (&self.state, self.setup().delta);
         let certified = self.stop_reason() == Some(StopReason::Certified);
-        if state.prospects().is_empty() || state.leader().is_none() {
+        if state.predictions().is_empty() || state.leader().is_none() {
             return if certified { delta } else { 1.0 };
         }
         let error = |arm: u32| {
@@ -44,7 +44,7 @@ impl Engine {
                     Some((guard, spread)) => {
                         let lead = state.arms()[guard].score + self.setup().epsilon
                             - state.arms()[arm].score;
-                        f64::from(normal_tail((lead / spread) as f32))
+                        normal_tail(lead / spread)
                     }
                     None => f64::from(!state.parks(arm)),
                 },
@@ -56,7 +56,8 @@ impl Engine {
             0.0
         };
         let outside = f64::from(state.shortlist().stage.is_some());
-        (state.risk() + rivals.sum::<f64>() + sampled + outside).min(if certified {
+        let unfinished = 1.0 - 1.0 / (1.0 + state.odds());
+        (unfinished + rivals.sum::<f64>() + sampled + outside).min(if certified {
             delta
         } else {
             1.0
@@ -74,8 +75,8 @@ impl Engine {
         }
         let out: f64 = self.jobs_out().map(|id| self.charge(id)).sum();
         let least = out.max(state.training() / 2.0);
-        let forecast = match state.bounds().envelope().outlook() {
-            Some(outlook) if outlook.prospects.is_empty() => return None,
+        let forecast = match state.bounds().envelope().predictions() {
+            Some(all) if all.by_arm.is_empty() || state.leader().is_none() => return None,
             Some(_) => self.left_by_chances(),
             None => 0.0,
         };
@@ -88,7 +89,7 @@ impl Engine {
         let open = |&arm: &u32| !state.parks(arm) && state.finish(arm).is_none();
         let (mut left, mut untried, mut unseen) = (0.0, (0.0, 0.0), 0.0);
         for arm in state.arms().entrants().filter(open) {
-            let prospect = state.prospects()[arm as usize];
+            let own = state.predictions()[arm as usize];
             let step = state.price(
                 &state.job(
                     arm,
@@ -99,10 +100,10 @@ impl Engine {
                 ),
             );
             let needed = step.max(
-                f64::from(prospect.need.powf(NEEDED)) * to_the_top(state, arm)
-                    / state.risk().max(1.0).sqrt(),
+                f64::from(own.chance.powf(NEEDED)) * to_the_top(state, arm)
+                    / state.odds().max(1.0).sqrt(),
             );
-            match (state.arms()[arm].started(), prospect.spread > 0.0) {
+            match (state.arms()[arm].started(), own.known()) {
                 (true, _) => left += needed,
                 (false, true) => untried = (untried.0 + needed, untried.1 + 1.0),
                 (false, false) => unseen += 1.0,
@@ -114,7 +115,7 @@ impl Engine {
     /// What the other arms need before their U falls to the bar.
     fn left_by_bounds(&self) -> Option<f64> {
         let state = &self.state;
-        let forecast = !state.prospects().is_empty();
+        let forecast = !state.predictions().is_empty();
         let stride = if forecast {
             1
         } else {

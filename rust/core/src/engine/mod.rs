@@ -32,6 +32,8 @@ pub struct Engine {
     certificate: Option<Certificate>,
     trace: Trace,
     trend: Trend,
+    /// How many jobs gave a score that is not finite.
+    diverged: usize,
     stop: Option<StopReason>,
     /// The jobs counted and their cost, at the last refresh.
     refreshed: (usize, f64),
@@ -50,6 +52,7 @@ impl Engine {
             certificate: None,
             trace: Trace::default(),
             trend: Trend::default(),
+            diverged: 0,
             stop: None,
             refreshed: (0, 0.0),
         };

@@ -150,6 +150,7 @@ impl Engine {
         state.settle(id, fate);
 
         if fate != Fate::Scored {
+            self.diverged += usize::from(fate == Fate::Diverged);
             return self.fail_arm(job.arm);
         }
         let before = state.arms()[job.arm];

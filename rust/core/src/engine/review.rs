@@ -43,16 +43,21 @@ impl Engine {
 
     /// What a closed gap amounts to.
     fn verdict(&self) -> Option<StopReason> {
-        let arms = self.state.arms();
         self.certificate
             .as_ref()
             .map(|_| match self.state.refuted() {
                 true => StopReason::EnvelopeRefuted,
-                false if 2 * arms.failed > arms.len() - self.untried() - arms.excluded => {
-                    StopReason::MostFailed
-                }
+                false if self.most_failed() => StopReason::MostFailed,
                 false => StopReason::Certified,
             })
+    }
+
+    /// Most of the pool, or of the arms that were tried. Settings that diverge are common in a sound
+    /// sweep, and a few dozen tried arms are a rough sample, so of those it takes two in three.
+    fn most_failed(&self) -> bool {
+        let arms = self.state.arms();
+        let eligible = arms.len() - arms.excluded;
+        2 * arms.failed > eligible.min(eligible - self.untried() + self.diverged / 2)
     }
 
     /// The scheduler only says when to look. A certificate rests on a scan of fresh bounds.
@@ -121,7 +126,7 @@ impl Engine {
         let widened = self.state.end_stage(self.scheduler.halted().is_some());
         if widened {
             self.scheduler.take_limits(&self.state);
-            if !self.state.prospects().is_empty() {
+            if !self.state.predictions().is_empty() {
                 self.refresh();
             }
         }

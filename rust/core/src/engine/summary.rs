@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::certify::stop::StopReason;
 use crate::engine::Engine;
 use crate::engine::trace::Moment;
-use crate::envelope::{Basis, Fitted, Violation};
+use crate::envelope::{Basis, Fitted, Statistics, Violation};
 use crate::scheduler::furthest;
 use crate::stats::ledger::Ledger;
 
@@ -90,6 +90,8 @@ pub struct ArmRow {
     pub assured: f64,
     /// The final score that a learned envelope expects of it. NaN if it is finished, or has no forecast.
     pub forecast: f64,
+    /// The 10% and 90% quantiles of that score, the lower number first.
+    pub interval: [f64; 2],
     /// Its estimated chance of ending more than ε above its guard; 1 without a forecast.
     pub chance: f64,
 }
@@ -235,6 +237,8 @@ impl Engine {
             true => member().map_or(state.lower(arm), |member| member.lower),
             false => f64::NEG_INFINITY,
         };
+        let quantiles = state.bounds().envelope().quantiles(arm, &state.evidence());
+        let [low, median, high] = quantiles.unwrap_or([f64::NAN; 3]).map(|score| sign * score);
         ArmRow {
             status: self.status(arm, best),
             rung: record.rung(),
@@ -246,16 +250,13 @@ impl Engine {
                 } else {
                     record.upper
                 },
-            forecast: sign
-                * state
-                    .bounds()
-                    .envelope()
-                    .expected_final(arm, &state.evidence())
-                    .unwrap_or(f64::NAN),
+            // Swanson's rule gives the mean of a skewed distribution from these three.
+            forecast: 0.3 * low + 0.4 * median + 0.3 * high,
+            interval: [low.min(high), high.max(low)],
             assured: sign * assured,
-            chance: match state.prospects().get(arm as usize) {
+            chance: match state.predictions().get(arm as usize) {
                 _ if record.failed() || state.finish(arm).is_some() => 0.0,
-                prospect => prospect.map_or(1.0, |p| p.chance.into()),
+                own => own.map_or(1.0, |p| p.chance.into()),
             },
         }
     }
@@ -266,6 +267,14 @@ impl Engine {
             .bounds()
             .envelope()
             .fitted(&self.state.evidence())
+    }
+
+    /// What the forecast's head reads and says of each open arm, as last fitted.
+    pub fn statistics(&self) -> Option<Statistics> {
+        self.state
+            .bounds()
+            .envelope()
+            .statistics(&self.state.evidence())
     }
 
     /// Moments of the search so far, spaced by the growth of its spend.

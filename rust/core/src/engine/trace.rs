@@ -28,9 +28,9 @@ impl Trace {
     /// the gap is dear to find. `contenders` may name a few arms, of which one holds the gap open.
     #[inline]
     pub fn note(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) {
-        let swept = match state.prospects().is_empty() {
+        let swept = match state.predictions().is_empty() {
             true => state.arms().started == state.arms().len(),
-            false => state.risk().is_finite(),
+            false => state.odds().is_finite(),
         };
         let growth = match swept && state.arms().entrants().len() > LARGE {
             false => 1.03,
@@ -57,7 +57,7 @@ impl Trace {
 
     fn gap(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) -> f64 {
         // A forecast can bring a parked arm back with any new score.
-        let forecast = !state.prospects().is_empty();
+        let forecast = !state.predictions().is_empty();
         if forecast || state.arms().entrants().len() <= LARGE || state.leader().is_none() {
             return state.gap();
         }

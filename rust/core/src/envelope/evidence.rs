@@ -37,8 +37,8 @@ pub(crate) struct Evidence<'a> {
     pub terms: Terms<'a>,
     /// The arms of a shortlist's stage, unless it is the last.
     pub stage: Option<&'a [u32]>,
-    /// Whether the budget is too small to count on a certificate.
-    pub pressed: bool,
+    /// How many arms are to have a score before a forecast is first fitted.
+    pub openers: usize,
 }
 
 impl<'a> Evidence<'a> {

@@ -5,7 +5,7 @@ mod evidence;
 mod fitted;
 mod learned;
 mod power_law;
-mod prospect;
+mod predictive;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -15,8 +15,8 @@ use dyn_clone::DynClone;
 pub(crate) use evidence::Evidence;
 pub use evidence::Violation;
 pub use fitted::{Fitted, Reach};
-pub(crate) use learned::normal_tail;
-pub(crate) use prospect::{Outlook, Prospect};
+pub use predictive::Statistics;
+pub(crate) use predictive::{Predictions, Predictive};
 
 use crate::config::setup::{EnvelopeSetup, Setup};
 use crate::stats::ledger::Ledger;
@@ -158,13 +158,18 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         Vec::new()
     }
 
-    /// Every arm's prospect, if it forecasts arms that have not run too.
-    fn outlook(&self) -> Option<Outlook<'_>> {
+    /// `None` unless it forecasts every arm, those that have not run too.
+    fn predictions(&self) -> Option<Predictions<'_>> {
         None
     }
 
-    /// The final score that such an envelope expects of an unfinished arm.
-    fn expected_final(&self, _arm: u32, _evidence: &Evidence) -> Option<f64> {
+    /// The 10%, 50% and 90% quantiles of an unfinished arm's final score, by such an envelope.
+    fn quantiles(&self, _arm: u32, _evidence: &Evidence) -> Option<[f64; 3]> {
+        None
+    }
+
+    /// What its head reads and says.
+    fn statistics(&self, _evidence: &Evidence) -> Option<Statistics> {
         None
     }
 
@@ -194,6 +199,6 @@ pub(crate) fn build(setup: &Setup, ledger: &Ledger) -> Box<dyn Envelope> {
             settings,
             ledger.envelope,
         )),
-        EnvelopeSetup::Learned => Box::new(learned::Learned::new(setup, ledger.envelope)),
+        EnvelopeSetup::Learned => Box::new(learned::Learned::new(setup, ledger.allowed_odds())),
     }
 }

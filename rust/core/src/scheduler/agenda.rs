@@ -6,7 +6,8 @@ use crate::base::draw::draw;
 use crate::base::prefetch::prefetch;
 use crate::base::queue::Queue;
 use crate::certify::state::State;
-use crate::envelope::Prospect;
+use crate::config::fitted::Policy;
+use crate::envelope::Predictive;
 
 /// Arms that are kept for random draws, at each rung.
 const KEPT: usize = 256;
@@ -14,23 +15,35 @@ const KEPT: usize = 256;
 const MANY: usize = 1 << 15;
 /// How many arms ahead a pass over them fetches into cache.
 const LOOK_AHEAD: usize = 32;
+/// An arm with a lower chance is not worth a place among the promising.
+const LEAST_PROMISE: f32 = 0.002;
+
+/// The step from one rung to the next stop.
+#[derive(Debug, Clone, Copy)]
+struct Price {
+    /// The training up to the rung, and that of the step, as parts of a full one.
+    done: f32,
+    part: f64,
+    /// Its weight in a rank: from a checkpoint, and from the start.
+    weights: [f32; 2],
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct Agenda {
     needs: Queue,
     /// In place of `needs`, while ranks are `coarse`.
     rough_needs: Buckets,
-    hopes: Queue,
+    promises: Queue,
     /// For arms with no score, and then by rung: a uniform sample of those that wait, and their number.
     waiting: Vec<(Vec<u32>, usize)>,
-    /// The training from there to the next stop, as a part of a full one, and its weight in a rank.
-    steps: Vec<(f64, f32)>,
+    prices: Vec<Price>,
     /// The sum of the needs of the arms that wait.
     pub left: f64,
     /// An arm with less could not matter before the next fit, however many there are.
     least_need: f32,
-    /// Whether the budget is too small to count on a certificate.
-    pressed: bool,
+    pub policy: Policy,
+    /// Whether checkpoints seldom last, so that an arm which waits will have to start again.
+    pub volatile: bool,
     coarse: bool,
     rng: fastrand::Rng,
     /// Makes each fit's samples differ.
@@ -38,8 +51,8 @@ pub(super) struct Agenda {
 }
 
 #[inline]
-fn prospect(state: &State, arm: u32) -> &Prospect {
-    &state.prospects()[arm as usize]
+fn predictive(state: &State, arm: u32) -> &Predictive {
+    &state.predictions()[arm as usize]
 }
 
 #[inline]
@@ -59,12 +72,13 @@ impl Agenda {
         Self {
             needs: Queue::with_capacity(0),
             rough_needs: Buckets::default(),
-            hopes: Queue::with_capacity(0),
+            promises: Queue::with_capacity(0),
             waiting: vec![Default::default(); state.ladder().len()],
-            steps: Vec::new(),
+            prices: Vec::new(),
             left: 0.0,
             least_need: 0.0,
-            pressed: false,
+            policy: *state.policy(),
+            volatile: false,
             coarse: false,
             rng: fastrand::Rng::with_seed(state.setup().seed),
             salt: 0,
@@ -72,93 +86,88 @@ impl Agenda {
     }
 
     pub fn rebuild(&mut self, state: &State) {
-        let (ladder, options) = (state.ladder(), &state.setup().tuning.guided);
-        self.pressed = state.pressed();
-        let thrift = if self.pressed {
-            options.thrift_when_pressed
-        } else {
-            options.thrift
-        };
-        let step = |from: Option<u8>| {
+        let (ladder, policy) = (state.ladder(), *state.policy());
+        let top = ladder.fidelity(ladder.top());
+        let price = |from: Option<u8>| {
             let to = from.map_or(0, |rung| ladder.next(rung));
-            let span = ladder.span(from.filter(|&from| ladder.resumes(from, to)), to);
-            let part = span / ladder.fidelity(ladder.top());
-            (part, part.powf(-thrift) as f32)
+            let [part, whole] = [from, None].map(|start| ladder.span(start, to) / top);
+            let weight = (part as f32).powf(-policy.cost_exponent);
+            let again = ((whole / part) as f32).powf(-state.setup().tuning.restart.cost_exponent);
+            Price {
+                done: (whole - part) as f32,
+                part,
+                weights: [weight, weight * again],
+            }
         };
-        self.steps = [None]
+        self.prices = [None]
             .into_iter()
             .chain((0..ladder.top()).map(Some))
-            .map(step)
+            .map(price)
             .collect();
+        (self.policy, self.volatile) = (policy, state.arms().volatile());
         self.needs.clear();
         self.rough_needs.clear();
-        self.hopes.clear();
+        self.promises.clear();
         self.waiting.fill_with(Default::default);
         self.left = 0.0;
         self.least_need =
-            (0.01 * state.ledger().envelope / state.arms().entrants().len() as f64) as f32;
+            (0.01 * state.allowed_odds() / state.arms().entrants().len() as f64) as f32;
         self.salt = self.rng.u64(..);
-        self.coarse = state.forecast_arms().len() > MANY && !self.pressed;
-        let (arms, prospects) = (state.forecast_arms(), state.prospects());
+        self.coarse = state.forecast_arms().len() > MANY && !state.low_budget();
+        let (arms, predictions) = (state.forecast_arms(), state.predictions());
         for (at, &arm) in arms.iter().enumerate() {
             if let Some(&soon) = arms.get(at + LOOK_AHEAD) {
                 prefetch(&state.arms()[soon]);
-                prefetch(&prospects[soon as usize]);
+                prefetch(&predictions[soon as usize]);
             }
             if free(state, arm) {
-                self.enter(state, arm, &prospects[arm as usize]);
+                self.add(state, arm);
             }
         }
     }
 
+    /// The rank of an arm's next step, if it `restarts` or not.
     #[inline]
-    fn rough_need(&self, state: &State, arm: u32, prospect: &Prospect) -> f32 {
-        prospect.need * self.steps[place(state, arm)].1
+    fn rank(&self, state: &State, arm: u32, restarts: bool) -> f32 {
+        let (own, at, policy) = (predictive(state, arm), place(state, arm), &self.policy);
+        let bonus = policy.greed * own.median
+            + policy.curiosity * own.spread
+            + policy.novelty * f32::from(at == 0);
+        own.need * self.prices[at].weights[usize::from(restarts)] * bonus.clamp(-20.0, 20.0).exp()
     }
 
     #[inline]
-    fn need_key(&self, state: &State, arm: u32, prospect: &Prospect) -> f64 {
-        let options = &state.setup().tuning.guided;
-        let greed = if self.pressed {
-            (options.greed * prospect.mean).exp()
-        } else {
-            1.0
-        };
+    fn rough_need(&self, state: &State, arm: u32) -> f32 {
+        self.rank(state, arm, self.volatile || !state.resumes(arm))
+    }
+
+    #[inline]
+    fn need_key(&self, state: &State, arm: u32) -> f64 {
         // The jitter breaks ties evenly over the pool, and not by row.
-        let jitter = 1.0 + 0.01 * draw(state.setup().seed ^ 1, arm);
-        f64::from(self.rough_need(state, arm, prospect) * greed * jitter)
+        f64::from(self.rough_need(state, arm) * (1.0 + 0.01 * draw(state.setup().seed ^ 1, arm)))
     }
 
     #[inline]
-    fn hope_key(&self, state: &State, prospect: &Prospect) -> f64 {
-        let options = &state.setup().tuning.guided;
-        let hope = if self.pressed {
-            options.hope_when_pressed
-        } else {
-            options.hope
-        };
-        let doubt = (prospect.spread.powi(2) + 0.25 * prospect.lift.powi(2)).sqrt();
-        f64::from(prospect.mean + hope * doubt)
+    fn promise_key(&self, state: &State, arm: u32) -> f64 {
+        let (own, policy) = (predictive(state, arm), &self.policy);
+        let progress = policy.promise_progress * self.prices[place(state, arm)].done;
+        let chance = policy.promise_chance * own.chance.max(LEAST_PROMISE).ln();
+        f64::from(own.median + policy.ucb_beta * own.spread + chance + progress)
     }
 
     /// Takes in an arm that is `free`.
-    #[inline]
-    pub fn add(&mut self, state: &State, arm: u32) {
-        self.enter(state, arm, prospect(state, arm));
-    }
-
     #[inline(always)]
-    fn enter(&mut self, state: &State, arm: u32, prospect: &Prospect) {
-        let (need, at) = (prospect.need, place(state, arm));
-        self.left += f64::from(need);
-        if need > self.least_need {
+    pub fn add(&mut self, state: &State, arm: u32) {
+        let (own, at) = (predictive(state, arm), place(state, arm));
+        self.left += f64::from(own.need);
+        if own.need > self.least_need {
             match self.coarse {
-                true => (self.rough_needs).push(self.rough_need(state, arm, prospect), arm),
-                false => self.needs.push(self.need_key(state, arm, prospect), arm),
+                true => self.rough_needs.push(self.rough_need(state, arm), arm),
+                false => self.needs.push(self.need_key(state, arm), arm),
             }
         }
-        if at > 0 && need > state.setup().tuning.guided.least_promise {
-            self.hopes.push(self.hope_key(state, prospect), arm);
+        if at > 0 && own.chance > LEAST_PROMISE {
+            self.promises.push(self.promise_key(state, arm), arm);
         }
         let (kept, seen) = &mut self.waiting[at];
         *seen += 1;
@@ -172,43 +181,74 @@ impl Agenda {
     /// Sees an arm's step go out.
     #[inline]
     pub fn note_sent(&mut self, state: &State, arm: u32) {
-        self.left -= f64::from(prospect(state, arm).need);
+        self.left -= f64::from(predictive(state, arm).need);
+    }
+
+    /// An entry is out of date if its arm has moved on, or has lost its checkpoint.
+    fn top_need(&mut self, state: &State) -> Option<(f64, u32)> {
+        loop {
+            let (key, arm) = self.needs.peek(|_, arm| free(state, arm))?;
+            let now = self.need_key(state, arm);
+            if key <= now {
+                return Some((key, arm));
+            }
+            self.needs.pop();
+            if predictive(state, arm).need > self.least_need {
+                self.needs.push(now, arm);
+            }
+        }
     }
 
     pub fn neediest(&mut self, state: &State) -> Option<u32> {
         while let Some((bucket, arm)) = self.rough_needs.pop() {
             (self.rough_needs.upcoming()).for_each(|soon| state.prefetch(soon));
-            let need = || self.rough_need(state, arm, prospect(state, arm));
-            if free(state, arm) && bucket == Buckets::of(need()) {
+            if free(state, arm) && bucket == Buckets::of(self.rough_need(state, arm)) {
                 return Some(arm);
             }
         }
+        let (_, arm) = self.top_need(state)?;
+        self.needs.pop();
+        self.needs.upcoming().for_each(|soon| state.prefetch(soon));
+        Some(arm)
+    }
+
+    fn top_promise(&mut self, state: &State) -> Option<(f64, u32)> {
         loop {
-            let (key, arm) = self.needs.peek(|_, arm| free(state, arm))?;
-            self.needs.pop();
-            self.needs.upcoming().for_each(|soon| state.prefetch(soon));
-            if key == self.need_key(state, arm, prospect(state, arm)) {
-                return Some(arm);
+            let (key, arm) = self.promises.peek(|_, arm| free(state, arm))?;
+            if key == self.promise_key(state, arm) {
+                return Some((key, arm));
             }
+            self.promises.pop();
         }
     }
 
-    pub fn most_hopeful(&mut self, state: &State) -> Option<u32> {
-        loop {
-            let (key, arm) = self.hopes.peek(|_, arm| free(state, arm))?;
-            self.hopes.pop();
-            if key == self.hope_key(state, prospect(state, arm)) {
-                return Some(arm);
-            }
-        }
+    pub fn most_promising(&mut self, state: &State) -> Option<u32> {
+        let (_, arm) = self.top_promise(state)?;
+        self.promises.pop();
+        Some(arm)
+    }
+
+    /// Whether an arm that is still paused should go on now, rather than start again later: for its
+    /// odds, and for its promise.
+    pub fn stays(&mut self, state: &State, arm: u32) -> [bool; 2] {
+        let options = &state.setup().tuning.restart;
+        let need = f64::from(self.rank(state, arm, false) * options.stay_for_odds.exp());
+        let promise = self.promise_key(state, arm) + f64::from(options.stay_for_promise);
+        [
+            self.top_need(state).is_some_and(|(top, _)| need >= top),
+            predictive(state, arm).chance > LEAST_PROMISE
+                && self
+                    .top_promise(state)
+                    .is_some_and(|(top, _)| promise >= top),
+        ]
     }
 
     /// An arm drawn at random, from a rung drawn so that each gets the same spend.
     pub fn drawn(&mut self, state: &State) -> Option<u32> {
         loop {
-            let odds = |at: usize| f64::from(!self.waiting[at].0.is_empty()) / self.steps[at].0;
-            let mut mark = self.rng.f64() * (0..self.steps.len()).map(odds).sum::<f64>();
-            let at = (0..self.steps.len()).find(|&at| {
+            let odds = |at: usize| f64::from(!self.waiting[at].0.is_empty()) / self.prices[at].part;
+            let mut mark = self.rng.f64() * (0..self.prices.len()).map(odds).sum::<f64>();
+            let at = (0..self.prices.len()).find(|&at| {
                 mark -= odds(at);
                 mark < 0.0
             })?;

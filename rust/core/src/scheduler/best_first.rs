@@ -396,8 +396,8 @@ impl BestFirst {
 
 impl Scheduler for BestFirst {
     fn take_limits(&mut self, state: &State) {
-        let pressed = !sweeps_all(state);
-        self.promise_share = match pressed || matches!(state.setup().question, Question::Front) {
+        let low_budget = !sweeps_all(state);
+        self.promise_share = match low_budget || matches!(state.setup().question, Question::Front) {
             true => state.setup().tuning.best_first.high_promise_share,
             false => state.setup().tuning.best_first.promise_share,
         };

@@ -1,4 +1,4 @@
-//! Scheduling by a forecast of every arm. After the opening, most of the spend goes where it buys
+//! Scheduling by a forecast of every arm. After a few random arms, most of the spend goes where it buys
 //! most risk, some to the arms that may raise the bar, and some at random, to test the forecast.
 //!
 //! Finished arms, their seeds and the audit are left to [`BestFirst`].
@@ -6,10 +6,9 @@
 use super::agenda::{Agenda, free};
 use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
-use super::halving::Halving;
-use super::opening::{Opening, Want};
 use super::sweep::Sweep;
 use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, step};
+use crate::base::listed::Listed;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
 
@@ -21,14 +20,18 @@ struct Plan {
     need: f64,
     /// The sum of the members' scores.
     scores: f64,
+    /// The highest rung with a score, and the number of members.
+    reached: (Option<usize>, usize),
     /// The cost of a full training.
     training: f64,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Guided {
-    /// Until there is a forecast.
-    opening: Option<(Opening, Halving)>,
+    /// Whether there is no forecast yet.
+    opening: bool,
+    /// While checkpoints seldom last: the arms that came back lately, and may still have theirs.
+    paused: Vec<u32>,
     agenda: Agenda,
     sweep: Sweep,
     finished: BestFirst,
@@ -41,7 +44,6 @@ pub(crate) struct Guided {
     plan: Plan,
     /// Needy arms to serve before the next look at the other purposes.
     turn: usize,
-    rng: fastrand::Rng,
 }
 
 fn members_scores(state: &State) -> f64 {
@@ -53,11 +55,17 @@ fn members_scores(state: &State) -> f64 {
         .sum()
 }
 
+fn reached(state: &State) -> (Option<usize>, usize) {
+    let rung = state.arms().at_rung().iter().rposition(|&count| count > 0);
+    (rung, state.standings().members().len())
+}
+
 impl Guided {
     pub fn new(state: &State) -> Self {
         let mut rng = fastrand::Rng::with_seed(state.setup().seed);
         let mut scheduler = Self {
-            opening: None,
+            opening: true,
+            paused: Vec::new(),
             agenda: Agenda::new(state),
             sweep: Sweep::new(state, &mut rng),
             finished: BestFirst::for_finished_arms(state),
@@ -67,7 +75,6 @@ impl Guided {
             spent: [0.0; PURPOSES],
             plan: Plan::default(),
             turn: 0,
-            rng,
         };
         scheduler.rebuild(state);
         scheduler
@@ -96,39 +103,6 @@ impl Guided {
         }
     }
 
-    /// A step of the bracket, or else work for a worker that would be idle.
-    fn open(&mut self, state: &State) -> Option<Step> {
-        let step = loop {
-            let untried = !self.sweep.over();
-            let step = match self.opening.as_mut()?.0.next(state, untried, &mut self.rng) {
-                Some(Want::NewArm) => self.start(state),
-                Some(Want::Climb(step)) => Some(step).filter(|step| self.budget.fits(state, step)),
-                None => break self.fill(state)?,
-            };
-            if let Some(step) = step {
-                break step;
-            }
-        };
-        self.opening.as_mut()?.0.note_sent(step.rung, 1);
-        Some(step)
-    }
-
-    fn fill(&mut self, state: &State) -> Option<Step> {
-        let climb = |own: &mut Self| {
-            let step = own.opening.as_mut()?.1.next(state);
-            step.filter(|step| own.budget.fits(state, step))
-        };
-        let step = match state.setup().budget {
-            Some(_) => climb(self).or_else(|| self.start(state)),
-            None => self.start(state).or_else(|| climb(self)),
-        };
-        step.or_else(|| {
-            self.budget
-                .last_step(state)
-                .filter(|s| self.budget.fits(state, s))
-        })
-    }
-
     /// The arm's next step, if the budget allows it.
     fn serve(&mut self, state: &State, mut arm: u32, purpose: Purpose) -> Option<Step> {
         if state.setup().prior.is_some()
@@ -144,7 +118,7 @@ impl Guided {
                 self.agenda.add(state, std::mem::replace(&mut arm, first));
             }
         }
-        let step = step::measure(state, arm).unwrap_or_else(|| step::climb(state, arm, purpose));
+        let step = step::measure(state, arm).unwrap_or_else(|| step::leap(state, arm, purpose));
         self.agenda.note_sent(state, arm);
         self.budget
             .fits(state, &step)
@@ -171,48 +145,68 @@ impl Guided {
 
     /// The needs that may be left waiting until the next fit.
     #[inline]
-    fn borne(&self, state: &State) -> f64 {
+    fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
-        (options.borne * state.ledger().envelope).min(options.refit_at * self.plan.need)
+        (options.risk_allowance * state.allowed_odds()).min(options.refit_at * self.plan.need)
     }
 
-    /// A step of an unfinished arm, while the needs of those that wait are more than can be borne.
+    /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.
     fn advance(&mut self, state: &State) -> Option<Step> {
-        let options = &state.setup().tuning.guided;
-        let settled = state.log().count_out() == 0 && self.plan.need <= state.ledger().envelope;
-        if self.agenda.left <= self.borne(state) || settled && !state.stale() {
+        let settled = state.log().count_out() == 0 && state.odds() <= state.allowed_odds();
+        if self.agenda.left <= self.risk_allowance(state) || settled && !state.stale() {
             return None;
         }
-        let shares = match state.pressed() {
-            true => [options.explore_when_pressed, options.promise_when_pressed],
-            false => [options.explore, options.promise],
-        };
-        let spend = state.spend().committed - self.delegated.1;
-        let owed = |at: usize, purpose: Purpose| self.spent[purpose as usize] < shares[at] * spend;
-        let (explore, promise) = (owed(0, Purpose::Explore), owed(1, Purpose::Promise));
-        (explore
-            .then(|| self.first_of(state, Purpose::Explore, Agenda::drawn))
-            .flatten())
-        .or_else(|| {
-            promise.then(|| self.first_of(state, Purpose::Promise, Agenda::most_hopeful))?
-        })
-        .or_else(|| {
-            self.turn = state.log().jobs.len() / options.turns;
-            self.first_of(state, Purpose::Narrow, Agenda::neediest)
-        })
+        let (policy, spend) = (
+            self.agenda.policy,
+            state.spend().committed - self.delegated.1,
+        );
+        let owed =
+            |share: f32, purpose: Purpose| self.spent[purpose as usize] < f64::from(share) * spend;
+        let closing = state
+            .trainings_left()
+            .is_some_and(|left| left < policy.closing.into());
+        let explore = !closing && owed(policy.explore, Purpose::Explore);
+        let promise = closing || owed(policy.promise, Purpose::Promise);
+        self.stay(state)
+            .or_else(|| explore.then(|| self.first_of(state, Purpose::Explore, Agenda::drawn))?)
+            .or_else(|| {
+                promise.then(|| self.first_of(state, Purpose::Promise, Agenda::most_promising))?
+            })
+            .or_else(|| {
+                self.turn = state.log().jobs.len() / state.setup().tuning.guided.turns;
+                self.first_of(state, Purpose::Narrow, Agenda::neediest)
+            })
+    }
+
+    /// The next step of a paused arm, if it is worth taking before the arm must start again.
+    fn stay(&mut self, state: &State) -> Option<Step> {
+        while let Some(arm) = self.paused.pop() {
+            if free(state, arm) && state.resumes(arm) && state.affords(step::to_the_top(state, arm))
+            {
+                let purpose = match self.agenda.stays(state, arm) {
+                    [_, true] => Purpose::Promise,
+                    [true, _] => Purpose::Narrow,
+                    _ => continue,
+                };
+                if let Some(step) = self.serve(state, arm, purpose) {
+                    return Some(step);
+                }
+            }
+        }
+        None
     }
 
     /// With nothing else to do or to wait for: whatever still stands between here and a certificate.
     fn close(&mut self, state: &State) -> Option<Step> {
-        if state.log().count_out() > 0 || state.stale() || state.risk() <= state.ledger().envelope {
+        if state.log().count_out() > 0 || state.stale() || state.odds() <= state.allowed_odds() {
             return None;
         }
         let reachable = state.forecast_arms().iter().copied();
         let mut open: Vec<u32> = reachable
             .filter(|&arm| free(state, arm) && !state.parks(arm) && !state.leads(arm))
             .collect();
-        let chance = |arm: &u32| state.prospects()[*arm as usize].chance;
-        open.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
+        let need = |arm: &u32| state.predictions()[*arm as usize].need;
+        open.sort_by(|a, b| need(b).total_cmp(&need(a)));
         open.into_iter().find_map(|arm| {
             // The bar may be low only because the guard has few seeds.
             let guard = state.guard(arm).map(|guard| guard.arm);
@@ -225,6 +219,12 @@ impl Guided {
             more.filter(|step| self.budget.fits(state, step))
                 .or_else(|| self.serve(state, arm, Purpose::Narrow))
         })
+    }
+
+    fn last_step(&mut self, state: &State) -> Option<Step> {
+        self.budget
+            .last_step(state)
+            .filter(|step| self.budget.fits(state, step))
     }
 
     fn delegate(&mut self, state: &State) -> Option<Action> {
@@ -241,15 +241,15 @@ impl Guided {
 impl Scheduler for Guided {
     fn next(&mut self, state: &State) -> Option<Action> {
         self.delegated.0 = false;
-        if self.opening.is_some() {
-            return self
-                .open(state)
-                .map(Action::Run)
+        if self.opening {
+            let step = self.start(state).or_else(|| self.last_step(state));
+            return (step.map(Action::Run))
                 .or_else(|| (state.log().count_out() == 0).then(|| self.delegate(state))?);
         }
         // In a large pool, the shares are looked at only now and then.
         if let Some(turn) = self.turn.checked_sub(1)
-            && self.agenda.left > self.borne(state)
+            && self.agenda.left > self.risk_allowance(state)
+            && self.paused.is_empty()
         {
             self.turn = turn;
             if let Some(step) = self.first_of(state, Purpose::Narrow, Agenda::neediest) {
@@ -268,7 +268,11 @@ impl Scheduler for Guided {
         }
         (self.advance(state).map(Action::Run))
             .or_else(|| self.delegate(state))
-            .or_else(|| self.close(state).map(Action::Run))
+            .or_else(|| {
+                self.close(state)
+                    .or_else(|| self.last_step(state))
+                    .map(Action::Run)
+            })
     }
 
     fn charge(&mut self, purpose: Purpose, price: f64) {
@@ -284,13 +288,9 @@ impl Scheduler for Guided {
     fn take_back(&mut self, state: &State, arm: u32) {
         self.budget.note(state, arm);
         self.finished.take_back(state, arm);
-        match &mut self.opening {
-            Some((opening, halving)) => {
-                opening.take_back(state, arm);
-                halving.note(state, arm);
-            }
-            None if free(state, arm) && !self.finished.probes(arm) => self.agenda.add(state, arm),
-            None => {}
+        if !self.opening && free(state, arm) && !self.finished.probes(arm) {
+            self.agenda.add(state, arm);
+            self.paused.extend(self.agenda.volatile.then_some(arm));
         }
     }
 
@@ -311,9 +311,6 @@ impl Scheduler for Guided {
     fn drop_failed(&mut self, state: &State, arm: u32) {
         self.finished.drop_failed(state, arm);
         self.budget.drop_failed(state, arm);
-        if let Some((opening, _)) = &mut self.opening {
-            opening.drop_failed(state, arm);
-        }
     }
 
     fn take_limits(&mut self, state: &State) {
@@ -329,53 +326,38 @@ impl Scheduler for Guided {
         if std::mem::take(&mut self.budget.short) {
             self.sweep.restart();
         }
-        let idle = || {
-            state
-                .arms()
-                .entrants()
-                .filter(|&arm| state.arms()[arm].idle())
-        };
-        self.opening = state.prospects().is_empty().then(|| {
-            let mut halving = Halving::new(state);
-            for arm in idle() {
-                halving.note(state, arm);
-                self.budget.note(state, arm);
-            }
-            (Opening::new(state), halving)
-        });
-        if self.opening.is_none() {
+        self.opening = state.predictions().is_empty();
+        if !self.opening {
             self.agenda.rebuild(state);
-            state
-                .arms()
-                .finished()
-                .iter()
-                .filter(|&&arm| state.arms()[arm].idle())
-                .for_each(|&arm| self.budget.note(state, arm));
+        }
+        let finished = state.arms().finished();
+        let all = (!finished.is_empty()).then(|| Listed::new(Some(finished), 0));
+        if state.setup().budget.is_some() {
+            let idle = all
+                .unwrap_or(state.arms().entrants())
+                .filter(|&arm| state.arms()[arm].idle());
+            idle.for_each(|arm| self.budget.note(state, arm));
         }
         self.plan = Plan {
             cost: state.spend().counted(),
             jobs: state.log().counted.len(),
             need: self.agenda.left,
             scores: members_scores(state),
+            reached: reached(state),
             training: state.training(),
         };
     }
 
     fn wants_refresh(&self, state: &State) -> Option<bool> {
         let (plan, options) = (&self.plan, &state.setup().tuning.guided);
-        if self.opening.is_some() {
-            return Some(state.finishers_wanted() == 0);
+        if self.opening {
+            return Some(true);
         }
         let spent = state.spend().counted() - plan.cost;
         let jobs = state.log().counted.len() - plan.jobs;
-        let (growth, least) = match state.pressed() {
-            true => (
-                options.refit_growth_when_pressed,
-                options.refit_after_when_pressed,
-            ),
-            false => (options.refit_growth, options.refit_after),
-        };
-        let news = spent >= (growth * plan.cost).max(least * plan.training)
+        let news = spent
+            >= (options.refit_growth * plan.cost).max(options.refit_after * plan.training)
+            || reached(state) != plan.reached
             || (members_scores(state) - plan.scores).abs() > state.setup().epsilon
             || self.agenda.left <= options.refit_at * plan.need && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
@@ -387,10 +369,10 @@ impl Scheduler for Guided {
     }
 
     fn looks_settled(&mut self, state: &State) -> bool {
-        let likely = match (&self.opening, state.stale()) {
-            (Some(_), _) => self.sweep.over() && state.log().count_out() == 0,
-            (None, true) => self.agenda.left <= state.ledger().envelope,
-            (None, false) => state.risk() <= state.ledger().envelope,
+        let likely = match (self.opening, state.stale()) {
+            (true, _) => self.sweep.over() && state.log().count_out() == 0,
+            (false, true) => self.agenda.left <= state.allowed_odds(),
+            (false, false) => state.odds() <= state.allowed_odds(),
         };
         likely && self.finished.looks_settled(state)
     }

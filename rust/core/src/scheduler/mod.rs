@@ -1,5 +1,5 @@
 //! The order of work. A scheduler reads the state and returns steps. It writes no bound, so it can
-//! make a proof dear but never wrong. A fitted envelope is only as good as the curves that it is
+//! make a proof expensive but never wrong. A fitted envelope is only as good as the curves that it is
 //! shown, which is why some steps are drawn at random.
 
 mod agenda;
@@ -8,7 +8,6 @@ mod budget;
 mod champion;
 mod guided;
 mod halving;
-mod opening;
 mod probes;
 mod rounds;
 mod step;
@@ -84,7 +83,7 @@ dyn_clone::clone_trait_object!(Scheduler);
 pub(crate) fn build(state: &State) -> Box<dyn Scheduler> {
     match &state.setup().rounds {
         Some(rounds) => Box::new(rounds::InRounds::new(state, rounds)),
-        None if state.bounds().envelope().outlook().is_some() => {
+        None if state.bounds().envelope().predictions().is_some() => {
             Box::new(guided::Guided::new(state))
         }
         None => Box::new(best_first::BestFirst::new(state)),

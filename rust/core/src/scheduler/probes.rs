@@ -81,6 +81,13 @@ impl Probes {
             .min(state.max_seeds());
         Some(match state.arms().highest(arm) {
             Some(tally) if tally.n < seeds => Step::new(arm, tally.rung, seeds, Purpose::Probe),
+            // The audit asks only how the arm ends.
+            _ if !state.predictions().is_empty()
+                && !state.resumes(arm)
+                && state.finish(arm).is_none() =>
+            {
+                Step::new(arm, state.ladder().top(), seeds, Purpose::Probe)
+            }
             _ => {
                 let step = step::climb(state, arm, Purpose::Probe);
                 Step {
@@ -118,9 +125,11 @@ impl Probes {
     /// A parked arm drawn at random, and the price of finishing it, if the audit's share covers that.
     pub fn due(&mut self, state: &State) -> Option<(u32, f64)> {
         let (top, options) = (state.ladder().top(), &state.setup().tuning.best_first);
+        let forecasts = !state.predictions().is_empty();
         let parked = |arm: &u32| {
             let record = &state.arms()[*arm];
-            let open = record.idle() && !self.chosen.contains(arm) && record.rung() < Some(top);
+            let waits = record.idle() || !record.started() && forecasts;
+            let open = waits && !self.chosen.contains(arm) && record.rung() < Some(top);
             open && state.parks(*arm)
         };
         let field = state.evidence().field();
@@ -130,13 +139,23 @@ impl Probes {
                 None => self.rng.u32(..field.len() as u32) as usize,
             })
         };
-        self.drawn =
-            (self.drawn.filter(parked)).or_else(|| (0..options.audit_draws).map(draw).find(parked));
+        self.drawn = self.drawn.filter(parked).or_else(|| {
+            let mut drawn = (0..options.audit_draws).map(draw).filter(parked);
+            // A forecast is tested where it is least sure.
+            let odds = |arm: &u32| state.predictions()[*arm as usize].odds;
+            match forecasts {
+                true => drawn.max_by(|a, b| odds(a).total_cmp(&odds(b))),
+                false => drawn.next(),
+            }
+        });
         let arm = self.drawn?;
         let price = state.price(&state.job(arm, 0, top));
+        let least = match state.setup().earlier.is_empty() {
+            true => usize::from(forecasts && state.odds() <= state.allowed_odds()),
+            false => options.least_audit_of_earlier,
+        };
         let covered = self.audit_spend + price <= options.audit_share * state.spend().committed
-            || !state.setup().earlier.is_empty()
-                && state.audit().drawn().len() < options.least_audit_of_earlier;
+            || state.audit().drawn().len() < least;
         (covered && state.affords(price)).then_some((arm, price))
     }
 

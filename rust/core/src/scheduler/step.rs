@@ -101,18 +101,38 @@ pub(super) fn floored(state: &State, arm: u32, target: f64) -> bool {
     })
 }
 
-/// The price of every stop from where an arm is to the top.
+/// The price of taking an arm from where it is to the top, in one step.
 pub(crate) fn to_the_top(state: &State, arm: u32) -> f64 {
-    let (ladder, mut from) = (state.ladder(), state.arms()[arm].rung());
-    let spans = ladder
-        .path(from.map_or(0, |rung| ladder.next(rung)))
-        .map(|to| {
-            ladder.span(
-                from.replace(to).filter(|&from| ladder.resumes(from, to)),
-                to,
-            )
-        });
-    state.spend().unit_cost(arm) * spans.sum::<f64>()
+    state.price(&state.job(arm, 0, state.ladder().top()))
+}
+
+/// One seed of an arm that has been forecast. Without checkpoints each stop is paid for in full, so it
+/// skips those that are unlikely to settle the arm.
+#[inline]
+pub(super) fn leap(state: &State, arm: u32, purpose: Purpose) -> Step {
+    let (step, ladder) = (climb(state, arm, purpose), state.ladder());
+    let from = state.arms()[arm].rung();
+    let Some(from) = from.filter(|&from| !ladder.resumes(from, step.rung)) else {
+        return step;
+    };
+    let (options, top) = (&state.setup().tuning.restart, ladder.fidelity(ladder.top()));
+    let chance = state
+        .predictions()
+        .get(arm as usize)
+        .map_or(0.0, |own| own.chance);
+    let factor = (options.leap + options.leap_by_chance * chance.sqrt()).exp();
+    let far = |&rung: &u8| ladder.fidelity(rung) >= f64::from(factor) * ladder.fidelity(from);
+    let pays = |&rung: &u8| {
+        let price = state.price(&state.job(arm, 0, rung));
+        ladder.fidelity(rung) <= f64::from(options.leap_to_top) * top
+            && state.affords(price + to_the_top(state, arm))
+    };
+    let rung = ladder
+        .path(step.rung)
+        .find(far)
+        .filter(pays)
+        .unwrap_or(ladder.top());
+    Step::new(arm, rung, state.arms().issued(arm, rung) + 1, purpose)
 }
 
 /// One seed, up one rung. The arm is not at the top.

@@ -69,6 +69,11 @@ impl Ledger {
         }
     }
 
+    /// The odds that a forecast may leave against the answer.
+    pub(crate) fn allowed_odds(&self) -> f64 {
+        self.envelope / (1.0 - self.envelope)
+    }
+
     /// Every share, by name.
     pub fn shares(&self) -> [(&'static str, f64); 8] {
         [

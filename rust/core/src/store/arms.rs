@@ -168,6 +168,8 @@ pub(crate) struct Arms {
     pub excluded: usize,
     pub started: usize,
     pub left_out: usize,
+    /// How often a checkpoint was lost.
+    forgotten: usize,
     /// How many arms that have not failed have their highest score at each rung.
     at_rung: Vec<usize>,
     /// The arms with a score at the top rung.
@@ -198,6 +200,7 @@ impl Arms {
             excluded: 0,
             started: 0,
             left_out: 0,
+            forgotten: 0,
             at_rung: vec![0; setup.fidelities.len()],
             finished: Vec::new(),
             entrants: None,
@@ -349,9 +352,14 @@ impl Arms {
         (saved < rung).then_some(saved)
     }
 
+    /// Whether checkpoints seldom last, as when only one training loop stays in memory.
+    pub fn volatile(&self) -> bool {
+        3 * self.forgotten > self.at_rung.iter().sum()
+    }
+
     pub fn forget(&mut self, arm: u32) {
         let record = &mut self.records[arm as usize];
-        record.saved = NO_RUNG;
+        self.forgotten += usize::from(std::mem::replace(&mut record.saved, NO_RUNG) != NO_RUNG);
         if record.repeated() {
             self.repeats[record.link as usize].saved.clear();
         }

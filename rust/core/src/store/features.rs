@@ -111,11 +111,6 @@ impl Column {
         self.places[code as usize]
     }
 
-    /// Whether neighbouring codes are close, as where there are very many values.
-    pub fn fine(&self) -> bool {
-        !self.categorical && self.edges[CODES - 1].is_finite()
-    }
-
     /// The place of an earlier search's arm. A value that it lacks is a middling one.
     pub fn place_of(&self, curve: &Curve) -> f32 {
         let value = match self.origin {

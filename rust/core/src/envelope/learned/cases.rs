@@ -1,12 +1,10 @@
 //! The curves that a fit is made from: a sample of this search's, and those of an earlier one.
 
-use std::ops::Range;
-
-use super::ladder::Levels;
+use super::Learned;
 use crate::base::draw::draw;
 use crate::config::curve::Curve;
 use crate::envelope::Evidence;
-use crate::store::features::Column;
+use crate::forecast::{Census, Curves};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Subject {
@@ -14,68 +12,56 @@ pub(super) enum Subject {
     Earlier(usize),
 }
 
-#[derive(Debug, Clone)]
-pub(super) struct Case {
-    pub subject: Subject,
-    /// A failed arm has no scores, and says only that arms with its columns end badly.
-    scores: Range<usize>,
-    /// Uniform on 0..1. A level with too many cases takes those that drew lowest.
-    pub drew: f32,
-}
-
-#[derive(Debug, Clone, Default)]
 pub(super) struct Cases {
-    pub all: Vec<Case>,
-    /// By rising level: the level, and how far the score is ahead of the one to beat.
-    scores: Vec<(u8, f64)>,
-    /// For each level, the share of the arms beyond it that it is fitted on.
-    pub shares: Vec<f32>,
+    pub curves: Curves,
+    /// Whose each curve is.
+    pub subjects: Vec<Subject>,
+    pub census: Census,
 }
 
-impl Cases {
-    /// Of this search's arms it looks at the `candidates`. `centre` gives the score that an arm has to beat, and `best` is that of earlier curves.
-    pub fn gather(
-        candidates: &[u32],
+impl Learned {
+    /// `centre` gives the score that an arm has to beat, and `best` is that of `earlier` curves.
+    pub(super) fn gather(
+        &self,
         evidence: &Evidence,
-        levels: &Levels,
         earlier: &[Curve],
         centre: impl Fn(u32) -> f64,
         best: f64,
-    ) -> Self {
-        let (arms, setup) = (evidence.arms, evidence.setup);
-        let most = setup.tuning.forecast.samples as f32;
-        let mut beyond = vec![0; levels.top() as usize];
-        for (rung, &count) in (0..).zip(arms.at_rung()) {
-            beyond[..levels.of(Some(rung)) as usize]
-                .iter_mut()
-                .for_each(|sum| *sum += count);
-        }
-        let mut cases = Self {
-            shares: beyond.iter().map(|&count| most / count as f32).collect(),
-            ..Self::default()
-        };
-        for &arm in candidates {
+    ) -> Cases {
+        let (arms, setup, levels) = (evidence.arms, evidence.setup, &self.levels);
+        let (census, most) = (self.census(evidence), setup.tuning.guided.samples);
+        let beyond = |level: usize| census.at_level[level + 1..].iter().sum::<usize>();
+        let shares = (0..levels.top().into()).map(|level| most as f32 / beyond(level) as f32);
+        let categorical = self.columns.iter().map(|column| column.categorical);
+        let mut curves = Curves::new(categorical.collect(), shares.collect());
+        let mut subjects = Vec::new();
+
+        // These say most of where the best arms lie, so every level is fitted on them.
+        let members = evidence.standings.members().iter().map(|member| member.arm);
+        let mut sure: Vec<u32> = members.chain(evidence.violations.keys().copied()).collect();
+        sure.sort_unstable();
+        let mut candidates = [&self.candidates[..], &sure].concat();
+        candidates.sort_unstable();
+        candidates.dedup();
+        for arm in candidates {
             let record = &arms[arm];
             let level = match record.failed() {
                 true => u8::from(!record.excluded()),
                 false => levels.of(record.rung()),
             };
-            let drew = draw(setup.seed, arm);
-            if level == 0
-                || drew >= cases.shares[level as usize - 1]
-                    && !evidence.violations.contains_key(&arm)
-            {
-                continue;
+            let drew = sure
+                .binary_search(&arm)
+                .map_or_else(|_| draw(setup.seed, arm), |_| 0.0);
+            if level > 0 && drew < curves.shares[level as usize - 1] {
+                let (tallies, centre) = (arms.tallies(arm, evidence.log), centre(arm));
+                let scores = tallies.map(|t| (levels.of(Some(t.rung)), t.mean - centre));
+                let places = self
+                    .columns
+                    .iter()
+                    .map(|column| column.place(column.code(arm)));
+                curves.push(drew, scores.filter(|_| !record.failed()), places);
+                subjects.push(Subject::Arm(arm));
             }
-            let tallies = arms.tallies(arm, evidence.log).filter(|_| !record.failed());
-            let centre = centre(arm);
-            let scores = tallies.map(|tally| (levels.of(Some(tally.rung)), tally.mean - centre));
-            let drew = if evidence.violations.contains_key(&arm) {
-                0.0
-            } else {
-                drew
-            };
-            cases.push(Subject::Arm(arm), drew, scores);
         }
         for (at, curve) in earlier.iter().enumerate() {
             let scores = curve
@@ -84,48 +70,37 @@ impl Cases {
                 .rev()
                 .map(|s| (levels.of(Some(s.rung)), s.score - best));
             // They fill the room that this search's own leave.
-            let room = |level: u8| beyond[level as usize - 1] < most as usize;
-            if scores.clone().next().is_some_and(|(level, _)| room(level)) || curve.beat_bound {
-                cases.push(
-                    Subject::Earlier(at),
-                    if curve.beat_bound { 0.0 } else { 1.0 },
-                    scores,
-                );
+            let room = |(level, _): (u8, f64)| beyond(level as usize - 1) < most;
+            if scores.clone().next().is_some_and(room) || curve.beat_bound {
+                let places = self.columns.iter().map(|column| column.place_of(curve));
+                curves.push(f32::from(!curve.beat_bound), scores, places);
+                subjects.push(Subject::Earlier(at));
             }
         }
-        cases
-    }
-
-    /// `scores` has the highest rung first.
-    fn push(&mut self, subject: Subject, drew: f32, scores: impl Iterator<Item = (u8, f64)>) {
-        let start = self.scores.len();
-        for score in scores {
-            if self.scores[start..]
-                .last()
-                .is_none_or(|above| above.0 != score.0)
-            {
-                self.scores.push(score);
-            }
+        Cases {
+            curves,
+            subjects,
+            census,
         }
-        self.scores[start..].reverse();
-        self.all.push(Case {
-            subject,
-            drew,
-            scores: start..self.scores.len(),
-        });
     }
 
-    pub fn scores(&self, case: &Case) -> &[(u8, f64)] {
-        &self.scores[case.scores.clone()]
-    }
-}
-
-impl Subject {
-    #[inline]
-    pub fn place(self, column: &Column, earlier: &[Curve]) -> f32 {
-        match self {
-            Self::Arm(arm) => column.place(column.code(arm)),
-            Self::Earlier(at) => column.place_of(&earlier[at]),
+    fn census(&self, evidence: &Evidence) -> Census {
+        let (arms, members) = (evidence.arms, evidence.standings.members());
+        let mut at_level = vec![0; self.levels.top() as usize + 1];
+        for (rung, count) in (0..).zip(arms.at_rung()) {
+            at_level[self.levels.of(Some(rung)) as usize] += count;
+        }
+        let settled = at_level.iter().sum::<usize>() + arms.failed + arms.excluded;
+        at_level[0] = evidence.field().len().saturating_sub(settled);
+        let newest = arms.finished().iter().rev();
+        Census {
+            epsilon: evidence.terms.epsilon,
+            since_best: newest
+                .take_while(|&&arm| !evidence.standings.holds(arm))
+                .count(),
+            members: members.len(),
+            columns: self.columns.len(),
+            at_level,
         }
     }
 }

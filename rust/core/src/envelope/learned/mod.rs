@@ -1,54 +1,39 @@
 //! The learned envelope: a forecast of each arm's final score, from its columns and its curve so far.
 //!
-//! `cases` picks the curves to learn from, `model` fits a `level` for each stop of the ladder and for
-//! arms that have not run, `pool` turns a forecast into a bound, and `survey` keeps every arm's.
-//! docs/method.md has the reasons.
+//! `cases` picks the curves that a [`Forecaster`] is fitted on, `risk_model` turns its predictions into
+//! bounds, and `predictions` keeps every arm's. docs/method.md has the reasons.
 
-mod basis;
 mod cases;
-mod curve;
-mod kernel;
-mod ladder;
-mod level;
-mod luck;
-mod memo;
-mod model;
-mod pool;
-mod posterior;
-mod profile;
-mod relevance;
-mod risk;
+mod odds;
+mod predictions;
+mod risk_model;
 mod saved;
-mod survey;
-mod warp;
 
 use std::sync::Arc;
 
-use super::{Basis, Envelope, Evidence, Fitted, Forecast, Outlook, RungBound};
+use super::{Basis, Envelope, Evidence, Fitted, Forecast, Predictions, RungBound, Statistics};
 use crate::base::draw::draw;
 use crate::config::curve::Curve;
 use crate::config::ladder::Ladder;
-use crate::config::setup::{Question, Setup};
-use crate::store::arms::Arms;
+use crate::config::setup::Setup;
+use crate::forecast::{Forecaster, Levels};
+use crate::store::arms::{Arm, Arms};
 use crate::store::features::{self, Column};
 use crate::store::log::Job;
 use cases::{Cases, Subject};
-use ladder::Levels;
-use model::{Material, Model};
-use pool::{Judge, Target};
-pub(crate) use risk::normal_tail;
-use survey::Survey;
+use predictions::{PoolPredictions, open};
+use risk_model::{RiskModel, Target};
 
 #[derive(Debug, Clone)]
 pub(super) struct Learned {
     columns: Arc<[Column]>,
     levels: Levels,
     earlier: Arc<[Curve]>,
-    /// The ledger's share.
+    /// The odds that the ledger allows.
     share: f64,
     seed: u64,
-    judge: Option<Arc<Judge>>,
-    survey: Survey,
+    model: Option<Arc<RiskModel>>,
+    pool: PoolPredictions,
     /// The arms that may be cases, and for each level the share of those beyond it that are.
     candidates: Vec<u32>,
     shares: Vec<f32>,
@@ -62,8 +47,8 @@ impl Learned {
             earlier: setup.earlier.clone(),
             share,
             seed: setup.seed,
-            judge: None,
-            survey: Survey::default(),
+            model: None,
+            pool: PoolPredictions::default(),
             candidates: Vec::new(),
             shares: Vec::new(),
         }
@@ -77,7 +62,8 @@ impl Learned {
             .map(|s| s.score)
     }
 
-    /// The best final score, and the score that an arm with no guard is measured from.
+    /// The best final score, and the score that an arm with no guard is measured from. Until an arm
+    /// has finished, both are the best score at the highest rung.
     fn centres(&self, evidence: &Evidence) -> Option<(f64, f64)> {
         let arms = evidence.arms;
         let members = evidence
@@ -95,12 +81,21 @@ impl Learned {
             .filter(|record| !record.failed());
         let best = finished.map(|record| record.score).reduce(f64::max);
         best.or_else(|| self.earlier_finals().reduce(f64::max))
+            .or_else(|| {
+                let rung = arms.at_rung().iter().rposition(|&count| count > 0)? as u8;
+                let there = |record: &&Arm| !record.failed() && record.rung() == Some(rung);
+                let records = arms.entrants().map(|arm| &arms[arm]);
+                records
+                    .filter(there)
+                    .map(|record| record.score)
+                    .reduce(f64::max)
+            })
             .map(|best| (best, best))
     }
 
     fn cases(&self, evidence: &Evidence, (best, unguarded): (f64, f64)) -> Cases {
         // An arm that has beaten an earlier search's curves shows that they do not speak for this pool.
-        let trusted = evidence.violations.is_empty() || self.own_finishers_wanted(evidence) > 0;
+        let trusted = evidence.violations.is_empty() || evidence.arms.finished().len() < 3;
         let earlier = if trusted { &self.earlier[..] } else { &[] };
         let centre = |arm| match evidence.standings.holds(arm) && evidence.standings.spread() > 0.0
         {
@@ -108,25 +103,19 @@ impl Learned {
             false => Target::of(arm, evidence, unguarded).centre,
         };
         let best = self.earlier_finals().fold(best, f64::max);
-        let mut candidates: Vec<u32> = self
-            .candidates
-            .iter()
-            .chain(evidence.violations.keys())
-            .copied()
-            .collect();
-        candidates.sort_unstable();
-        candidates.dedup();
-        Cases::gather(&candidates, evidence, &self.levels, earlier, centre, best)
+        self.gather(evidence, earlier, centre, best)
     }
 
-    fn own_finishers_wanted(&self, evidence: &Evidence) -> usize {
-        let (setup, options) = (evidence.setup, &evidence.setup.tuning.guided);
-        let wanted = match setup.question {
-            Question::Front => options.finishers_for_a_front,
-            _ if evidence.pressed => options.finishers_when_pressed,
-            _ => options.finishers,
-        };
-        wanted.saturating_sub(evidence.arms.at_rung()[evidence.ladder.top() as usize])
+    /// Whether there is enough for a first fit.
+    fn ready(&self, evidence: &Evidence) -> bool {
+        let (arms, at_rung) = (evidence.arms, evidence.arms.at_rung());
+        let (scored, open) = (at_rung.iter().sum::<usize>(), evidence.field().len());
+        scored
+            >= evidence
+                .openers
+                .min(open.saturating_sub(arms.failed + arms.excluded))
+            || at_rung[at_rung.len() - 1] > 0
+            || !self.earlier.is_empty()
     }
 
     /// Notes an arm that has got to this level, if that may make it a case.
@@ -158,10 +147,10 @@ impl Envelope for Learned {
 
     /// From all that was noted of the arm, and not from this score alone.
     #[inline]
-    fn forecast(&self, arm: u32, rung: u8, _score: f64) -> Forecast {
-        let upper = |judge| self.survey.upper(arm, self.levels.of(Some(rung)), judge);
+    fn forecast(&self, arm: u32, _rung: u8, _score: f64) -> Forecast {
+        let upper = |model| self.pool.upper(arm, model);
         Forecast {
-            ceiling: self.judge.as_deref().map_or(f64::INFINITY, upper),
+            ceiling: self.model.as_deref().map_or(f64::INFINITY, upper),
             ..Forecast::NONE
         }
     }
@@ -172,8 +161,8 @@ impl Envelope for Learned {
 
     fn set_uppers(&self, arms: &mut Arms) -> u8 {
         let top = self.levels.stops[self.levels.stops.len() - 1];
-        match self.judge.as_deref() {
-            Some(judge) => self.survey.write_uppers(arms, judge),
+        match self.model.as_deref() {
+            Some(model) => self.pool.write_uppers(arms, model),
             None => {
                 let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != Some(top);
                 let open: Vec<u32> = arms.entrants().filter(open).collect();
@@ -185,18 +174,21 @@ impl Envelope for Learned {
 
     fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], _margin: f64) {
         for arm in ids.iter().map(|&id| jobs[id as usize].arm) {
-            let upper = |judge| self.survey.upper_of(arm, &arms[arm], judge);
-            arms.set_upper(arm, self.judge.as_deref().map_or(f64::INFINITY, upper));
+            let upper = |model| self.pool.upper(arm, model);
+            arms.set_upper(arm, self.model.as_deref().map_or(f64::INFINITY, upper));
         }
     }
 
     fn prefetch(&self, arm: u32) {
-        self.survey.prefetch(arm);
+        self.pool.prefetch(arm);
     }
 
     fn grow(&mut self, setup: &Setup, _evidence: &Evidence) {
-        (self.columns, self.judge, self.survey) =
-            (features::columns(setup).into(), None, Survey::default());
+        (self.columns, self.model, self.pool) = (
+            features::columns(setup).into(),
+            None,
+            PoolPredictions::default(),
+        );
     }
 
     #[inline]
@@ -204,12 +196,12 @@ impl Envelope for Learned {
         if let Some(rung) = evidence.arms[arm].rung() {
             self.consider(arm, self.levels.of(Some(rung)));
         }
-        match self.judge.as_deref() {
-            Some(judge) => {
-                self.survey.update(arm, judge, evidence);
+        match self.model.as_deref() {
+            Some(model) => {
+                self.pool.update(arm, model, evidence);
                 true
             }
-            None => self.finishers_wanted(evidence) == 0,
+            None => self.ready(evidence),
         }
     }
 
@@ -223,74 +215,85 @@ impl Envelope for Learned {
 
     fn note_failed(&mut self, arm: u32) -> bool {
         self.consider(arm, 1);
-        self.survey.note_failed(arm);
-        self.judge.is_some()
+        self.pool.note_failed(arm);
+        self.model.is_some()
     }
 
     fn refit(&mut self, evidence: &Evidence) {
-        let ready = self.finishers_wanted(evidence) == 0;
+        let ready = self.model.is_some() || self.ready(evidence);
         let Some(centres) = ready.then(|| self.centres(evidence)).flatten() else {
-            (self.judge, self.survey) = (None, Survey::default());
+            (self.model, self.pool) = (None, PoolPredictions::default());
             return;
         };
         let cases = self.cases(evidence, centres);
-        let mut options = evidence.setup.tuning.forecast;
-        let crowd = (evidence.field().len() as f32 / options.crowd).ln();
-        let crowd = crowd.min(options.most_crowded).max(0.0);
-        options.even_depth += options.depth_of_crowd * crowd;
-        options.evenness += options.evenness_of_crowd * crowd;
-        let model = Model::fit(&Material {
-            cases: &cases,
-            levels: &self.levels,
-            columns: &self.columns,
-            earlier: &self.earlier,
-            epsilon: evidence.terms.epsilon,
-            options: &options,
-        });
-        let own = cases.all.iter().filter_map(|case| match case.subject {
+        let (curves, tuning) = (&cases.curves, &evidence.setup.tuning);
+        let forecaster = Forecaster::fit(
+            curves,
+            &self.levels,
+            &cases.census,
+            &tuning.forecast,
+            &tuning.weights,
+        );
+        let own = cases.subjects.iter().filter_map(|subject| match *subject {
             Subject::Arm(arm) => Some(arm),
             Subject::Earlier(_) => None,
         });
-        (self.candidates, self.shares) = (own.collect(), cases.shares);
-        let mut judge = Judge::new(
-            model,
+        (self.candidates, self.shares) = (own.collect(), cases.curves.shares);
+        let mut model = RiskModel::new(
+            forecaster,
             self.columns.clone(),
             self.levels.clone(),
             centres,
             evidence,
         );
-        self.survey.take(&mut judge, self.share, evidence);
-        self.judge = Some(Arc::new(judge));
+        self.pool.take(&mut model, self.share, evidence);
+        self.model = Some(Arc::new(model));
     }
 
     fn finishers_wanted(&self, evidence: &Evidence) -> usize {
-        match self.judge {
-            Some(_) => 0,
-            None => self
-                .own_finishers_wanted(evidence)
-                .saturating_sub(self.earlier_finals().count()),
+        usize::from(evidence.arms.at_rung()[evidence.ladder.top() as usize] == 0)
+    }
+
+    fn predictions(&self) -> Option<Predictions<'_>> {
+        Some(self.pool.view())
+    }
+
+    fn quantiles(&self, arm: u32, evidence: &Evidence) -> Option<[f64; 3]> {
+        let model = self.model.as_deref().filter(|_| open(arm, evidence))?;
+        let target = model.target(arm, evidence);
+        let (level, point, goal) = model.query(arm, target, evidence);
+        let quantiles = model.forecaster.predict(level, &point, goal).quantiles;
+        Some(quantiles.map(|warped| target.centre + model.forecaster.warp.invert(warped)))
+    }
+
+    fn statistics(&self, evidence: &Evidence) -> Option<Statistics> {
+        let model = self.model.as_deref()?;
+        let mut all = Statistics {
+            contexts: model.forecaster.contexts().flatten().copied().collect(),
+            unit: model.forecaster.warp.unit,
+            ..Statistics::default()
+        };
+        for arm in evidence.field().filter(|&arm| open(arm, evidence)) {
+            let target = model.target(arm, evidence);
+            let (level, point, goal) = model.query(arm, target, evidence);
+            let said = model.forecaster.predict(level, &point, goal);
+            all.arms.push(arm);
+            all.levels.push(level);
+            all.inputs
+                .extend(model.forecaster.inputs(level, &point, goal));
+            all.outputs
+                .extend([said.odds, said.chance].into_iter().chain(said.quantiles));
+            all.centres.push(target.centre);
+            all.bars.push(target.bar);
         }
-    }
-
-    fn outlook(&self) -> Option<Outlook<'_>> {
-        Some(self.survey.outlook())
-    }
-
-    fn expected_final(&self, arm: u32, evidence: &Evidence) -> Option<f64> {
-        let judge = self
-            .judge
-            .as_deref()
-            .filter(|_| survey::open(arm, evidence))?;
-        let target = judge.target(arm, evidence);
-        let prospect = Some(judge.prospect_of(arm, target, evidence)).filter(|p| p.spread > 0.0)?;
-        Some(target.centre + judge.model.warp.ahead(prospect.mean))
+        Some(all)
     }
 
     fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {
         let cases = self.cases(evidence, self.centres(evidence)?);
         Some(saved::fitted(
             self,
-            self.judge.as_deref()?,
+            self.model.as_deref()?,
             &cases,
             evidence,
         ))

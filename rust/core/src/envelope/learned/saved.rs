@@ -2,63 +2,54 @@
 
 use super::Learned;
 use super::cases::{Cases, Subject};
-use super::pool::{Judge, Target};
+use super::risk_model::RiskModel;
 use crate::envelope::fitted::SHOWN_RANKS;
 use crate::envelope::{Evidence, Fitted, Reach};
+use crate::forecast::Goal;
 use crate::store::features::{Origin, place_of_rank};
 
 pub(super) fn fitted(
     learned: &Learned,
-    judge: &Judge,
+    model: &RiskModel,
     cases: &Cases,
     evidence: &Evidence,
 ) -> Fitted {
-    let model = &judge.model;
-    let origins = || {
-        model
-            .columns
-            .iter()
-            .map(|chosen| learned.columns[chosen.column].origin)
-    };
+    let (forecaster, warp) = (&model.forecaster, model.forecaster.warp);
+    let origin = |column: usize| learned.columns[column].origin;
     let mut reach = Vec::new();
     for (level, &rung) in (1..).zip(&learned.levels.stops) {
-        let Some(Some(mut point)) = model.middling.get(level as usize).copied() else {
-            continue;
-        };
         for rank in SHOWN_RANKS {
-            for (place, origin) in point.columns.iter_mut().zip(origins()) {
-                if matches!(origin, Origin::Capacity(_)) {
-                    *place = place_of_rank(rank as f32);
+            let place = |column| match origin(column) {
+                Origin::Capacity(_) => place_of_rank(rank as f32),
+                _ => 0.0,
+            };
+            reach.extend(forecaster.middling(level, place).map(|point| {
+                let goal = Goal {
+                    guarded: true,
+                    ..Goal::default()
+                };
+                let [.., high] = forecaster.predict(level, &point, goal).quantiles;
+                Reach {
+                    rung,
+                    rank,
+                    rise: warp.invert(high) - warp.invert(point.score),
                 }
-            }
-            let prospect = judge.prospect(
-                level,
-                &point,
-                Target {
-                    centre: 0.0,
-                    bar: 0.0,
-                },
-            );
-            reach.extend(judge.reach(level, &prospect).map(|height| {
-                let rise = model.warp.ahead(height) - model.warp.ahead(point.height);
-                Reach { rung, rank, rise }
             }));
         }
     }
 
     let weight = |at| {
-        let read = origins()
-            .zip(&model.columns)
-            .find(|(origin, _)| *origin == Origin::Capacity(at));
-        read.map_or(1e-9, |(_, chosen)| f64::from(chosen.weight))
+        let read = (forecaster.columns.iter()).find(|c| origin(c.column) == Origin::Capacity(at));
+        read.map_or(1e-9, |chosen| f64::from(chosen.weight))
     };
     let weights: Vec<f64> = (0..evidence.setup.capacity_columns().len())
         .map(weight)
         .collect();
     let total: f64 = weights.iter().sum();
 
-    let climbed = cases.all.iter().filter(|case| cases.scores(case).len() > 1);
-    let curves = climbed.map(|case| match case.subject {
+    let climbed =
+        (cases.subjects.iter().enumerate()).filter(|(at, _)| cases.curves.scores(*at).len() > 1);
+    let curves = climbed.map(|(_, subject)| match *subject {
         Subject::Arm(arm) => evidence.curve(arm),
         Subject::Earlier(at) => learned.earlier[at].clone(),
     });

@@ -1,7 +1,7 @@
-//! A variance that differs between arms: errors, smoothed along the forecast or the climb to it.
+//! A variance that differs between arms: errors, smoothed along the estimates.
 
 use super::curve::Stage;
-use crate::config::tuning::ForecastOptions;
+use crate::config::fitted::ForecastOptions;
 
 const KNOTS: usize = 12;
 
@@ -28,23 +28,23 @@ pub(super) fn mean(values: impl ExactSizeIterator<Item = f32>) -> f32 {
 }
 
 /// The mean of these squares and of the prior, which keeps a few look-alikes from seeming certain.
-pub(super) fn doubted(
+pub(super) fn with_prior(
     squares: impl ExactSizeIterator<Item = f32>,
     stage: Stage,
     options: &ForecastOptions,
 ) -> f32 {
-    let count = squares.len() as f32 + options.doubt_worth;
-    (squares.sum::<f32>() + options.doubt_worth * options.doubt * stage.left) / count
+    let count = squares.len() as f32 + options.prior_worth;
+    (squares.sum::<f32>() + options.prior_worth * options.prior_variance * stage.left) / count
 }
 
 impl Profile {
-    pub fn doubted(
+    pub fn with_prior(
         forecasts: &[f32],
         squares: &[f32],
         stage: Stage,
         options: &ForecastOptions,
     ) -> Self {
-        let toward = doubted(squares.iter().copied(), stage, options);
+        let toward = with_prior(squares.iter().copied(), stage, options);
         let how = Smoothing {
             width: options.smoothing,
             toward,
@@ -84,17 +84,6 @@ impl Profile {
         profile
     }
 
-    /// With another over the same forecasts added to it.
-    pub fn plus(mut self, other: &Self) -> Self {
-        (self.values.iter_mut().zip(other.values)).for_each(|(own, other)| *own += other);
-        self
-    }
-
-    pub fn map(mut self, change: impl Fn(f32) -> f32) -> Self {
-        self.values = self.values.map(change);
-        self
-    }
-
     #[inline(always)]
     fn locate(&self, forecast: f32) -> (usize, f32) {
         let at = ((forecast - self.lowest) * self.scale).clamp(0.0, KNOTS as f32 - 1.001);
@@ -114,7 +103,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_follows_many_errors_and_doubts_few() {
+    fn it_follows_many_errors_and_not_few() {
         let how = Smoothing {
             width: 0.3,
             toward: 9.0,

@@ -1,21 +1,21 @@
-//! How much one arm's fate says of another's: the covariance of their final heights.
+//! How much one arm's fate says of another's: the covariance of their final scores.
 //!
 //! ```text
-//! k = signal·(columns + curve + line) + way·way′·near·(part + (1 − part)·alike)
+//! k = signal·(columns + curve + line) + unseen·unseen′·near·(part + (1 − part)·alike)
 //! ```
 //!
-//! The first term shrinks with the errors that were seen. The last does not: `way` is a share of the
-//! arm's way to the bar, which it may still climb until arms that are `near` it in curve and `alike`
+//! The first term shrinks with the errors that were seen. The last does not: `unseen` is a share of the
+//! arm's distance to the leader, which it may still climb until arms that are `near` it in curve and `alike`
 //! in columns have gone on. That is how parking is earned.
 
 /// The most columns that are read at once.
-pub(super) const WIDTH: usize = 12;
+pub(crate) const WIDTH: usize = 12;
 /// Points are compared this many at a time, which compiles to vector instructions.
 pub(super) const LANES: usize = 16;
 
 pub(super) type Lanes = [f32; LANES];
 
-/// A point as the kernel reads it, or with [`Lanes`] several. Each pair is (height, last rise).
+/// A point as the kernel reads it, or with [`Lanes`] several. Each pair is (score, last rise).
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Inputs<T = f32> {
     /// In units of the distance over which curves are `near`.
@@ -24,7 +24,7 @@ pub(super) struct Inputs<T = f32> {
     pub standard: [T; 2],
     /// Ranked among them, which tells good arms apart however bad the worst are.
     pub rank: [T; 2],
-    pub way: T,
+    pub unseen: T,
     pub columns: [T; WIDTH],
 }
 
@@ -37,7 +37,7 @@ pub(super) fn blocks(points: impl ExactSizeIterator<Item = Inputs>) -> Vec<Input
             block.standard[i][lane] = point.standard[i];
             block.rank[i][lane] = point.rank[i];
         }
-        block.way[lane] = point.way;
+        block.unseen[lane] = point.unseen;
         for (column, value) in block.columns.iter_mut().zip(point.columns) {
             column[lane] = value;
         }
@@ -47,7 +47,7 @@ pub(super) fn blocks(points: impl ExactSizeIterator<Item = Inputs>) -> Vec<Input
 
 /// How one column enters.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Weighted {
+pub(crate) struct Weighted {
     /// Its place among the pool's columns.
     pub column: usize,
     /// The weights sum to 1.
@@ -56,15 +56,28 @@ pub(super) struct Weighted {
     pub furthest: f32,
 }
 
+impl Weighted {
+    /// Its weight as a number. Choices have no slope.
+    #[inline(always)]
+    fn sloped(&self) -> f32 {
+        if self.furthest.is_finite() {
+            0.0
+        } else {
+            self.weight
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Kernel {
     pub columns: Vec<Weighted>,
     /// How fast the joint effect of the columns, and that of each one alone, change along them.
     pub sharpness: [f32; 2],
-    /// The variances of: the joint effect, the single effects, a smooth function of the curve, one
+    /// The variances of: the joint effect, the single effects, the slopes along the columns, a smooth function of the curve, one
     /// of curve and columns, the slopes in the curve, and the constant.
     pub joint: f32,
     pub single: f32,
+    pub slopes: f32,
     pub curve: f32,
     pub both: f32,
     pub line: f32,
@@ -86,9 +99,11 @@ fn bell(squared: f32) -> f32 {
 impl Kernel {
     #[inline(always)]
     pub fn across(&self, x: &Inputs, block: &Inputs<Lanes>) -> Lanes {
-        let (mut apart, mut single) = ([0.0; LANES], [0.0; LANES]);
+        let [mut apart, mut single, mut slopes] = [[0.0; LANES]; 3];
         for ((column, own), others) in self.columns.iter().zip(&x.columns).zip(&block.columns) {
+            let sloped = column.sloped() * own;
             for i in 0..LANES {
+                slopes[i] += sloped * others[i];
                 let squared = (own - others[i]) * (own - others[i]);
                 let squared = if squared < column.furthest {
                     squared
@@ -112,10 +127,11 @@ impl Kernel {
             let kin = self.shared + (1.0 - self.shared) * alike;
             covariance[i] = self.joint * alike
                 + self.single * single[i]
+                + self.slopes * slopes[i]
                 + (self.curve + self.both * alike) * bell(by_rank)
                 + self.line * line
                 + self.constant
-                + x.way * block.way[i] * bell(by_place) * kin;
+                + x.unseen * block.unseen[i] * bell(by_place) * kin;
         }
         covariance
     }
@@ -129,12 +145,16 @@ impl Kernel {
         } else {
             self.single
         };
+        let slopes: f32 = (self.columns.iter().zip(&x.columns))
+            .map(|(c, x)| c.sloped() * x * x)
+            .sum();
         self.joint
             + single
+            + self.slopes * slopes
             + self.curve
             + self.both
             + self.line * line
             + self.constant
-            + x.way * x.way
+            + x.unseen * x.unseen
     }
 }

@@ -24,6 +24,9 @@ pub(super) struct Posterior {
     /// For each sample: the error in its first target when it is left out, and the part of that
     /// error's variance that is its own noise.
     pub misses: Vec<(f32, f32)>,
+    /// The samples in the posterior's own coordinates, and one over the spread of their noise.
+    white: Mat<f32>,
+    scale: Vec<f32>,
 }
 
 impl Posterior {
@@ -55,6 +58,19 @@ impl Posterior {
             slopes: product(root.transpose(), moments.as_ref()),
             misses: own.into_iter().enumerate().map(miss).collect(),
             root,
+            white,
+            scale,
         })
+    }
+
+    /// The slopes for further targets of the same samples.
+    pub fn slopes_for(&self, targets: MatRef<f32>) -> Mat<f32> {
+        let scaled = Mat::from_fn(targets.nrows(), targets.ncols(), |i, j| {
+            targets[(i, j)] * self.scale[i]
+        });
+        product(
+            self.root.transpose(),
+            product(self.white.transpose(), scaled.as_ref()).as_ref(),
+        )
     }
 }

@@ -1,18 +1,18 @@
-//! Every arm's prospect and U.
+//! Every arm's forecast and U.
 //!
 //! While a large pool has work enough in hand, a fit passes over the arms that can wait: most of the
 //! untried, and those that had next to no chance. Only a fit that passes over none can certify.
 
 use std::hint::black_box;
 
-use super::pool::{Judge, Target};
-use super::risk::Chances;
+use super::odds::OddsBySize;
+use super::risk_model::{RiskModel, Target};
 use crate::base::bits::Bits;
 use crate::base::draw::draw;
 use crate::base::parallel::for_arms;
 use crate::base::prefetch::prefetch;
-use crate::envelope::{Evidence, Outlook, Prospect};
-use crate::store::arms::{Arm, Arms};
+use crate::envelope::{Evidence, Predictions, Predictive};
+use crate::store::arms::Arms;
 
 /// A thread is worth starting for this many forecasts.
 const LEAST_PART: usize = 4096;
@@ -22,19 +22,19 @@ const TILE: usize = 64;
 const BLOCK: u32 = 8;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Survey {
+pub(super) struct PoolPredictions {
     /// By arm, once there is a fit.
-    prospects: Vec<Prospect>,
-    /// What each prospect was held against, unless all arms have the same.
+    by_arm: Vec<Predictive>,
+    /// What each forecast was held against, unless all arms have the same.
     targets: Vec<Target>,
     /// The arms that the last fit forecast.
     arms: Vec<u32>,
-    /// The arms that the next fit may not pass over, as their chance is above the `least`.
+    /// The arms that the next fit may not pass over, as their odds are above the `least`.
     pressing: Bits,
     least: f32,
     /// The share of the blocks whose untried arms have been looked at.
     seen: f32,
-    risk: Option<f64>,
+    odds: Option<f64>,
 }
 
 /// Whether the arm's final score is in doubt, and matters.
@@ -44,95 +44,88 @@ pub(super) fn open(arm: u32, evidence: &Evidence) -> bool {
     !record.failed() && record.rung() != Some(evidence.ladder.top())
 }
 
-impl Survey {
-    pub fn outlook(&self) -> Outlook<'_> {
-        Outlook {
-            prospects: &self.prospects,
+impl PoolPredictions {
+    pub fn view(&self) -> Predictions<'_> {
+        Predictions {
+            by_arm: &self.by_arm,
             arms: &self.arms,
-            risk: self.risk.unwrap_or(f64::INFINITY),
+            odds: self.odds.unwrap_or(f64::INFINITY),
         }
     }
 
     #[inline]
     pub fn prefetch(&self, arm: u32) {
-        if let Some(prospect) = self.prospects.get(arm as usize) {
-            prefetch(prospect);
+        if let Some(predictive) = self.by_arm.get(arm as usize) {
+            prefetch(predictive);
         }
     }
 
     /// Takes in an arm's new score.
     #[inline(always)]
-    pub fn update(&mut self, arm: u32, judge: &Judge, evidence: &Evidence) {
-        let prospect = if open(arm, evidence) {
-            let target = judge.target(arm, evidence);
+    pub fn update(&mut self, arm: u32, model: &RiskModel, evidence: &Evidence) {
+        let predictive = if open(arm, evidence) {
+            let target = model.target(arm, evidence);
             if let Some(kept) = self.targets.get_mut(arm as usize) {
                 *kept = target;
             }
-            judge.prospect_of(arm, target, evidence)
+            model.predict(arm, target, evidence)
         } else {
-            Prospect::SETTLED
+            Predictive::SETTLED
         };
-        self.prospects[arm as usize] = prospect;
-        self.pressing.set(arm, prospect.chance > self.least);
+        self.by_arm[arm as usize] = predictive;
+        self.pressing.set(arm, predictive.odds > self.least);
     }
 
     pub fn note_failed(&mut self, arm: u32) {
-        if !self.prospects.is_empty() {
+        if !self.by_arm.is_empty() {
             self.pressing.set(arm, false);
         }
     }
 
     #[inline(always)]
-    fn target(&self, arm: u32, judge: &Judge) -> Target {
-        judge.common.unwrap_or_else(|| self.targets[arm as usize])
+    fn target(&self, arm: u32, model: &RiskModel) -> Target {
+        model.common.unwrap_or_else(|| self.targets[arm as usize])
     }
 
-    /// The U of an arm at this level.
-    pub fn upper(&self, arm: u32, level: u8, judge: &Judge) -> f64 {
-        judge.upper(
-            level,
-            &self.prospects[arm as usize],
-            self.target(arm, judge),
-        )
-    }
-
-    /// The same, and quicker in a large pool.
     #[inline(always)]
-    pub fn upper_of(&self, arm: u32, record: &Arm, judge: &Judge) -> f64 {
-        let (prospect, target) = (&self.prospects[arm as usize], self.target(arm, judge));
-        judge.upper_of(arm, record, prospect, target)
+    pub fn upper(&self, arm: u32, model: &RiskModel) -> f64 {
+        model.upper(&self.by_arm[arm as usize], self.target(arm, model))
     }
 
     /// Sets the U of the arms that the last fit forecast.
-    pub fn write_uppers(&self, arms: &mut Arms, judge: &Judge) {
-        arms.set_uppers(&self.arms, |arm, record| self.upper_of(arm, record, judge));
+    pub fn write_uppers(&self, arms: &mut Arms, model: &RiskModel) {
+        arms.set_uppers(&self.arms, |arm, _| self.upper(arm, model));
     }
 
     /// Forecasts the pool with a new fit, and gives the fit its cut.
-    pub fn take(&mut self, judge: &mut Judge, share: f64, evidence: &Evidence) {
+    pub fn take(&mut self, model: &mut RiskModel, share: f64, evidence: &Evidence) {
         let (size, field) = (evidence.arms.len(), evidence.field().len());
-        let fresh = self.prospects.is_empty();
+        let fresh = self.by_arm.is_empty();
         if fresh {
-            (self.prospects, self.pressing) = (vec![Prospect::UNSEEN; size], Bits::new(size));
-            self.targets = vec![Target::NONE; if judge.common.is_some() { 0 } else { size }];
+            (self.by_arm, self.pressing) = (vec![Predictive::UNSEEN; size], Bits::new(size));
+            self.targets = vec![Target::NONE; if model.common.is_some() { 0 } else { size }];
         }
         self.least = (0.1 * share / field as f64) as f32;
-        let partial = (field > 2 * evidence.setup.tuning.forecast.window).then(|| {
+        let partial = (field > 2 * evidence.setup.tuning.guided.window).then(|| {
             self.choose(fresh, evidence);
-            self.forecast(judge, evidence)
+            self.forecast(model, evidence)
         });
-        let enough = if self.seen < 1.0 { 1.0 } else { share };
-        let partial = partial.filter(|sums| sums.needs > enough);
+        // The untried arms that were looked at stand for those that were not.
+        let (seen, unsure) = (
+            f64::from(self.seen.min(1.0)),
+            if self.seen < 1.0 { 2.0 } else { 1.0 },
+        );
+        let partial = partial.filter(|sums| sums.needs[0] / seen + sums.needs[1] > unsure * share);
         let whole = partial.is_none();
         let sums = partial.unwrap_or_else(|| {
             self.arms.clear();
             (self.arms).extend(evidence.field().filter(|&arm| open(arm, evidence)));
             self.seen = 1.0;
-            self.forecast(judge, evidence)
+            self.forecast(model, evidence)
         });
-        judge.set_cut(sums.chances.cut(share));
-        self.risk = Some(if whole {
-            sums.chances.total()
+        model.cut = sums.odds.cut(share);
+        self.odds = Some(if whole {
+            sums.odds.total()
         } else {
             f64::INFINITY
         });
@@ -143,7 +136,7 @@ impl Survey {
         let (arms, field) = (evidence.arms, evidence.field().len());
         let mut keep = |arm: u32| self.pressing.set(arm, open(arm, evidence));
         let started = arms.at_rung().iter().sum::<usize>() + evidence.log.count_out();
-        let window = evidence.setup.tuning.forecast.window + 3 * started;
+        let window = evidence.setup.tuning.guided.window + 3 * started;
         let unseen = self.seen..self.seen.max(window as f32 / field as f32);
         if !unseen.is_empty() && unseen.start < 1.0 {
             let due = |arm: u32| unseen.contains(&draw(!evidence.setup.seed, arm / BLOCK));
@@ -163,44 +156,41 @@ impl Survey {
     }
 
     /// Forecasts the listed arms.
-    fn forecast(&mut self, judge: &Judge, evidence: &Evidence) -> Sums {
-        if judge.common.is_none() {
+    fn forecast(&mut self, model: &RiskModel, evidence: &Evidence) -> Sums {
+        if model.common.is_none() {
             for_arms(
                 LEAST_PART,
                 &self.arms,
                 &mut self.targets,
                 |arms, first, part| {
                     for &arm in arms {
-                        part[arm as usize - first] = judge.target(arm, evidence);
+                        part[arm as usize - first] = model.target(arm, evidence);
                     }
                 },
             );
         }
-        let mut prospects = std::mem::take(&mut self.prospects);
-        let parts = for_arms(
-            LEAST_PART,
-            &self.arms,
-            &mut prospects,
-            |arms, first, part| self.forecast_part(arms, first, part, judge, evidence),
-        );
-        self.prospects = prospects;
-        let mut all = Sums::new(self.prospects.len());
+        let mut by_arm = std::mem::take(&mut self.by_arm);
+        let parts = for_arms(LEAST_PART, &self.arms, &mut by_arm, |arms, first, part| {
+            self.forecast_part(arms, first, part, model, evidence)
+        });
+        self.by_arm = by_arm;
+        let mut all = Sums::new(self.by_arm.len());
         for sums in parts {
-            all.chances = all.chances.merge(sums.chances);
-            all.needs += sums.needs;
+            all.odds = all.odds.merge(sums.odds);
+            all.needs = [0, 1].map(|k| all.needs[k] + sums.needs[k]);
             all.pressing.add(&sums.pressing);
         }
         std::mem::swap(&mut self.pressing, &mut all.pressing);
         all
     }
 
-    /// `part` holds the prospects from arm `first` on.
+    /// `part` holds the forecasts from arm `first` on.
     fn forecast_part(
         &self,
         arms: &[u32],
         first: usize,
-        part: &mut [Prospect],
-        judge: &Judge,
+        part: &mut [Predictive],
+        model: &RiskModel,
         evidence: &Evidence,
     ) -> Sums {
         let mut sums = Sums::new(evidence.arms.len());
@@ -222,12 +212,12 @@ impl Survey {
                 }
             }
             for &arm in tile {
-                let prospect = judge.prospect_of(arm, self.target(arm, judge), evidence);
-                part[arm as usize - first] = prospect;
-                sums.needs += f64::from(prospect.need);
-                sums.pressing.set(arm, prospect.chance > self.least);
+                let predictive = model.predict(arm, self.target(arm, model), evidence);
+                part[arm as usize - first] = predictive;
+                sums.needs[usize::from(evidence.arms[arm].started())] += f64::from(predictive.need);
+                sums.pressing.set(arm, predictive.odds > self.least);
                 if Some(arm) != leader {
-                    sums.chances.add(prospect.chance);
+                    sums.odds.add(predictive.odds);
                 }
             }
         }
@@ -237,16 +227,17 @@ impl Survey {
 
 /// What the forecasts of some arms come to.
 struct Sums {
-    chances: Chances,
-    needs: f64,
+    odds: OddsBySize,
+    /// Of the untried, and of the others.
+    needs: [f64; 2],
     pressing: Bits,
 }
 
 impl Sums {
     fn new(arms: usize) -> Self {
         Self {
-            chances: Chances::new(),
-            needs: 0.0,
+            odds: OddsBySize::new(),
+            needs: [0.0; 2],
             pressing: Bits::new(arms),
         }
     }

@@ -4,13 +4,15 @@ use super::curve::Stage;
 use crate::config::ladder::Ladder;
 
 #[derive(Debug, Clone)]
-pub(super) struct Levels {
+pub(crate) struct Levels {
     /// A score between two stops is read as if the lower had given it, which errs hopeful.
     of_rung: Vec<u8>,
     /// The rung of each level from 1 on.
     pub stops: Vec<u8>,
     /// For each level below the top.
-    pub stages: Vec<Stage>,
+    pub(super) stages: Vec<Stage>,
+    /// The binary logarithm of each level's fidelity.
+    pub(super) log_fidelity: Vec<f32>,
 }
 
 impl Levels {
@@ -21,21 +23,22 @@ impl Levels {
         let untried = Stage {
             tried: false,
             left: 1.0,
-            steps_left: 0.0,
+            doublings_left: (top / fidelity(0)).log2() as f32,
         };
         let tried = (0..stops.len() - 1).map(|at| Stage {
             tried: true,
             left: (1.0 - fidelity(at) / top).max(1e-3) as f32,
-            steps_left: match at {
-                0 => 0.0,
-                _ => ((top / fidelity(at)).ln() / (fidelity(at) / fidelity(at - 1)).ln()) as f32,
-            },
+            doublings_left: (top / fidelity(at)).log2() as f32,
         });
         Self {
             of_rung: (0..=ladder.top())
                 .map(|k| stops.partition_point(|&s| s <= k) as u8)
                 .collect(),
             stages: std::iter::once(untried).chain(tried).collect(),
+            log_fidelity: std::iter::once(0)
+                .chain(0..stops.len())
+                .map(|at| fidelity(at).log2() as f32)
+                .collect(),
             stops,
         }
     }

@@ -103,7 +103,7 @@ pub(super) fn inverse_of_lower(factor: MatRef<f32>) -> Mat<f32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::envelope::learned::kernel::Weighted;
+    use crate::forecast::kernel::Weighted;
 
     #[test]
     fn coordinates_give_back_the_kernel() {
@@ -112,7 +112,7 @@ mod tests {
         let point = |_| Inputs {
             place: [draw(), 0.0],
             rank: [draw(), 0.0],
-            way: draw().abs(),
+            unseen: draw().abs(),
             columns: std::array::from_fn(|_| draw()),
             ..Inputs::default()
         };
@@ -127,6 +127,7 @@ mod tests {
             sharpness: [1.0; 2],
             joint: 1.0,
             single: 1.0,
+            slopes: 1.0,
             curve: 1.0,
             both: 1.0,
             line: 1.0,

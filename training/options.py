@@ -1,0 +1,90 @@
+"""Fits the numbers of `trained/options.txt` by an evolution strategy, on whole searches.
+
+Each task is searched twice, with the numbers moved at random one way and the other.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import rollouts
+from tasks import Task
+
+# A wrong answer counts as e to this power times the cost.
+_PRICE_OF_ERROR = 3.0
+# These may have either sign, and move by about this much. Shares move in their logit, and the rest
+# in their logarithm.
+_SIGNED = {
+    "openers_exponent": 0.15,
+    "ucb_beta": 0.3,
+    "promise_chance": 0.08,
+    "promise_progress": 0.3,
+    "cost_exponent": 0.2,
+    "greed": 0.3,
+    "curiosity": 0.4,
+    "novelty": 0.5,
+    "leap": 0.3,
+    "leap_by_chance": 1.0,
+    "stay_for_odds": 0.7,
+    "stay_for_promise": 0.25,
+}
+_SHARES = ("shared", "blur", "first_noise", "forgetting", "dip", "single")
+_SHARES += ("explore", "promise", "leap_to_top")
+# The head was trained for the forecast's numbers as they are, so those move less.
+_SPREAD, _FORECAST_SPREAD = 0.5, 0.25
+
+Options = dict[str, float]
+
+
+def read(path: Path) -> Options:
+    return {name: float(value) for name, value in map(str.split, path.read_text().splitlines())}
+
+
+def write(path: Path, options: Options) -> None:
+    path.write_text("".join(f"{name} {value:.4g}\n" for name, value in options.items()))
+
+
+def moved(options: Options, steps: np.ndarray) -> Options:
+    def move(name: str, value: float, step: float) -> float:
+        group, field = name.split(".")
+        if field in _SIGNED:
+            return value + _SIGNED[field] * step
+        factor = math.exp(step * (_FORECAST_SPREAD if group == "forecast" else _SPREAD))
+        return value * factor / (1 + value * (factor - 1) if field in _SHARES else 1)
+
+    pairs = zip(options.items(), steps.tolist(), strict=True)
+    return {name: move(name, value, step) for (name, value), step in pairs}
+
+
+def _matters(name: str, task: Task) -> bool:
+    group, field = name.split(".")
+    if group == "restart":
+        return (
+            task.one_loop
+            if field.startswith("stay")
+            else (not task.problem.resume or (task.one_loop and field == "cost_exponent"))
+        )
+    if group == "certifying" and field in ("closing", "openers_exponent"):
+        return False
+    return group in ("forecast", "low_budget" if task.trainings else "certifying")
+
+
+def slope(task: Task, options: Options, weights: np.ndarray) -> np.ndarray:
+    """A noisy one of the task's loss along each number. NaN for those that it does not use."""
+    used = np.array([_matters(name, task) for name in options])
+    steps = np.random.default_rng([task.seed, 7]).choice([-1.0, 1.0], len(options)) * used
+
+    def loss(sign: int) -> float:
+        cost, place = rollouts.outcome(task, moved(options, sign * steps) | {"weights": weights})
+        return math.log(place) if task.trainings else math.log(cost) + _PRICE_OF_ERROR * (place > 1)
+
+    return np.where(used, steps * (loss(1) - loss(-1)) / 2, np.nan)
+
+
+def improved(options: Options, slopes: np.ndarray) -> Options:
+    """A Newton step for a guessed curvature, shrunk as far as the slope is in doubt."""
+    counts = np.maximum(1, np.isfinite(slopes).sum(0))
+    means = np.nansum(slopes, 0) / counts
+    errors = np.nansum(slopes**2, 0) / counts**2
+    usual = np.array([0.004 if name.startswith("forecast") else 0.015 for name in options])
+    return moved(options, (-means / usual * usual**2 / (usual**2 + errors)).clip(-1.5, 1.5) * 0.7)

@@ -1,0 +1,112 @@
+"""Trains the forecast, and writes it to rust/core/trained. Build the package again afterwards.
+
+FOLDER holds the real tables, each two levels down. Rounds alternate between the head, on the states
+that its own searches reach, and the numbers of options.txt, which go on from where they are. A run
+that is stopped goes on from its last round.
+"""
+
+import argparse
+import pickle
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "benches"))
+
+import numpy as np
+import options
+import rollouts
+from tasks import Tasks
+
+TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
+# Each round: pairs of searches for the options, searches for the head, and the head's steps.
+ROUNDS = [
+    (0, 1200, 2000),
+    (0, 2500, 4000),
+    (2500, 3000, 5000),
+    (3000, 3000, 5000),
+    (3000, 4000, 6000),
+    (3000, 5000, 8000),
+    (3000, 8000, 10_000),
+    (0, 12_000, 30_000),
+]
+# The head is fitted on the states of this many rounds.
+_REMEMBERED = 5
+
+
+@cache
+def _same(tasks: Tasks) -> Tasks:
+    """A worker reads the tables once."""
+    return tasks
+
+
+def _states(tasks: Tasks, tuning: dict, seeds: range) -> dict[str, np.ndarray]:
+    found = [state for seed in seeds for state in rollouts.states(_same(tasks).draw(seed), tuning)]
+    return {name: np.stack([state[name] for state in found]) for name in found[0]}
+
+
+def _slopes(tasks: Tasks, numbers: dict, weights: np.ndarray, seeds: range) -> list[np.ndarray]:
+    return [options.slope(_same(tasks).draw(seed, True), numbers, weights) for seed in seeds]
+
+
+def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _seeds(first: int, count: int) -> list[range]:
+    return [range(start, start + 25) for start in range(first, first + count, 25)]
+
+
+def remembered(work: Path, last: int) -> dict[str, np.ndarray]:
+    rounds = range(last, max(min(last - 1, 0), last - _REMEMBERED), -1)
+    return _joined([dict(np.load(work / f"states{at}.npz")) for at in rounds])
+
+
+def train(tasks: Tasks, rounds: int, scale: float) -> tuple[dict, np.ndarray]:
+    import head
+    import torch
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    numbers, network, weights = options.read(TRAINED / "options.txt"), None, head.untrained()
+    print(f"{len(tasks.own)} sweeps of our own", flush=True)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+        for at, sizes in enumerate(ROUNDS[:rounds]):
+            pairs, searches, steps = (round(scale * size) for size in sizes)
+            done, began = tasks.work / f"round{at}.pickle", time.monotonic()
+            if done.exists():
+                numbers, network, weights = pickle.loads(done.read_bytes())
+                continue
+            if pairs:
+                seeds = _seeds(10**6 * at + 500_000, pairs)
+                slopes = workers.map(partial(_slopes, tasks, numbers, weights), seeds)
+                numbers = options.improved(numbers, np.concatenate(list(slopes)))
+            collect = partial(_states, tasks, numbers | {"weights": weights})
+            new = _joined(list(workers.map(collect, _seeds(10**6 * at, searches))))
+            np.savez(tasks.work / f"states{at}.npz", **new)
+            states, searched = remembered(tasks.work, at), time.monotonic()
+            network = network or head.Head(states)
+            losses, weights = head.fit(network, states, steps, 4e-3), network.export()
+            done.write_bytes(pickle.dumps((numbers, network, weights)))
+            print(
+                f"Round {at}: {len(new['odds']):,} states in {searched - began:.0f} s; "
+                f"losses {losses.round(3)} in {time.monotonic() - searched:.0f} s",
+                flush=True,
+            )
+    return numbers, weights
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
+    parser.add_argument("--rounds", type=int, default=len(ROUNDS), help="stop after this many")
+    parser.add_argument("--scale", type=float, default=1.0, help="a factor on each round's size")
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    numbers, weights = train(Tasks(given.folder.resolve(), given.work), given.rounds, given.scale)
+    options.write(TRAINED / "options.txt", numbers)
+    weights.astype("<f4").tofile(TRAINED / "head.f32")
