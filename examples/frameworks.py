@@ -1,7 +1,7 @@
 """Lightning, Transformers, LightGBM and XGBoost as oracles that pause and resume.
 
 Each trains in one unbroken call, laid out for the full run, and reports from a callback. That call
-blocks until the search wants more. Run one with `python examples/frameworks.py lightgbm`.
+returns when the search wants more. Run one with `python examples/frameworks.py lightgbm`.
 """
 
 import sys
@@ -57,7 +57,7 @@ def xgboost(job, report):
 def network(size):
     from torch import nn
 
-    return nn.Sequential(nn.Linear(8, size), nn.Tanh(), nn.Linear(size, 2))
+    return nn.Sequential(nn.Linear(8, size), nn.Tanh(), nn.Dropout(0.1), nn.Linear(size, 2))
 
 
 def lightning_module(lr, size):
@@ -83,7 +83,7 @@ def lightning_module(lr, size):
     return Module()
 
 
-def fit_lightning(module, epochs, callback, logger=False):
+def fit_lightning(module, epochs, callback, logger=False, start=None):
     import lightning as pl
     from torch.utils.data import DataLoader
 
@@ -93,10 +93,17 @@ def fit_lightning(module, epochs, callback, logger=False):
         "enable_model_summary": False,
     }
     trainer = pl.Trainer(
-        max_epochs=epochs, callbacks=[callback], logger=logger, log_every_n_steps=1, **quiet
+        max_epochs=epochs,
+        devices=1,
+        callbacks=[callback],
+        logger=logger,
+        log_every_n_steps=1,
+        **quiet,
     )
     trainer.fit(
-        module, *(DataLoader(list(zip(X[p], Y[p], strict=True)), 128) for p in (TRAIN, VALID))
+        module,
+        *(DataLoader(list(zip(X[p], Y[p], strict=True)), 128) for p in (TRAIN, VALID)),
+        ckpt_path=start,
     )
     return trainer
 
@@ -115,7 +122,7 @@ def lightning(job, report, logger=False):
     fit_lightning(lightning_module(**job.config), job.final_fidelity, Report(), logger)
 
 
-def transformers_trainer(folder, epochs, lr=0.01, size=8, seed=0, callbacks=()):
+def transformers_trainer(folder, epochs, lr=0.01, size=8, seed=0, callbacks=(), save_strategy="no"):
     import torch
     import transformers as hf
 
@@ -135,7 +142,8 @@ def transformers_trainer(folder, epochs, lr=0.01, size=8, seed=0, callbacks=()):
         per_device_train_batch_size=128,
         per_device_eval_batch_size=128,
         eval_strategy="epoch",
-        save_strategy="no",
+        save_strategy=save_strategy,
+        save_total_limit=1,
         report_to="none",
         disable_tqdm=True,
         dataloader_pin_memory=False,

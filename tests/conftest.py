@@ -12,7 +12,7 @@ os.environ |= {
     "HF_HUB_OFFLINE": "1",
     "DO_NOT_TRACK": "1",
 }
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "benches")]
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "benches", "training")]
 
 settings.register_profile(
     "seeded",
@@ -22,6 +22,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path_factory, monkeypatch):
+    """A search with no journal keeps its folders in the working one."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
 
 
 @pytest.fixture(scope="session")

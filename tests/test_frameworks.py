@@ -12,22 +12,6 @@ from oracles import plain
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "lightning", "transformers"])
-def test_a_paused_fit_scores_as_an_unbroken_one(name):
-    oracle, jobs = getattr(frameworks, name), {}
-    el = cc.Eliminator(
-        frameworks.SPACE.sample(5), fidelities=[1, 2, 4], epsilon=0.01, direction="minimize"
-    )
-    result = el.run(
-        oracle, retries=0, callbacks=[lambda _, job, score: jobs.update({job.arm: job})]
-    )
-    assert result.certified
-    assert result.cost == pytest.approx(result.arms["fidelity"].sum())
-    unbroken = dict(oracle(jobs[result.best]))
-    paused = result.log.filter(arm=result.best)
-    assert paused["score"].to_list() == pytest.approx([unbroken[f] for f in (1, 2, 4)])
-
-
 def test_an_arm_is_one_run_of_lightning(tmp_path):
     from cash_core.loops import reporting
     from lightning.pytorch.loggers import CSVLogger

@@ -43,6 +43,10 @@ from .checkpoints import CheckpointStore
 class ChangedError(NeedsArgumentError, JournalError):
     """The call is not the one that the search began with."""
 
+    def __init__(self, *parts: str | Argument) -> None:
+        # An OSError would keep only the first two.
+        self.args = parts
+
 
 def _which_direction(seen: str) -> NeedsArgumentError:
     return NeedsArgumentError(

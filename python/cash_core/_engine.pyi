@@ -16,6 +16,8 @@ __all__ = [
     "MAX_SEEDS",
     "NO_ARM",
     "NO_RUNG",
+    "READ_FIDELITY",
+    "READ_START",
     "STATUSES",
     "Engine",
     "Job",

@@ -38,7 +38,7 @@ def write():
             result.envelope.save(f"{kind}.json")
     with searches.begin("learned", journal="kept.db") as el:
         store = CheckpointStore("checkpoints")
-        for _ in range(14):
+        for _ in range(6):
             for job in el.ask(4):
                 store.save(job, lambda path, job=job: path.write_text(str(job.fidelity)))
                 el.tell(job, searches.train(job))
