@@ -1,10 +1,11 @@
 # Each target sets up what it needs in $(VENV). Rust and Python 3.10 or later must be installed.
 PYTHON ?= python3
 VENV ?= .venv
+SWEEPS ?= ../shared
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 
-.PHONY: demo test lint bench figures wheel-check install tools
+.PHONY: demo test lint train bench figures wheel-check install tools
 
 demo: install
 	"$(BIN)/cash-core" demo
@@ -21,6 +22,11 @@ lint: tools
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 
+# Fits the forecast again, in about an hour on two cores. SWEEPS is the folder of the real tables.
+train: tools
+	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(SWEEPS)
+	$(PIP) --editable .
+
 bench: tools
 	$(PIP) --group bench
 	"$(BIN)/python" benches/speed.py
@@ -29,8 +35,9 @@ bench: tools
 # the FOLDER of benches/learned.py.
 figures: bench
 	"$(BIN)/cash-core" bench all --tables $(TABLES)
-	for script in memory reading workers live against_tpe; do "$(BIN)/python" benches/$$script.py || exit; done
+	for script in memory reading workers live against_tpe spaces; do "$(BIN)/python" benches/$$script.py || exit; done
 	"$(BIN)/python" benches/learned.py $(SWEEPS)
+	"$(BIN)/python" training/held_out.py $(SWEEPS)
 	for study in budgets pruners; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
 	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk)) docs/
 

@@ -5,6 +5,8 @@ FOLDER holds the tables, each two levels down, and a module families.py.
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -12,27 +14,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import protocol
-
-# Other settings of the constants, from bolder to more careful.
-CANDIDATES = {
-    "boldest": {"even": 0.9, "evenness": 0.5, "climb_doubt": 0.05, "optimism": 1.2},
-    "bolder": {"even": 1.1, "evenness": 0.65, "climb_doubt": 0.1},
-    "less optimism": {"optimism": 1.1},
-    "less unknown": {"unknown": 0.1, "climbing": 0.4},
-    "default": {},
-    "more careful": {"even": 1.6, "evenness": 0.95, "optimism": 2},
-}
-BANDS = [0.05, 0.1, 0.2, 0.4, 0.7]
+from protocol import by_name, geometric, show
 
 
 class Trials:
     def __init__(self, pool, scale):
         self.pool, self.scale = pool, scale
 
-    def __call__(self, sources, count, first=0, **changes):
+    def __call__(self, sources, count, **changes):
         """`count` trials of each source, and a fifth as many of a very large table."""
         calls = [
-            (source, first + 1000 * getattr(source, "run", 0) + seed)
+            (source, protocol.seed_of(source, seed))
             for source in sources
             for seed in range(
                 max(1, round(count * self.scale / (5 if source.source == "nasbench201" else 1)))
@@ -44,101 +36,101 @@ class Trials:
         return pl.DataFrame(list(rows))
 
 
-def by_name(trials):
-    means = pl.col("cost", "trainings", "wrong", "untried").mean()
-    return trials.group_by("source", "name", maintain_order=True).agg(
-        means, place=pl.col("place").log().mean().exp()
-    )
-
-
-def geometric(values):
-    return float(np.exp(np.log(values).mean()))
-
-
-def show(label, rows):
-    worst = rows.sort("wrong")[-1]
-    print(
-        f"| {label} | {geometric(rows['cost'].to_numpy()):.1%} | {rows['wrong'].mean():.1%} | "
-        f"{worst['wrong'][0]:.0%}, `{worst['name'][0]}` | {rows['untried'].mean():.0%} |",
-        flush=True,
-    )
-
-
 def truth(run, folder):
     tables, path = protocol.tables(folder), folder / "families.py"
-    rows = by_name(run(tables, 100))
-    print("| Table | Cost | Wrong | Untried |")
-    for row in rows.iter_rows(named=True):
-        print(
-            f"| `{row['name']}` | {row['cost']:.1%} | {row['wrong']:.0%} | {row['untried']:.0%} |"
-        )
-    print("| Problems | Cost | Wrong | At worst | Untried |")
-    show(f"The {len(tables)} tables", rows)
-    seeds = [
-        protocol.Table(t.folder, n) for t in tables if t.source == "arlbench" for n in range(10)
-    ]
-    show("ARLBench, each seed", by_name(run(seeds, 20)))
-    for arms, count in ((50, 100), (500, 100), (5000, 40)):
-        show(f"The families, {arms:,} arms", by_name(run(protocol.families(path, arms), count)))
-    hidden = by_name(run(protocol.families(path, 500, hidden=True), 50))
-    show("… 500, columns hidden", hidden.filter(pl.col("name") != "rare_family"))
-    show("… `rare_family` so", hidden.filter(name="rare_family"))
-    for (name,), own in by_name(run(protocol.families(None, 500), 100)).group_by(
-        "name", maintain_order=True
-    ):
-        show(f"`{name}`", own)
+    trials = run(tables, 40)
+    show(f"The {len(tables)} tables", trials)
+    for (source,), own in trials.group_by("source", maintain_order=True):
+        show(f"… {source}", own)
+    for arms, count in ((500, 40), (5000, 16), (20_000, 8)):
+        show(f"The families, {arms:,} arms", run(protocol.families(path, arms), count))
+    show("Sweeps made to break it, 500 arms", run(protocol.families(None, 500), 40))
 
 
 def recast(run, folder):
-    print("| The tables, recast | Cost | Wrong | At worst | Untried |")
     for how in protocol.RECASTS:
-        tables = [protocol.Recast(table.folder, how=how) for table in protocol.tables(folder)]
-        show(how, by_name(run(tables, 50)))
+        show(how, run([protocol.Recast(t.folder, how=how) for t in protocol.tables(folder)], 10))
 
 
-def held_out(run, folder):
-    """Each source is judged with the cheapest candidate that is true enough on all the others."""
+def _question(source, seed, kind):
+    """The cost, and whether the answer is wrong, by brute force."""
+    problem = source.problem(seed)
+    numeric = problem.pool.drop("arm").select(pl.selectors.numeric())
+    if not numeric.width or len(problem.pool) > 1500:
+        return None
+    size = numeric[:, 0].cast(pl.Float64).fill_nan(None).fill_null(0).to_numpy()
+    problem = replace(problem, pool=problem.pool.with_columns(size=size))
+    asked = {
+        "Top 5": {"top_k": 5},
+        "A limit": {"constraints": {"size": np.median(size)}},
+        "A front": {"pareto": "size"},
+    }[kind]
+    search = problem.eliminator(seed=seed, **asked)
+    while not search.done:
+        jobs = search.ask(8)
+        search.tell(jobs, problem.scores[jobs.arm, jobs.rung])
+    result, finals = search.result(), np.nan_to_num(problem.scores[:, -1], nan=-np.inf)
+    answer = result.front or result.top
+    bars = np.full(len(size), finals[answer].min(initial=np.inf))
+    if kind == "A front":
+        bars = np.where(size[answer][:, None] <= size, finals[answer][:, None], -np.inf).max(0)
+    ahead = finals > bars + problem.epsilon * (1 + 1e-9)
+    ahead[answer] = False
+    ahead &= (size <= np.median(size)) | (kind != "A limit")
+    cost = result.cost / problem.rungs[-1] / len(size)
+    return {"name": source.name, "source": source.source, "cost": cost, "wrong": bool(ahead.any())}
+
+
+def _loop(source, seed):
+    """A generator's cost with the defaults, over that of a function that resumes freely."""
+    problem = source.problem(seed)
+    if not problem.resume:
+        return None
+    loop = problem.eliminator(seed=seed).run(
+        lambda job: (pair for pair in zip(problem.rungs, problem.scores[job.arm], strict=True))
+    )
+    plain = problem.eliminator(seed=seed).run(lambda job: problem.scores[job.arm, job.rung])
+    row = {"name": source.name, "source": source.source, "cost": loop.cost / plain.cost}
+    return row | {"wrong": problem.place(loop.best) > 1}
+
+
+def questions(run, folder):
+    tables, count = protocol.tables(folder), max(1, round(6 * run.scale))
+    calls = [(table, protocol.seed_of(table, seed)) for table in tables for seed in range(count)]
+    kinds = {kind: partial(_question, kind=kind) for kind in ("Top 5", "A limit", "A front")}
+    for label, trial in (kinds | {"A generator, over free resuming": _loop}).items():
+        rows = filter(None, run.pool.map(trial, *zip(*calls, strict=True), chunksize=6))
+        show(label, pl.DataFrame(list(rows)).with_columns(trainings=1, untried=0, place=1))
+
+
+def _doubts(source, seed, sign):
+    problem = source.problem(seed)
+    search = problem.eliminator(seed=seed, direction=None)
+    with suppress(ValueError):
+        while not search.done:
+            jobs = search.ask(1 + 7 * (seed % 2))
+            search.tell(jobs, sign * problem.scores[jobs.arm, jobs.rung])
+    return search.result().stop_reason == "direction"
+
+
+def direction(run, folder):
+    """How often a search with no direction stops to ask for one."""
     sources = [*protocol.tables(folder), *protocol.families(folder / "families.py", 500)]
-    grid = {}
-    print("| Constants | Cost | Wrong | At worst | Untried |")
-    for name, changes in CANDIDATES.items():
-        tuning = {f"forecast.{constant}": value for constant, value in changes.items()}
-        grid[name] = rows = by_name(run(sources, 30, first=10**5, tuning=tuning))
-        show(f"{name}: tables", rows.filter(pl.col("source") != "families"))
-        show(f"{name}: families", rows.filter(source="families"))
-
-    def chosen(left_out):
-        others = {name: rows.filter(pl.col("source") != left_out) for name, rows in grid.items()}
-        wrong = {
-            name: rows.group_by(pl.col("source") == "families").agg(pl.mean("wrong"))["wrong"].max()
-            for name, rows in others.items()
-        }
-        safe = [name for name in grid if wrong[name] <= 0.03] or [min(wrong, key=wrong.get)]
-        return min(safe, key=lambda name: geometric(others[name]["cost"].to_numpy()))
-
-    choices = {
-        source: chosen(source) for source in grid["default"]["source"].unique(maintain_order=True)
-    }
-    rows = pl.concat(grid[name].filter(source=source) for source, name in choices.items())
-    print(choices)
-    show("Held out: tables", rows.filter(pl.col("source") != "families"))
-    show("Held out: families", rows.filter(source="families"))
+    for label, sign, count in (("False alarms", 1, 20), ("Wrong directions caught", -1, 2)):
+        calls = [(s, protocol.seed_of(s, at), sign) for s in sources for at in range(count)]
+        asked = list(run.pool.map(_doubts, *zip(*calls, strict=True), chunksize=10))
+        names = {call[0].name for call, own in zip(calls, asked, strict=True) if own == (sign > 0)}
+        print(f"{label}: {sum(asked)} of {len(asked)}. At fault: {sorted(names)}", flush=True)
 
 
 def budgets(run, folder):
     import matplotlib.pyplot as plt
 
-    tables = [t for t in protocol.tables(folder) if len(protocol.read_table(t.folder).pool) >= 400]
-    runs = {budget: run(tables, 20, trainings=budget) for budget in (10, 20, 40)}
-    for budget, trials in runs.items():
-        print(f"Place at {budget} trainings: {geometric(by_name(trials)['place'].to_numpy()):.2f}")
-    trials = pl.concat(runs.values())
-    bands = (
-        trials.group_by(band=pl.Series(np.searchsorted(BANDS, trials["risk"])))
-        .agg(pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials))
-        .sort("risk")
+    runs = (
+        run(protocol.tables(folder), 8, trainings=budget).with_columns(budget=budget)
+        for budget in protocol.BUDGETS
     )
-    print(bands)
+    bands = protocol.show_budgets(pl.concat(runs))
     figure, panel = plt.subplots(figsize=(4.6, 4.0), layout="constrained")
     panel.plot([0, 1], [0, 1], "--", color="grey", label="Exact")
     panel.scatter(
@@ -151,7 +143,7 @@ def budgets(run, folder):
 
 
 def within_top(run, folder):
-    for arms, count in ((10**4, 10), (10**6, 4)):
+    for arms, count in ((10**6, 4),):
         rows = by_name(
             run(protocol.families(folder / "families.py", arms), count, within_top=0.001)
         )
@@ -182,7 +174,7 @@ def remaining(run, folder):
     )
 
 
-ALL = (truth, recast, held_out, budgets, within_top, remaining)
+ALL = (truth, recast, questions, direction, budgets, within_top, remaining)
 STUDIES = {study.__name__: study for study in ALL}
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ of its arms, with no noise between seeds, in batches of eight.
 import importlib.util
 import json
 import sys
+import zlib
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from cash_core._spec.tuning import tuned
 from cash_core.tables import CurveTable
 
 LEFT_OUT = ("gemstones",)
+BUDGETS = (5, 10, 20, 40)
 EVERY_THIRD_EPOCH = ("naap440",)
 
 
@@ -38,7 +40,7 @@ class Problem:
         capacity = "params" if "params" in self.pool.columns else None
         arguments = {"capacity": capacity, "fidelities": self.rungs, "resume": self.resume}
         return cc.Eliminator(
-            self.pool, epsilon=self.epsilon, direction="maximize", **arguments | changes
+            self.pool, epsilon=self.epsilon, **{"direction": "maximize"} | arguments | changes
         )
 
     def place(self, arm):
@@ -173,3 +175,43 @@ def trial(source, seed, tuning=None, trainings=None, **changes):
         "risk": result.risk,
         "untried": result._summary["untried"] / arms,
     }
+
+
+def seed_of(source, trial):
+    """Tables of one size would otherwise all be halved alike, and err together."""
+    return zlib.crc32(source.name.encode()) % 1000 * 1000 + trial
+
+
+def geometric(values):
+    return float(np.exp(np.log(np.asarray(values)).mean()))
+
+
+def by_name(trials):
+    means = pl.col("cost", "trainings", "wrong", "untried").mean()
+    place = pl.col("place").log().mean().exp()
+    return trials.group_by("source", "name", maintain_order=True).agg(means, place=place)
+
+
+def show(label, trials):
+    """Cost; wrong; the problems that are wrong in over 20% of trials; and the highest cost."""
+    rows = by_name(trials)
+    often = rows.filter(pl.col("wrong") > 0.2).sort("wrong", descending=True)
+    named = ", ".join(
+        f"`{name}` {wrong:.0%}" for name, wrong in often.select("name", "wrong").rows()
+    )
+    print(
+        f"| {label} | {geometric(rows['cost']):.1%} | {rows['wrong'].mean():.1%} | "
+        f"{named or 'None'} | {rows['cost'].max():.0%} |",
+        flush=True,
+    )
+
+
+def show_budgets(trials):
+    """The place at each budget, and the calibration of the risk. Returns its five bands."""
+    for (budget,), own in trials.group_by("budget", maintain_order=True):
+        print(f"Place at {budget} trainings: {geometric(by_name(own)['place']):.2f}")
+    bands = trials.group_by(band=(5 * pl.col("risk")).floor().clip(0, 4))
+    bands = bands.agg(pl.mean("risk"), seen=pl.mean("wrong"), share=pl.len() / len(trials))
+    gap = ((bands["risk"] - bands["seen"]).abs() * bands["share"]).sum()
+    print(f"The risk's gap from the rate seen: {gap:.3f}", flush=True)
+    return bands.sort("risk")

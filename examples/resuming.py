@@ -1,7 +1,7 @@
 """Loops that save in `job.folder`, and go on from there: plain PyTorch, Lightning and Transformers.
 
-Only one model is in memory at a time, and no epoch is trained twice. Each reports its epoch with its
-score, and saves before it reports. Run one with `python examples/resuming.py lightning`.
+Only one model is in memory at a time, and no epoch is trained twice. Each reports its epoch with
+its score, and saves before it reports. Run one with `python examples/resuming.py lightning`.
 """
 
 import sys

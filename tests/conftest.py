@@ -11,6 +11,8 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
     "DO_NOT_TRACK": "1",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_MODE": "offline",
 }
 sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "benches", "training")]
 

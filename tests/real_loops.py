@@ -1,4 +1,4 @@
-"""Loops that keep state in their process, at the top level of a module so that workers load them."""
+"""Loops that keep state in their process. Workers load them from here."""
 
 import tempfile
 from functools import cache

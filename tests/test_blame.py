@@ -11,7 +11,7 @@ from cash_core._running.attempt import Attempt, Fault
 from cash_core._running.progress import Progress
 from cash_core._running.runner import Runner
 from cash_core._running.workers import Named
-from driving import SIZES, search
+from driving import search
 from oracles import plain
 
 KINDS = ["sound", "broken", "gives NaN", "poisoned", "slow", "dying"]
@@ -119,14 +119,17 @@ def test_a_missing_return_stops_early_and_the_mended_oracle_goes_on(tmp_path):
 
 
 @pytest.mark.parametrize("resumes", [True, False])
-def test_an_oracle_that_ignores_its_start_is_warned_of(resumes, recwarn):
-    from cash_core._running.restarts import Restarts
+def test_an_oracle_that_ignores_its_start_is_charged_in_full(resumes, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
 
-    el, watch = search(envelope=GIVEN), Restarts()
-    for job in (job for _ in range(300) for job in el.ask(1)):
-        watch.note(job, SIZES[job.arm] * (job.fidelity - resumes * job.start))
-        el.tell(job, plain(job))
-    assert sum("ignores job.start" in str(warning.message) for warning in recwarn) == (not resumes)
+    def oracle(job):
+        clock[0] += job.fidelity - (job.start if resumes else 0)
+        return plain(job)
+
+    result = search(envelope=GIVEN).run(oracle)
+    assert (result.log["start"][-1] > 0) == resumes
+    assert 0.9 * clock[0] < result.cost <= clock[0]
 
 
 def test_a_loss_is_never_maximised_unasked():

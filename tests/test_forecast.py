@@ -1,6 +1,8 @@
 """The default envelope: what it reads, how often it is right, and what its results say."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import cash_core as cc
 import numpy as np
@@ -43,7 +45,8 @@ def test_winners_that_start_deep_in_a_large_pool_are_found_without_columns():
 
 def test_the_tables_and_their_families(real_tables):
     tables = protocol.tables(real_tables.parent)
-    assert wrong([table for table in tables if table.source != "nasbench201"], 4) <= 0.03
+    # 0.03 is the rate in the docs, and the rest is two standard errors of these 328 trials.
+    assert wrong([table for table in tables if table.source != "nasbench201"], 4) <= 0.05
     assert wrong([table for table in tables if table.name == "taskset_imdb_vrnn128"], 20) <= 0.2
     assert wrong(protocol.families(real_tables.parent / "families.py", 200), 10) <= 0.05
 
@@ -67,18 +70,19 @@ def test_any_cells_will_do_and_names_are_left_out():
             "act": [abs, np.tanh][at % 2],
             "on": at % 2 == 0,
         }
-        return (
-            cells
-            | {"name": f"net{at}", "trial_id": at, "notes": f"try {at % 50}"}
-            | ({"momentum": 0.9} if at % 4 else {})
-        )
+        return cells | {"backbone": f"net{at % 50}"} | ({"momentum": 0.9} if at % 4 else {})
 
     el = cc.Eliminator(
-        [row(at % 60) | {"trial_id": at} for at in range(120)], fidelities=9, epsilon=0.01
+        [row(at % 60) | {"trial_id": at, "name": f"run{at}"} for at in range(120)],
+        fidelities=9,
+        epsilon=0.01,
     )
     result = el.run(lambda job: job.config["lr"] * (1 - 0.5 / job.fidelity))
     assert (result.config["lr"], result.certified) == (9, True)
-    assert "The forecast reads the columns lr, layers, act, on, momentum." in result.assumptions
+    assert (
+        "The forecast reads the columns lr, layers, act, on, backbone, momentum."
+        in result.assumptions
+    )
     assert result.arms["act"][0] == "abs"
 
 
@@ -132,7 +136,7 @@ def test_the_risk_falls_to_delta_and_is_never_worded_as_a_proof(problem):
         el, lambda jobs: seen.append(el.result()) or problem.scores[jobs.arm, jobs.rung]
     )
     assert (seen[0].risk, seen[0].expected_remaining) == (1, None)
-    assert 0 < result.risk <= 0.05
+    assert 0 < result.risk < 0.05
     assert (result.expected_remaining, result.expected_remaining_range) == (0, (0, 0))
     guessed = [early for early in seen if early.expected_remaining is not None]
     assert all(
@@ -141,7 +145,7 @@ def test_the_risk_falls_to_delta_and_is_never_worded_as_a_proof(problem):
     )
     assert len(guessed) > len(seen) / 2
     assert "estimated risk" in str(result)
-    assert "probability" not in str(result)
+    assert not re.search("probability|Certified", str(result))
     assert re.match(
         r"Best: .*higher is better\.\nIts settings: params=.*optimiser=sgd", str(result)
     )
@@ -204,3 +208,111 @@ def test_a_large_pool_is_certified_on_every_arm():
     result = finish(el, lambda jobs: value[jobs.arm] - 0.2 * size[jobs.arm] / jobs.fidelity, 1024)
     assert (result.best, result.certified) == (value.argmax(), True)
     assert result.arms.filter(status="untried")["optimistic"].max() <= result.score + 0.005
+
+
+def test_the_head_agrees_with_a_plain_one(problem):
+    el = problem.eliminator(budget=800)
+    finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
+    seen = el._search.engine.statistics()
+    weights = iter(np.fromfile(Path(__file__).parents[1] / "rust/core/trained/head.f32", "<f4"))
+
+    def times(values, width, bias=False):
+        values = np.column_stack([values, np.ones(len(values))]) if bias else values
+        return values @ np.fromiter(weights, float, values.shape[1] * width).reshape(-1, width)
+
+    summary = times(seen["contexts"][seen["levels"]], 32, bias=True).clip(0)
+    biases = [times(summary, width, bias=True) for width in (48, 32, 8)]
+    first = (times(seen["inputs"], 48) + biases[0]).clip(0)
+    second = (times(first, 32) + biases[1]).clip(0)
+    out = times(second, 8) + times(seen["inputs"], 8) + biases[2]
+    assert next(weights, None) is None
+    assert len(np.unique(seen["levels"])) > 3
+    assert seen["outputs"][:, 0] == pytest.approx(np.exp(out[:, 0]), rel=1e-3, abs=1e-30)
+    assert seen["outputs"][:, 1] == pytest.approx(1 / (1 + np.exp(-out[:, 1])), rel=1e-3, abs=1e-30)
+    assert seen["outputs"][:, 3] == pytest.approx(out[:, 3], abs=1e-3)
+
+
+def test_training_fits_the_network_that_the_engine_runs():
+    import head
+    import prior
+    import rollouts
+    import tasks
+    import torch
+
+    task = tasks.Task("", prior.synthetic(np.random.default_rng(0), 100), 0, 8)
+    found = rollouts.states(task, {"weights": head.untrained()})
+    states = {name: np.stack([state[name] for state in found]) for name in found[0]}
+    torch.manual_seed(0)
+    network = head.Head(states)
+    before = head.fit(network, states, 21, 1e-9).sum()
+    assert head.fit(network, states, 60, 1e-2).sum() < 0.8 * before
+    seen = rollouts.search(task, {"weights": network.export()})._search.engine.statistics()
+    inputs, contexts, levels = (
+        torch.tensor(seen[n])[None] for n in ("inputs", "contexts", "levels")
+    )
+    medians = network(inputs, contexts, levels.long())[0, :, 3].detach().numpy()
+    assert seen["outputs"][:, 3] == pytest.approx(medians, abs=1e-3)
+
+
+def test_the_forecast_is_an_expected_score_with_an_interval():
+    means, inside = [], []
+    for family in UNSEEN:
+        problem = family.problem(0)
+        arms = run(problem).arms.with_columns(final=problem.scores[:, -1]).drop_nulls("forecast")
+        inside += arms.select(pl.col("final").is_between("forecast_low", "forecast_high"))[
+            "final"
+        ].to_list()
+        means.append((arms["forecast"].mean() - arms["final"].mean()) / arms["final"].std())
+    assert 0.65 < np.mean(inside) < 0.92
+    assert abs(np.median(means)) < 0.25
+
+
+@pytest.mark.parametrize("arms", [12, 400])
+def test_every_search_audits_an_arm(arms):
+    result = run(protocol.Family(None, "optimisers", arms).problem(0))
+    assert len(result._summary["audited"]) >= 1
+
+
+def test_the_audit_reaches_untried_arms():
+    def audits_one(seed):
+        result = run(protocol.Family(None, "optimisers", 2000).problem(seed), seed=seed)
+        first = result.log.unique("arm", keep="first").filter(
+            pl.col("arm").is_in(result._summary["audited"])
+        )
+        return first["id"].max() > len(result.log) - 30
+
+    assert any(map(audits_one, range(8)))
+
+
+def test_a_weaker_claim_costs_less(problem):
+    costs = [run(replace(problem, epsilon=epsilon)).cost for epsilon in (0.002, 0.05, 5)]
+    assert costs[0] > costs[1] > costs[2]
+
+
+def test_identical_arms_are_cheap():
+    el = cc.Eliminator([{"x": x} for x in range(300)], fidelities=27, epsilon=0.005)
+    assert finish(el, lambda jobs: 0.9 - 0.5 / jobs.fidelity).cost < 0.12 * 300 * 27
+
+
+def test_restarts_are_priced():
+    def costs(family):
+        problem = family.problem(0)
+
+        def loop(job):
+            yield from zip(problem.rungs, problem.scores[job.arm], strict=True)
+
+        return problem.eliminator().run(loop).cost / run(problem, resume=True).cost
+
+    assert np.exp(np.mean(np.log(list(map(costs, UNSEEN))))) < 1.5
+
+
+def test_without_resume_rungs_that_say_nothing_are_skipped():
+    costs = []
+    for seed in range(10):
+        scores = np.random.default_rng(seed).random((30, 5))
+        el = cc.Eliminator(
+            np.ones(30), fidelities=[1, 2, 4, 8, 16], epsilon=0, resume=False, direction="maximize"
+        )
+        costs.append(finish(el, lambda jobs, scores=scores: scores[jobs.arm, jobs.rung]).cost)
+    # Every rung of every arm would cost 1.94 times as much as training all.
+    assert np.mean(costs) < 1.25 * 30 * 16

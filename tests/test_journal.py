@@ -101,7 +101,6 @@ TABLE = pl.DataFrame({"p": SIZES, "width": range(40)})
         ({"pool": TABLE.with_columns(pl.col("width") + 1)}, r"different pool \(its rows"),
         ({"fidelities": [1, 3, 27]}, "different ladder"),
         ({"delta": 0.1}, "different delta"),
-        ({"direction": "minimize"}, "different direction"),
         ({"envelope": cc.PowerLaw(1, 1)}, "different envelope"),
     ],
 )
@@ -135,7 +134,7 @@ def foreign_database(path):
         (lambda p: os.truncate(p, p.stat().st_size // 2), "damaged"),
         (lambda p: p.write_bytes(p.read_bytes().replace(b'"most": 8', b'"most": 9')), "checksum"),
         (lambda p: edit(p, "DELETE FROM events WHERE seq > 4"), "rows are missing"),
-        (lambda p: edit(p, "PRAGMA user_version = 2"), "format 2.*upgrade"),
+        (lambda p: edit(p, "PRAGMA user_version = 3"), "format 3.*upgrade"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_refused_and_left_alone(path, harm, message):
@@ -380,7 +379,7 @@ def test_a_search_can_be_watched_until_it_stops(tmp_path, capsys, monkeypatch):
         "Leader's settings: lr=1",
         "estimated risk",
         "Time left: about",
-        "Certified",
+        "Probably best",
     ):
         assert words in shown
 

@@ -22,7 +22,7 @@ def counting(epochs, alive):
     return train
 
 
-@pytest.mark.parametrize("most", [0, 3, 100])
+@pytest.mark.parametrize("most", [0, 1, 100])
 @pytest.mark.parametrize("threads", [0, 3])
 def test_the_cost_is_the_training_that_ran(most, threads):
     epochs, alive, peak = Counter(), set(), []
@@ -35,8 +35,8 @@ def test_the_cost_is_the_training_that_ran(most, threads):
         )
     assert (result.best, result.certified, alive) == (39, True, set())
     assert result.cost == epochs.total()
-    assert max(peak) <= most + threads
-    assert (result.cost == result.arms["fidelity"].sum()) == (most == 100) or most == 3
+    assert max(peak) <= most + (max(1, threads) if most else 1)
+    assert (result.restarts == 0) == (result.cost == result.arms["fidelity"].sum()) == (most == 100)
 
 
 def test_a_second_run_pays_for_the_loops_that_the_first_let_go(tmp_path):
@@ -82,7 +82,7 @@ def test_pausing_inside_no_grad_leaves_the_others_their_gradients():
                 yield curve(job.arm, epoch)
                 assert not torch.is_grad_enabled()
 
-    result = search().run(train, retries=0)
+    result = search().run(train, retries=0, max_paused=40)
     assert (result.best, len(result.lost), torch.is_grad_enabled()) == (39, 0, True)
     assert "failed" not in result.arms["status"]
 

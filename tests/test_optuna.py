@@ -120,3 +120,80 @@ def test_a_pool_from_the_distributions_of_optuna_and_scipy():
         [-2, -4], abs=0.3
     )
     assert {type(depth) for depth in column["depth"]} == {int}
+
+
+def searched(curve_of, value=lambda scores: scores[-1], every=1, step=1, trials=50, **pruning):
+    """Returns the study, and the best value among the settings that it tried."""
+
+    def run(trial):
+        scores = curve_of(trial.suggest_float("size", 0.5, 1))
+        for epoch, score in enumerate(scores, 1):
+            trial.report(score, step * epoch)
+            if epoch % every == 0 and trial.should_prune():
+                raise optuna.TrialPruned
+        return value(scores)
+
+    pruner, sampler = CashPruner(0.005, **pruning), optuna.samplers.RandomSampler(0)
+    tried = optuna.create_study(direction="maximize", pruner=pruner, sampler=sampler)
+    tried.optimize(run, n_trials=trials)
+    return tried, max(value(curve_of(trial.params["size"])) for trial in tried.trials)
+
+
+def rising(size):
+    return [size * (1 - 0.5 / epoch) for epoch in range(1, 31)]
+
+
+def overfitting(size):
+    return [score - 0.02 * size**4 * max(0, at - 8) for at, score in enumerate(rising(size))]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {"curve_of": overfitting, "value": max, "max_resource": 30},
+        {
+            "curve_of": lambda size: [-100 * s for s in rising(size)],
+            "value": lambda s: -s[-1] / 100,
+        },
+        {"curve_of": lambda size: [np.nan if size > 0.8 else 0.2] * 2 + rising(size)[2:]},
+        {"curve_of": rising, "step": 250, "max_resource": 30},
+        {"curve_of": rising, "every": 7, "max_resource": 30},
+    ],
+    ids=["best epoch", "another scale", "early NaN", "steps past the end", "rare calls"],
+)
+def test_it_prunes_and_keeps_the_trial_that_optuna_would_call_best(kind):
+    tried, best = searched(**kind)
+    assert tried.best_value >= best - 0.005
+    assert sum(trial.state.name == "PRUNED" for trial in tried.trials) > 15
+
+
+def test_a_trial_that_stays_nan_is_pruned():
+    tried, _ = searched(
+        lambda size: rising(size)[:4] + [np.nan if size > 0.9 else size] * 26,
+        lambda s: np.nan_to_num(s[-1]),
+    )
+    lengths = [len(t.intermediate_values) for t in tried.trials[10:] if t.params["size"] > 0.9]
+    assert 0 < max(lengths) < 10
+
+
+def test_it_measures_trials_against_the_feasible_best():
+    def run(trial):
+        size = trial.suggest_float("size", 0, 1)
+        trial.set_constraint("memory", size - 0.5)
+        for epoch, score in enumerate(rising(size)):
+            trial.report(score, epoch)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return score
+
+    (tried := study()).optimize(run, n_trials=60)
+    feasible = max(t.params["size"] for t in tried.trials if t.params["size"] <= 0.5)
+    assert tried.best_params["size"] >= feasible - 0.006
+
+
+def test_draws_that_repeat_are_not_called_uniform():
+    storage = optuna.storages.InMemoryStorage()
+    for _ in range(10):
+        tried = study(storage=storage, study_name="s", load_if_exists=True)
+        tried.optimize(objective, n_trials=9, callbacks=[tried.pruner.stop_when_sure(0.05)])
+    assert (len(tried.trials), tried.user_attrs) == (90, {})

@@ -27,7 +27,11 @@ def test_the_demo_needs_only_numpy_and_polars():
         "print({'torch', 'distributed', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     out = python("-c", program)
-    assert (out.count("Certified:"), out.count("successive halving:")) == (2, 2)
+    assert [out.count(s) for s in ("Certified:", "Probably best:", "successive halving:")] == [
+        1,
+        1,
+        2,
+    ]
     assert out.endswith("set()\n")
 
 

@@ -189,14 +189,14 @@ def test_a_worker_that_hangs_on_import_is_given_up(tmp_path, monkeypatch):
 
 
 def test_a_paused_loop_goes_back_to_its_process():
-    result = search().run(loop, workers=2)
+    result = search().run(loop, workers=2, max_paused=40)
     assert (result.best, result.certified) == (39, True)
     assert result.cost == result.arms["fidelity"].sum()
 
 
 def test_a_paused_loop_goes_back_to_its_dask_worker(client):
     client.wait_for_workers(2)
-    result = search().run(loop, executor=client)
+    result = search().run(loop, executor=client, max_paused=40)
     assert (result.best, result.cost) == (39, result.arms["fidelity"].sum())
 
 

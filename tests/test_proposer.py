@@ -65,7 +65,9 @@ def test_a_users_own_proposer_sees_every_loss_and_may_end_the_search():
             return [{"width": 1 + len(tried), "rate": 0.3, "act": "b"}] if len(tried) < 3 else []
 
     own = Three()
-    result = proposer.search(SPACE, loss, budget=1000, proposer=own, **SETTINGS)
+    result = proposer.search(
+        SPACE, loss, budget=1000, proposer=own, direction="maximize", **SETTINGS
+    )
     assert (len(result.arms), result.certified) == (3, True)
     assert own.tried[0].losses == pytest.approx({1: -0.1, 3: -0.1 / 3, 9: -0.1 / 9})
 

@@ -142,7 +142,10 @@ def test_every_mode_ends_within_its_limits(
     assert result.log.select("arm", "seed", "rung").is_unique().all()
     assert budget or result.stop_reason != "budget"
     assert (max_seeds and sigma) or result.stop_reason != "max_seeds"
-    assert result.certified == (result.gap <= 0.05) or result.stop_reason == "envelope_refuted"
+    assert result.certified == (result.gap <= 0.05) or result.stop_reason in (
+        "envelope_refuted",
+        "most_failed",
+    )
     if result.certified:
         others = result.arms.filter(status="parked")["optimistic"]
         assert (others <= result.arms["assured"][result.best] + 0.05 + 1e-12).all()

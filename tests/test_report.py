@@ -46,7 +46,7 @@ def test_the_page_sorts_searches_and_exports_and_names_stay_text(visit, tmp_path
     finish(search(pool=POOL, capacity="size", pareto=METRIC, epsilon=0.05, journal=tmp_path / "j"))
     assert main(["report", str(tmp_path / "j")]) == 0
     page = visit(tmp_path / "j.html")
-    assert (page.inner_text("h1"), page.locator("img").count()) == ("Certified", 6)
+    assert (page.inner_text("h1"), page.locator("img").count()) == ("Probably best", 6)
     assert METRIC in page.inner_text("header")
     first = "tbody tr:first-child td:first-child"
     for expected in ("0", "39"):

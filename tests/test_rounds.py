@@ -96,8 +96,8 @@ def test_rounds_end_with_a_right_answer(family, changes):
     for seed in range(5):
         problem = synthetic.make(family, 40, seed)
         result = finish(problem.eliminator(policy="rounds", **changes), problem.train, 4096)
-        assert result.certified or result.stop_reason == "all_failed"
-        assert not result.certified or problem.regret(result) <= problem.epsilon
+        assert result.certified or result.stop_reason in ("all_failed", "most_failed")
+        assert result.stop_reason == "all_failed" or problem.regret(result) <= problem.epsilon
 
 
 def test_rounds_keep_to_a_budget_and_go_on_from_a_journal(tmp_path):

@@ -154,7 +154,7 @@ def test_reported_costs_are_learned_by_capacity_and_keep_to_the_budget(unit_cost
 
 
 def test_a_slow_job_is_backed_up_on_an_idle_worker():
-    from cash_core._running.attempt import Caller
+    from cash_core._running.caller import Caller
     from cash_core._running.futures import OnExecutor
     from cash_core._running.progress import Progress
     from cash_core._running.runner import Runner

@@ -1,4 +1,4 @@
-"""A wrong direction, unit or metric stops the search, and its journal goes on once that is mended."""
+"""A wrong direction, unit or metric stops the search, until the call is mended."""
 
 import time
 

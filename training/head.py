@@ -10,6 +10,9 @@ _QUANTILES = torch.tensor([0.1, 0.5, 0.9])
 _BATCH = 256
 # States with lower odds than these decide when a search stops, and count this many times.
 _NEAR_THE_STOP, _NEAR_WEIGHT = 0.5, 2.0
+# At still lower odds, a wrong answer counts this many times. New sources surprise more often than
+# those that it is trained on, and a search stops just where the head is most hopeful.
+_AT_THE_STOP, _CAUTION = 0.15, 1.7
 
 
 class Head(nn.Module):
@@ -66,6 +69,9 @@ class Head(nn.Module):
         misses = batch["final"].float()[..., None] - out[..., 2:5]
         pinball = torch.maximum(_QUANTILES * misses, (_QUANTILES - 1) * misses).sum(2) * weight
         near = torch.where(batch["odds"] < _NEAR_THE_STOP, _NEAR_WEIGHT, 1.0)
+        near = near * torch.where(
+            (batch["odds"] < _AT_THE_STOP) & (share.sum(1) > 0), _CAUTION, 1.0
+        )
         terms = [near * which, near * risk, 4 * chance.mean(1), 2 * pinball.mean(1)]
         return torch.stack(terms).mean(1)
 

@@ -1,8 +1,9 @@
 """Find the best of many candidate networks at the least training cost, and say how sure it is."""
 
+from typing import TYPE_CHECKING, Any
+
 from ._eliminator import Eliminator
 from ._engine import __version__
-from ._io.logs.sweep import read_curves
 from ._journal.file import JournalError
 from ._journal.loading import read_journal
 from ._results.result import Result
@@ -11,14 +12,21 @@ from ._spec.fitted import FittedEnvelope
 from ._spec.goals import Measured
 from ._spec.jobs import Job, Jobs
 from ._spec.ladder import ladder
+from ._spec.ranges import Continuous, Integer
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
+from ._spec.space import Space
+
+if TYPE_CHECKING:
+    from ._io.logs.sweep import read_curves
 
 __all__ = [
     "Calibrated",
+    "Continuous",
     "Eliminator",
     "FittedEnvelope",
     "Heuristic",
+    "Integer",
     "Job",
     "Jobs",
     "JournalError",
@@ -28,8 +36,18 @@ __all__ = [
     "Result",
     "Rounds",
     "Rungs",
+    "Space",
     "__version__",
     "ladder",
     "read_curves",
     "read_journal",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The readers of logs take longer to import than all the rest."""
+    if name != "read_curves":
+        raise AttributeError(f"module 'cash_core' has no attribute {name!r}")
+    from ._io.logs.sweep import read_curves
+
+    return read_curves

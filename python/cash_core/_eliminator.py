@@ -5,30 +5,27 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
 from ._engine import Engine
 from ._io.logs.metrics import direction_of
-from ._io.observing import read_observed
 from ._journal import events
 from ._journal.file import JournalError, Row
 from ._results.result import Result
 from ._results.wording import falling
-from ._running.caller import Caller
-from ._running.keeper import remove_losers
-from ._running.loop import is_loop
-from ._running.progress import Progress
-from ._running.runner import Runner
-from ._running.signals import stopping_on_sigterm
-from ._running.start import start_workers
+from ._search.refining import Refiner
 from ._search.search import Search
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
 from ._spec.batches import read_batch
-from ._spec.envelopes import Envelope
+from ._spec.envelopes import Envelope, PowerLaw
 from ._spec.errors import Argument, NeedsArgumentError
 from ._spec.goals import Measured
 from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids
@@ -37,6 +34,7 @@ from ._spec.pool import Pool
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
 from ._spec.settings import Settings, read_settings
+from ._spec.space import Space
 from .checkpoints import CheckpointStore
 
 
@@ -62,16 +60,19 @@ class Eliminator:
     """Finds an arm within `epsilon` of the best at little cost, and stops at a risk of `delta`.
 
     Args:
-        pool: Each arm's capacity, or a table (Polars, pandas, list of dicts) with a row per arm.
+        pool: A `Space`; a table (Polars, pandas, list of dicts) with a row per arm; or each arm's
+            capacity. A space is sampled, and refined near its best arms as the search goes.
         fidelities: The length of a full training, in epochs, steps or tokens. Or the rungs up to
             that, rising; or `Rungs(...)`, for several dimensions.
-        epsilon: How far behind the best the answer may be, in the unit of the score.
+        epsilon: How far behind the best the answer may be, in the unit of the score. With a
+            budget or a deadline it may be left out.
         capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
             several, for a fitted mix of them. The default envelope needs none.
         features: The columns that its forecast reads, beside capacity. By default all numbers,
             booleans and short lists of choices, but no names or ids.
         within_top: The share of the pool that may end more than `epsilon` better than the answer.
-            With one, such as 0.001, the cost does not grow with the pool.
+            With one, such as 0.001, the cost does not grow with the pool. For a space it is 0.001
+            unless given; with a budget, the search of a space stops early only if it is given.
         top_k: Find this many of the best arms, for `result.top`.
         pareto: Find the trade-off between the score and these metrics, for `result.front`.
         smallest: Find the arm that is lowest on this metric, among those within `epsilon`.
@@ -115,7 +116,7 @@ class Eliminator:
         pool: Any,
         *,
         fidelities: ArrayLike | Rungs,
-        epsilon: float,
+        epsilon: float | None = None,
         capacity: str | Sequence[str] | None = None,
         features: Sequence[str] | None = None,
         within_top: float | None = None,
@@ -141,8 +142,20 @@ class Eliminator:
         seed: int = 0,
     ) -> None:
         self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
-        arms = pool if isinstance(pool, Pool) else Pool(pool, capacity)
-        self._search = Search(arms, read_settings(arms, self._given), journal)
+        refiner = Refiner(pool, self._given) if isinstance(pool, Space) else None
+        arms = (
+            refiner.first if refiner else pool if isinstance(pool, Pool) else Pool(pool, capacity)
+        )
+        settings = read_settings(arms, self._given)
+        if refiner:
+            settings = replace(settings, of_space="sample" if refiner.endless else "whole")
+            settings.check_budget()
+        self._search = Search(arms, settings, journal)
+        if refiner:
+            refiner.attach(self._search)
+        self._refiner = refiner if refiner and refiner.endless else None
+        # Whether nothing says when to stop, as yet: `run` may bring a deadline.
+        self._unlimited = epsilon is None and budget is None
         self._first = self._search.first
         self._lock = threading.RLock()
         # Jobs that are out, though no one is running them. `ask` gives them again first.
@@ -170,7 +183,17 @@ class Eliminator:
     def done(self) -> bool:
         """Whether the search has stopped. `result().stop_reason` says why."""
         with self._lock:
+            self._refine()
             return self._search.engine.done
+
+    def _refine(self) -> None:
+        if self._refiner is not None:
+            size = self._search._size
+            self._refiner.step(self._search)
+            while self._search._size > size and self._search.engine.done:
+                size = self._search._size
+                self._refiner.step(self._search)
+            self._exhausted = False
 
     def ask(self, n: int = 1) -> Jobs:
         """At most `n` jobs: fewer when more would be waste; none only while jobs are out, or once
@@ -178,6 +201,11 @@ class Eliminator:
         if type(n) is not int or not 0 < n <= sys.maxsize:
             n = min(integer("n", n, 0), sys.maxsize)
         with self._lock:
+            if self._unlimited:
+                raise ValueError("a search needs epsilon, or else a budget or a deadline")
+            if self._refiner is not None:
+                self._refine()
+                self._search.grown()
             if self._handed_back is not None and not self.done:
                 self._check_trend()
                 out = self._jobs_out()
@@ -285,6 +313,8 @@ class Eliminator:
         given as arrays, give those of the new arms too. A program that is run again on its journal
         may add the same batches again, in the same order: that does nothing.
         """
+        if self._first.of_space is not None:
+            raise ValueError("a search of a space adds its own arms")
         batch = read_batch(
             pool, self._first, self._given, {"g": g, "unit_cost": unit_cost, "prior": prior}
         )
@@ -302,6 +332,8 @@ class Eliminator:
 
         A certificate then assumes that no run was left out, or renumbered, for its scores.
         """
+        from ._io.observing import read_observed
+
         with self._lock:
             observed = read_observed(
                 curves, self._search.grown().pool, self._settings, self._search.notes
@@ -336,6 +368,7 @@ class Eliminator:
         gpus_per_job: int | None = None,
         max_paused: int = 0,
         accept_changes: bool = False,
+        deadline: float | str | timedelta | None = None,
     ) -> Result:
         """Calls `oracle` on jobs until the search is done.
 
@@ -359,9 +392,21 @@ class Eliminator:
                 saves restarts, but is right only for loops that share no state: not even a global
                 random generator, or a mode such as autocast.
             accept_changes: Go on though the search began with another `metric`.
+            deadline: How long this call may take: seconds, a `timedelta`, or text such as "8h".
+                The search plans to have its best arm finished by then.
 
         After Ctrl-C, SIGTERM or an error nothing told is lost, and `run` may be called again.
         """
+        # These are imported late, as ask and tell need none of them.
+        from ._running.caller import Caller
+        from ._running.deadline import Deadline, seconds_of
+        from ._running.keeper import remove_losers
+        from ._running.loop import is_loop
+        from ._running.progress import Progress
+        from ._running.runner import Runner
+        from ._running.signals import stopping_on_sigterm
+        from ._running.start import start_workers
+
         if not callable(oracle):
             raise TypeError(f"oracle must be a function of a job, got {oracle!r}")
         if not isinstance(metric, str):
@@ -383,15 +428,82 @@ class Eliminator:
         caller = Caller(oracle, metric, most, is_loop(oracle), keeps=self._settings.resume)
         self._check_direction(metric)
         self._prepare(metric, store, flag("accept_changes", accept_changes))
-        if not self.done:
-            unstated = self._settings.unit_cost is None
-            timed = self._settings.measured or (unstated and getattr(oracle, "timed", None) is True)
-            with stopping_on_sigterm():
-                pool = start_workers(caller, executor, count, gpus, timeout)
-                shown = Progress(progress)
-                Runner(self, pool, shown, timeout, retries, store, timed, callbacks).run()
-        remove_losers(self)
-        return self.result()
+        clock = None if deadline is None else Deadline(seconds_of(deadline), self)
+        if self._settings.unit_cost is not None:
+            self._settings.check_budget()
+        unlimited, self._unlimited = self._unlimited, self._unlimited and clock is None
+        try:
+            if not self.done or (clock and self._refiner):
+                unstated = self._settings.unit_cost is None
+                timed = self._settings.measured or (
+                    unstated and getattr(oracle, "timed", None) is True
+                )
+                with stopping_on_sigterm():
+                    pool, shown = (
+                        start_workers(caller, executor, count, gpus, timeout),
+                        Progress(progress),
+                    )
+                    if clock is not None:
+                        clock.start()
+                    Runner(
+                        self, pool, shown, timeout, retries, store, timed, callbacks, clock
+                    ).run()
+            remove_losers(self)
+            result = self.result()
+            timed_out = clock is not None and self._settings.budget != clock.own_budget
+            if result.stop_reason == "running" or (timed_out and result.stop_reason == "budget"):
+                result.stop_reason = "deadline"
+            return result
+        finally:
+            self._unlimited = unlimited
+            if clock is not None:
+                self._set_budget(clock.own_budget)
+
+    def confirm(
+        self, oracle: Callable[[Job], Any], *, top: int = 5, seeds: int = 5, **run: Any
+    ) -> pl.DataFrame:
+        """Trains the best `top` arms in full on this many fresh `seeds`. The winner's own score is
+        flattered by the choice, and these means are not. Other arguments are those of `run`.
+
+        It gives a row for each arm, the best mean first: `arm`, `seeds`, `mean`, the `low` and `high`
+        ends of its interval at 1 - delta, whether it is `tied` with the first, and its score when it
+        was `searched`. With a journal, the same call goes on from a second one beside it.
+        """
+        from ._running.confirming import Repeats, best_few, summary
+
+        searched, settings = self.result(), self._settings
+        arms, seeds = best_few(searched, integer("top", top, 1)), integer("seeds", seeds, 2)
+        if not arms or settings.vectors:
+            raise ValueError("confirm needs an arm with a score, and plain fidelities")
+        pool = [{"arm": arm, "repeat": repeat} for repeat in range(seeds) for arm in arms]
+        journal = (
+            self._given["journal"]
+            and f"{self._given['journal']}.confirm-{zlib.crc32(repr(pool).encode()):08x}"
+        )
+        configs = {arm: self._origin.configs[arm] for arm in arms}
+        # With one rung and a given envelope, a search trains every arm.
+        with Eliminator(
+            pool,
+            fidelities=settings.fidelities[-1:],
+            epsilon=0,
+            envelope=PowerLaw(0, 1),
+            direction="minimize" if settings.minimize else "maximize",
+            journal=journal,
+        ) as repeats:
+            result = repeats.run(
+                Repeats(oracle, configs, settings.seed, len(settings.fidelities) - 1), **run
+            )
+        return summary(result, searched, settings.delta)
+
+    def _spend(self) -> tuple[float, float]:
+        """The cost so far, and that of a usual arm's full training."""
+        with self._lock:
+            return self._search.engine.spend()
+
+    def _set_budget(self, budget: float | None) -> None:
+        with self._lock:
+            self._exhausted = False
+            self._search.set_limits(replace(self._settings, budget=budget))
 
     def _prepare(self, metric: str, store: CheckpointStore | None, accept_changes: bool) -> None:
         with self._lock:

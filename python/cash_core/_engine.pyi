@@ -18,11 +18,13 @@ __all__ = [
     "NO_RUNG",
     "READ_FIDELITY",
     "READ_START",
+    "SAMPLE_SHARE",
     "STATUSES",
     "Engine",
     "Job",
     "__version__",
     "jobs_of",
+    "t_quantile",
 ]
 
 __version__: str
@@ -38,6 +40,7 @@ NO_ARM: int
 NO_RUNG: int
 READ_FIDELITY: int
 READ_START: int
+SAMPLE_SHARE: float
 
 @disjoint_base
 class Job:
@@ -96,6 +99,7 @@ class Job:
     __match_args__: ClassVar[tuple[str, ...]]
     __signature__: ClassVar[Signature]
 
+def t_quantile(chance: float, freedom: float) -> float: ...
 def jobs_of(block: NDArray[np.int64], whole: bool, origin: object) -> list[Job]: ...
 
 @final
@@ -133,6 +137,7 @@ class Engine:
     ) -> None: ...
     def jobs_out(self) -> NDArray[np.int64]: ...
     def job(self, id: int) -> NDArray[np.int64]: ...
+    def spend(self) -> tuple[float, float]: ...
     def statistics(self) -> dict[str, Any] | None: ...
     def random_seed(self, arm: int) -> int: ...
     def unit_cost(self, arm: int) -> float: ...

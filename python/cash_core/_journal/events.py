@@ -21,8 +21,8 @@ from .._spec.jobs import Job
 from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
 from .file import Row
-from .rows import Columns, Event, encode
-from .setup_rows import LADDER, LIMITS, read_table, table_columns
+from .rows import Columns, decode, encode
+from .setup_rows import LADDER, LIMITS, SETUP_KINDS, read_table, table_columns
 
 _METRIC = "metric:"
 
@@ -125,7 +125,12 @@ def reset(engine: Engine, old: Settings, notes: Notes, new: Settings) -> tuple[E
     reason = pl.lit("set aside: the oracle did not train what was asked", pl.Categorical)
     frames = [log_frame(engine, old, notes, lost=lost) for lost in (False, True)]
     frames[0] = frames[0].with_columns(reason=reason)
-    facts = {name: value for name, value in notes.facts.items() if name == "folders"}
+    facts = {
+        name: value
+        for name, value in notes.facts.items()
+        if name.startswith(("folders", "points "))
+    }
+    facts.pop("folders_needed", None)
     set_aside = pl.concat(frames, how="diagonal_relaxed")
     return Engine(setup_of(new)), Notes(facts=facts, set_aside=set_aside)
 
@@ -134,22 +139,37 @@ def limits(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in LIMITS}
 
 
-def replay(settings: Settings, events: Sequence[Event]) -> Replayed:
-    """The search after these events.
+def replay(settings: Settings, rows: Sequence[Row]) -> Replayed:
+    """The search after these rows.
 
     Asking the engine the same questions restores even its order of work. If it answers with other
     jobs, as another version may, it is handed the recorded jobs instead, and plans afresh.
     """
-    replayed = _replay(settings, events, adopt=False) or _replay(settings, events, adopt=True)
+    replayed = _replay(settings, rows, adopt=False) or _replay(settings, rows, adopt=True)
     assert replayed is not None
     return replayed
 
 
-def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replayed | None:
+def _replay(settings: Settings, rows: Sequence[Row], adopt: bool) -> Replayed | None:
     engine, notes, batches = Engine(setup_of(settings)), Notes(), []
     waiting: list[Batch] = []
-    for event, after in zip(events, [*events[1:], None], strict=True):
-        kind, values, columns = event
+    # A job at a time is asked and told again as it was then, with no arrays.
+    ones = (
+        {_ask_one_header(a, b) for a in (False, True) for b in (False, True)} if not adopt else ()
+    )
+    told_one, job = None if settings.measured_metrics else _tell_one_header(), None
+    for at, row in enumerate(rows):
+        if row[1] in ones and len(row[2]):
+            if ask_one_row(job := engine.ask_one(None), settings) != row:
+                return None
+            continue
+        if row[1] == told_one and job is not None:
+            score, id_ = struct.unpack("<dI", row[2])
+            if id_ == job.id and engine.tell_one(job, score, None):
+                continue
+        if row[0] in SETUP_KINDS:
+            continue
+        kind, values, columns = event = decode(row)
         if kind == "ask" and adopt:
             zeros = np.zeros(len(columns["arm"]), np.int64)
             arm, seed, rung, start = (
@@ -179,7 +199,7 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))
             waiting.append(batches[-1])
-            if after is None or after.kind != "add":
+            if at + 1 == len(rows) or rows[at + 1][0] != "add":
                 settings, waiting = grow(engine, settings, waiting), []
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
@@ -193,7 +213,7 @@ def _replay(settings: Settings, events: Sequence[Event], adopt: bool) -> Replaye
             notes.note(values)
         elif kind == "reset":
             old, settings = settings, replace(settings, **values)
-            engine, notes = reset(engine, old, notes, settings)
+            (engine, notes), job = reset(engine, old, notes, settings), None
     if adopt:
         engine.set_limits(**limits(settings))
     return Replayed(engine, settings, notes, batches)

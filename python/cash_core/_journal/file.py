@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 import time
 import weakref
 import zlib
@@ -123,15 +124,20 @@ class JournalFile:
                 raise self._error(
                     f"has format {version}, and this version reads up to {FORMAT_VERSION}: upgrade"
                 )
-            stored = reader.execute("SELECT * FROM events ORDER BY seq").fetchall()
-            counted = reader.execute("SELECT rows FROM length").fetchone()
-        if counted != (len(stored),):
-            raise self.damaged("rows are missing")
-        for seq, (_, kind, header, body, checksum) in enumerate(stored):
-            if not isinstance(body, bytes) or checksum != _checksum(seq, (kind, header, body)):
-                raise self.damaged(f"row {seq} does not match its checksum")
-        self._rows = len(stored)
-        return [row[1:4] for row in stored]
+            rows: list[Row] = []
+            for seq, (_, kind, header, body, checksum) in enumerate(
+                reader.execute("SELECT * FROM events ORDER BY seq")
+            ):
+                if not isinstance(body, bytes) or checksum != _checksum(seq, (kind, header, body)):
+                    raise self.damaged(
+                        f"row {seq} does not match its checksum, or rows are missing"
+                    )
+                # Most rows have one of a few headers.
+                rows.append((sys.intern(kind), sys.intern(header), body))
+            if reader.execute("SELECT rows FROM length").fetchone() != (len(rows),):
+                raise self.damaged("rows are missing")
+        self._rows = len(rows)
+        return rows
 
     def lock(self) -> None:
         """Takes the right to write. The system gives it back if this process dies."""

@@ -14,7 +14,7 @@ from .events import Replayed, replay
 from .file import JournalError, JournalFile
 from .locks import is_held
 from .rows import decode
-from .setup_rows import LADDER, StoredSetup, read_setup
+from .setup_rows import LADDER, SETUP_KINDS, StoredSetup, read_setup
 
 
 def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
@@ -23,12 +23,11 @@ def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
     if not rows:
         return None
     try:
-        events = [decode(row) for row in rows]
-        stored = read_setup(events)
-        replayed = replay(stored.settings, events)
+        stored = read_setup([decode(row) for row in rows if row[0] in SETUP_KINDS])
+        replayed = replay(stored.settings, rows)
         ladder = {name: getattr(replayed.settings, name) for name in LADDER}
         return stored._replace(settings=replace(stored.settings, **ladder)), replayed
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise file.damaged(f"its rows do not add up to a search: {error}") from error
 
 

@@ -43,6 +43,7 @@ _FIXED = {
     "prior": "prior",
     "named_features": "features",
     "within_top": "within_top",
+    "of_space": "pool (a space or a list)",
     "unit_cost": "unit_cost",
     "measured": "unit_cost",
     "minimize": "direction",
@@ -54,6 +55,7 @@ LIMITS = ("epsilon", "budget", "max_seeds")
 _STORED = (*_FIXED, *LIMITS, "whole_fidelities", "features", "feature_kinds", "direction_stated")
 # What may change once an oracle was found to count in another unit.
 LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
+SETUP_KINDS = ("setup", "array", "direction")
 # Long arrays are cut into rows of this many items, far below SQLite's limit.
 _PIECE = 1 << 24
 

@@ -16,7 +16,7 @@ from .._spec.jobs import Origin
 from .._spec.notes import ENDED, Notes
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from . import frames
+from . import findings, frames
 
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
 _REMAINING = (0.5, 4.0)
@@ -33,6 +33,9 @@ class Facts:
         self._observed, self._restarted = notes.observed, notes.restarted
         # Whether it is unfinished, and no process has its journal open to write.
         self._abandoned = False
+        added = (int(name.split()[1]) for name in notes.facts if name.startswith("points "))
+        # The arms of a space that come later are no uniform sample.
+        self._uniform = min(added, default=len(settings.capacity))
         self._set_aside = notes.set_aside
         self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
@@ -95,6 +98,19 @@ class Facts:
         """A range that holds the true remaining cost about four times in five."""
         guess = self.expected_remaining
         return None if guess is None else (guess * _REMAINING[0], guess * _REMAINING[1])
+
+    @cached_property
+    def regret(self) -> float | None:
+        """How far `best` is expected to end behind the best arm, in the unit of the score. None
+        until an arm has finished, and with no forecast or with a wider question."""
+        plain = self._settings.question == "top" and self._settings.top_k == 1
+        return findings.regret(self._engine.statistics(), self._settings.epsilon) if plain else None
+
+    @cached_property
+    def importance(self) -> pl.DataFrame:
+        """For each `setting` that the forecast reads, the share of the variance in the arms' final
+        ranks that it explains alone. Unfinished arms count as forecast."""
+        return findings.importance(self.arms, self._settings, self._uniform)
 
     @cached_property
     def envelope(self) -> FittedEnvelope | None:

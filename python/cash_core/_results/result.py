@@ -34,7 +34,7 @@ class Result(Facts):
         gap: How much better than `best` any other arm might still be.
         cost: The cost of the jobs in `log`.
         basis: Where the envelope comes from: "given", "calibrated" or "learned".
-        stop_reason: "certified", "running", "budget", "max_seeds", "envelope_refuted",
+        stop_reason: "certified", "running", "budget", "deadline", "max_seeds", "envelope_refuted",
             "floor", "schedule", "infeasible", "direction", "most_failed" or "all_failed".
     """
 
@@ -70,7 +70,16 @@ class Result(Facts):
 
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
-        lazy = ("assumptions", "expected_remaining", "envelope", "arms", "log", "lost", "restarts")
+        lazy = (
+            "assumptions",
+            "expected_remaining",
+            "envelope",
+            "arms",
+            "log",
+            "lost",
+            "restarts",
+            "regret",
+        )
         built = {name: getattr(self, name) for name in lazy}
         return {
             **self.__dict__,

@@ -19,6 +19,7 @@ _ABANDONED = "the search is unfinished, and no process runs it. The same call go
 _WHY_NOT = {
     "running": "the search is still running",
     "budget": "the budget ran out",
+    "deadline": "the time ran out",
     "max_seeds": "max_seeds ran out",
     "envelope_refuted": "the data refute the given envelope",
     "floor": "the bias that is left at the top rung keeps the gap above epsilon",
@@ -42,6 +43,11 @@ def assumptions(result: Facts) -> list[str]:
         besides = f", besides each arm's {' and '.join(others)}" if others else ""
         columns = _listed(range(len(read)), len(read), read.__getitem__)
         said.insert(1, f"The forecast reads the columns {columns}{besides}.")
+    if settings.of_space == "sample":
+        said.append(
+            "A uniform sample stands for the space, and is large enough to hold a point from its "
+            f"top {100 * (settings.within_top or 0):.3g}%. Points near the best arms were added."
+        )
     if summary["left_out"]:
         said.append(
             f"A uniform sample stands for the pool, and {summary['left_out']:,} arms were left "
@@ -147,6 +153,10 @@ def _claim(result: Facts) -> str:
     arms = f"{inside(result).size - summary['failed'] - summary['excluded']:,} arms" + (
         f" (those with {', '.join(limits)})" if limits else ""
     )
+    if settings.of_space == "sample" and settings.question == "top" and settings.top_k == 1:
+        share = f"{100 * (settings.within_top or 0):.3g}% of the space"
+        keeps = "".join(f" has {each} and" for each in limits)
+        return f"at most {share}{keeps} ends more than {epsilon} better"
     if settings.question == "front":
         return f"each of {arms} has one here within {epsilon} and no higher in {compared}"
     if settings.top_k > 1:
@@ -218,6 +228,8 @@ def _spend(result: Facts) -> str:
     unit = "units of fidelity" if plain and summary["unit_costs"] == inside(result).size else ""
     whole = summary["unit_costs"] * settings.fidelities[-1]
     share = f", {100 * result.cost / whole:.3g}% of training every arm once" if whole else ""
+    if settings.of_space == "sample" and whole:
+        share = f", as much as {result.cost / whole * inside(result).size:.3g} full trainings"
     return (
         f"Used {amount(result.cost)} {unit or 'units of cost'} in {summary['jobs']:,} jobs{share}."
     )

@@ -14,6 +14,7 @@ from .._spec.jobs import Job
 from .._spec.notes import LOG_COLUMNS
 from ..checkpoints import CheckpointStore
 from .attempt import Attempt, Fault, MisuseError
+from .deadline import Deadline
 from .faults import Faults, work_of
 from .health import Work
 from .holders import Holders
@@ -54,6 +55,7 @@ class Runner:
     # Whether a job that reports no cost is charged its seconds.
     timed: bool = False
     callbacks: Sequence[Callable[[Any, Job, float], object]] = ()
+    deadline: Deadline | None = None
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
     tick: float = 0.2
@@ -71,13 +73,13 @@ class Runner:
         # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
-        self._holding = False
+        self._holding, self._priced = False, self.timed or self.deadline is not None
 
     def run(self) -> None:
         try:
             if self.workers.loops:
                 self._holders.begin(set())
-            while not self.search.done:
+            while self._goes_on():
                 self._fill()
                 if self._holding:
                     self._commit()
@@ -96,6 +98,13 @@ class Runner:
                 self._commit()
             finally:
                 self._close()
+
+    def _goes_on(self) -> bool:
+        if self.deadline is not None:
+            if self.deadline.passed:
+                return False
+            self.deadline.plan(self.workers.slots())
+        return not self.search.done
 
     def _commit(self) -> None:
         self._holding = False
@@ -232,6 +241,9 @@ class Runner:
             self._holding = True
             self.search._hold()
         self.search.tell(job, attempt.score, cost=self._cost(job, attempt), metrics=metrics or None)
+        if not self._priced:
+            self._priced = True
+            self._check_budget(attempt)
         if attempt.source:
             self.progress.show_source(attempt.source, self.search)
         if attempt.folder:
@@ -244,6 +256,12 @@ class Runner:
             self.checkpoints.tidy(self.search, [job], writers=self.workers.slots())
         for callback in self.callbacks:
             callback(self.search, job, attempt.score)
+
+    def _check_budget(self, attempt: Attempt) -> None:
+        """Only now is it known that the oracle reports no costs of its own."""
+        settings = self.search._settings
+        if attempt.cost is None and settings.unit_cost is None:
+            settings.check_budget()
 
     def _watch(self, job: Job, attempt: Attempt) -> None:
         self._ignored_fidelity.note(job, attempt)

@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -39,6 +39,63 @@ class ScriptError(RuntimeError):
     """The training script exited with an error."""
 
 
+class Scripts:
+    """Runs scripts, keeps their output, and reads the score from it."""
+
+    def __init__(self, metric: str, logs: Path, remote: bool, timeout: float | None) -> None:
+        """On a cluster it kills a script itself after `timeout`, as a worker cannot be stopped."""
+        self._metric, self._logs, self._folder = metric, logs.absolute(), Path.cwd()
+        self._remote, self._timeout = remote, timeout if remote else None
+
+    def log_of(self, job: Job) -> Path:
+        self._logs.mkdir(parents=True, exist_ok=True)
+        return self._logs / f"arm{job.arm}-job{job.id}.log"
+
+    def run(self, job: Job, words: list[str], environment: Mapping[str, str]) -> dict[str, float]:
+        log = self.log_of(job)
+        with _opened(log) as output, _opened(log.with_suffix(".err")) as errors:
+            code = self._wait(words, environment, output, errors)
+            stream = errors if code and _tail(errors) else output
+            if code != 0:
+                outcome = (
+                    f"was killed after {self._timeout:g} s"
+                    if code is None
+                    else f"exited with {code}"
+                )
+                raise ScriptError(
+                    f"{words[0]} {outcome}:\n{_tail(stream)}\nIts output is in {stream.name}"
+                )
+            errors.seek(0)
+            output.seek(0)
+            try:
+                return read_numbers(output, self._metric, errors)
+            except NoScoreError as error:
+                raise NoScoreError(f"{error}. Its output is in {log}") from None
+
+    def _wait(
+        self, words: list[str], environment: Mapping[str, str], output: IO[str], errors: IO[str]
+    ) -> int | None:
+        """The script's exit code, or None if it timed out. Nothing that it started outlives it."""
+        # An ASCII locale could not pass a name with an accent.
+        ascii_only = sys.getfilesystemencoding() == "ascii"
+        process = subprocess.Popen(
+            [word.encode(errors="surrogateescape") for word in words] if ascii_only else words,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            cwd=self._folder if self._folder.is_dir() else None,
+            env={**(_without_slurm_job() if self._remote else os.environ), **environment},
+            start_new_session=True,
+        )
+        try:
+            with tied_to_this_process(process.pid), suppress(subprocess.TimeoutExpired):
+                return process.wait(self._timeout)
+            return None
+        finally:
+            (kill_tree if process.returncode is None else kill_group)(process.pid)
+            process.wait()
+
+
 class ScriptOracle:
     """Each attempt gets a path of its own for {checkpoint}, which starts as a copy of the one to
     resume from. So a script that dies half-way through saving spoils nothing."""
@@ -48,17 +105,11 @@ class ScriptOracle:
         command: Sequence[str],
         pool: TableFile,
         store: CheckpointStore,
-        metric: str,
         dimensions: Sequence[str],
-        logs: Path,
-        timeout: float | None = None,
-        remote: bool = False,
+        scripts: Scripts,
     ) -> None:
-        """With a `timeout`, it kills a script itself, as a cluster's worker cannot be stopped."""
-        self._logs, self._timeout, self._folder = logs.absolute(), timeout, Path.cwd()
-        self._remote = remote
         own = [*_OF_THE_JOB, *(prefix + name for name in dimensions for prefix in _OF_A_VECTOR)]
-        self._command, self.checkpoints, self._metric = list(command), store, metric
+        self._command, self.checkpoints, self._scripts = list(command), store, scripts
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
         for name in sorted(names):
             if name in own and name != "arm" and name in pool.frame.columns:
@@ -82,7 +133,7 @@ class ScriptOracle:
 
     def __call__(self, job: Job) -> dict[str, float]:
         if not self.saves:
-            return self._run(job, None)
+            return self._scripts.run(job, self._words(job, None), {})
         printed: list[dict[str, float]] = []
         folder = self.checkpoints.saved(job) or self.checkpoints.save(
             job, lambda folder: printed.append(self._run_in(job, folder))
@@ -104,7 +155,7 @@ class ScriptOracle:
             folder.mkdir()
         else:
             shutil.copytree(start, folder, symlinks=True)
-        numbers = self._run(job, folder / _SAVED)
+        numbers = self._scripts.run(job, self._words(job, folder / _SAVED), {})
         (folder / _PRINTED).write_text(json.dumps(numbers))
         return numbers
 
@@ -142,50 +193,6 @@ class ScriptOracle:
         if sys.platform == "win32" and words[0].lower().endswith((".bat", ".cmd")):
             raise ValueError("a batch file would pass the pool's values through a shell")
         return words
-
-    def _run(self, job: Job, checkpoint: Path | None) -> dict[str, float]:
-        words = self._words(job, checkpoint)
-        self._logs.mkdir(parents=True, exist_ok=True)
-        log = self._logs / f"arm{job.arm}-job{job.id}.log"
-        with _opened(log) as output, _opened(log.with_suffix(".err")) as errors:
-            code = self._wait(words, output, errors)
-            stream = errors if code and _tail(errors) else output
-            if code != 0:
-                outcome = (
-                    f"was killed after {self._timeout:g} s"
-                    if code is None
-                    else f"exited with {code}"
-                )
-                raise ScriptError(
-                    f"{words[0]} {outcome}:\n{_tail(stream)}\nIts output is in {stream.name}"
-                )
-            errors.seek(0)
-            output.seek(0)
-            try:
-                return read_numbers(output, self._metric, errors)
-            except NoScoreError as error:
-                raise NoScoreError(f"{error}. Its output is in {log}") from None
-
-    def _wait(self, words: list[str], output: IO[str], errors: IO[str]) -> int | None:
-        """The script's exit code, or None if it timed out. Nothing that it started outlives it."""
-        # An ASCII locale could not pass a name with an accent.
-        ascii_only = sys.getfilesystemencoding() == "ascii"
-        process = subprocess.Popen(
-            [word.encode(errors="surrogateescape") for word in words] if ascii_only else words,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=errors,
-            cwd=self._folder if self._folder.is_dir() else None,
-            env=_without_slurm_job() if self._remote else None,
-            start_new_session=True,
-        )
-        try:
-            with tied_to_this_process(process.pid), suppress(subprocess.TimeoutExpired):
-                return process.wait(self._timeout)
-            return None
-        finally:
-            (kill_tree if process.returncode is None else kill_group)(process.pid)
-            process.wait()
 
 
 def _without_slurm_job() -> dict[str, str]:

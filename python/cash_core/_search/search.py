@@ -89,12 +89,7 @@ class Search:
         self._size = len(self.pool)
         folders = self.notes.folders(self._folders)
         self.origin = Origin.of(stored.search, self.pool, self.settings, folders)
-        limits = events.limits(wanted)
-        if limits != events.limits(self.settings):
-            self.settings = replace(self.settings, **limits)
-            self.apply(
-                lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(wanted)
-            )
+        self.set_limits(wanted)
         if self._engine.done:
             journal.unlock()
 
@@ -143,6 +138,14 @@ class Search:
             # A finished search should not keep the same call, made again, from opening it.
             self._journal.unlock()
         return outcome
+
+    def set_limits(self, wanted: Settings) -> None:
+        limits = events.limits(wanted)
+        if limits != events.limits(self.settings):
+            self.apply(
+                lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(wanted)
+            )
+            self.settings = replace(self.settings, **limits)
 
     def note(self, facts: dict[str, Any]) -> None:
         self.apply(lambda _: None, lambda _: events.note_row(facts))

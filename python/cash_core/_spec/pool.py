@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
+from itertools import chain
 from types import MappingProxyType
 from typing import Any
 
@@ -32,6 +33,11 @@ class Pool:
     described: pl.DataFrame | None = None
 
     def __init__(self, pool: Any, capacity: str | Sequence[str] | None) -> None:
+        if isinstance(pool, Mapping):
+            raise TypeError(
+                "is this dict a space, or a table of columns? Pass cc.Space(...) for every "
+                "combination of its choices, or polars.DataFrame(...) for a row per arm"
+            )
         if isinstance(pool, str | bytes) or not isinstance(pool, Sized) or np.isscalar(pool):
             raise TypeError(
                 f"pool must be capacities or a table (Polars, pandas, list of dicts), got {pool!r}"
@@ -73,7 +79,7 @@ class Pool:
             return Pool.of(capacity, None)
         if len(frames) == len(pools) and all(frame.schema == frames[0].schema for frame in frames):
             return Pool.of(capacity, pl.concat(frames))
-        return Pool.of(capacity, [row for pool in pools for row in pool._rows()])
+        return Pool.of(capacity, list(chain.from_iterable(pool._rows() for pool in pools)))
 
     def _rows(self) -> list[dict[str, Any]]:
         if isinstance(self.table, pl.DataFrame):

@@ -67,6 +67,8 @@ class Settings:
     within_top: float | None = None
     # If not, scores are maximised for as long as training makes them rise.
     direction_stated: bool = True
+    # Of a space: whether the pool is a uniform "sample" of it, or the "whole".
+    of_space: str | None = None
     # Whether the rungs were chosen from one number. It is not stored.
     laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.
@@ -98,6 +100,15 @@ class Settings:
         if self.g is not None:
             return "given"
         return "learned" if self.calibration is None else "calibrated"
+
+    def check_budget(self) -> None:
+        """Refuses one that could finish no arm, as when it was meant to count trainings."""
+        least = float(np.min(1 if self.unit_cost is None else self.unit_cost)) * self.fidelities[-1]
+        if self.budget is not None and self.budget < least and not self.measured:
+            raise ValueError(
+                f"the budget, {self.budget:g}, is less than one full training, {least:g}. It "
+                f"counts cost: for {self.budget:g} trainings, pass {self.budget * least:g}"
+            )
 
     def fitted(self, fit: dict[str, Any]) -> FittedEnvelope:
         """The envelope that the engine has fitted under these settings."""
@@ -166,7 +177,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         capacity=pool.capacity,
         fidelities=fidelities,
         whole_fidelities=all(isinstance(fidelity, int) for fidelity in fidelities),
-        epsilon=number("epsilon", given["epsilon"]),
+        epsilon=0.0 if given["epsilon"] is None else number("epsilon", given["epsilon"]),
         delta=number("delta", given["delta"]),
         sigma=_sigma(given["sigma"], len(fidelities)),
         monotone_from=monotone_from,

@@ -52,9 +52,14 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def add_search(parser: argparse.ArgumentParser) -> None:
+def add_search(parser: argparse.ArgumentParser, needs_epsilon: bool = True) -> None:
     add = parser.add_argument
-    add("--epsilon", type=float, required=True, help="how far behind the best the answer may be")
+    add(
+        "--epsilon",
+        type=float,
+        required=needs_epsilon,
+        help="how far behind the best the answer may be",
+    )
     add("--delta", type=float, default=0.05, help="chance of a wrong certificate (default: 0.05)")
     add("--direction", choices=["maximize", "minimize"], help=_DIRECTION)
     add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")

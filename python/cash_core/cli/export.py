@@ -1,4 +1,4 @@
-"""Write a journal's log, a row per job, to a .parquet or .csv file."""
+"""Write a journal's log, a row per job, to a .parquet or .csv file; or as an Optuna study."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ _FORMULA = r"^([=+\-@\t\r])"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("journal", metavar="JOURNAL")
-    parser.add_argument("output", metavar="OUTPUT", type=Path)
+    parser.add_argument("output", metavar="OUTPUT", type=Path, nargs="?")
+    parser.add_argument("--optuna", metavar="STORAGE", help="such as sqlite:///study.db")
     parser.add_argument("--force", action="store_true", help="replace OUTPUT if it exists")
 
 
@@ -24,6 +25,16 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    if (arguments.output is None) == (arguments.optuna is None):
+        raise ValueError("give either OUTPUT or --optuna")
+    if arguments.optuna:
+        from ..optuna import to_study
+
+        if "://" not in arguments.optuna:
+            raise ValueError(f"--optuna takes a URL, such as sqlite:///{arguments.optuna}")
+        study = to_study(read_journal(arguments.journal), arguments.optuna)
+        print(f"Wrote {len(study.trials):,} trials to the study {study.study_name}.")
+        return
     output: Path = arguments.output
     kind = output.suffix.lower()
     if kind not in (".parquet", ".csv"):

@@ -4,7 +4,7 @@ In the command, {COLUMN} stands for that cell of the arm's row of POOL, and {fid
 {final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. With --rungs, so do
 {NAME}, {start_NAME} and {final_NAME} for each dimension. No shell is involved.
 The script prints its score as `score: 0.93`, as JSON, or alone on its last line. An empty cell
-leaves its word out.
+leaves its word out. POOL may instead be a W&B sweep file, which holds the command too.
 """
 
 from __future__ import annotations
@@ -15,22 +15,26 @@ import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from .._eliminator import Eliminator
 from .._io.logs.metrics import direction_of
+from .._io.sweep_file import SweepFile
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
 from .._results.facts import inside
-from .._running.script import ScriptOracle
+from .._running.script import ScriptOracle, Scripts
 from .._running.signals import stopping_on_sigterm
+from .._running.sweep_script import SweepOracle
 from .._spec.arguments import floats
 from .._spec.folders import Root
 from .._spec.goals import named_columns
+from .._spec.ladder import ladder as ladder_of
 from .._spec.pool import Pool
 from .._spec.rungs import Rungs
 from ..checkpoints import CheckpointStore
@@ -40,8 +44,8 @@ from . import _clusters, _options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s POOL --fidelities F,F,... --epsilon E [options] -- COMMAND ..."
     add = parser.add_argument
-    add("pool", metavar="POOL", help="CSV or Parquet, with a row per arm")
-    ladder = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("pool", metavar="POOL", help="CSV or Parquet, with a row per arm; or a W&B sweep.yaml")
+    ladder = parser.add_mutually_exclusive_group().add_argument
     ladder("--fidelities", type=_options.numbers, help="rungs, such as 1,3,9,27")
     ladder("--rungs", metavar="FILE", help="a row per rung: its dimensions, maybe cost and bias")
     add("--resume-along", action="append", default=[], metavar="NAME", help="a dimension of those")
@@ -53,7 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="more arms, for a journal's search",
     )
     add("--capacity", metavar="COLUMN", help="such as params (default: all capacities are equal)")
-    _options.add_search(parser)
+    _options.add_search(parser, needs_epsilon=False)
+    add("--deadline", type=_deadline, help="how long the run may take, such as 8h")
     _options.add_measured(parser)
     add("--max-seeds", type=int, help="cap on the seeds of any one arm")
     add(
@@ -102,6 +107,10 @@ def _rungs(path: str, resume_along: list[str]) -> Rungs:
     return Rungs(vectors, cost=cost, bias=bias, resume_along=resume_along)
 
 
+def _deadline(text: str) -> float | str:
+    return float(text) if text.replace(".", "", 1).isdecimal() else text
+
+
 def _named_direction(metric: str) -> str | None:
     """Any number may be called "score", so that name leaves it to the curves."""
     return None if metric == "score" else direction_of(metric)
@@ -112,10 +121,35 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def main(arguments: argparse.Namespace) -> None:
+class _Plan(NamedTuple):
+    """What to search. The pools beyond the first are added to it."""
+
+    pools: list[Any]
+    fidelities: Any
+    command: list[str]
+    oracle: Callable[[CheckpointStore, Scripts], ScriptOracle | SweepOracle]
+
+
+def _of_sweep_file(arguments: argparse.Namespace, settings: dict[str, Any]) -> _Plan:
+    """The file's metric, direction and cap on runs go into the `arguments` and the `settings`."""
+    if arguments.command or arguments.rungs or arguments.add or arguments.capacity:
+        raise ValueError("a sweep file goes with no command, --rungs, --add or --capacity")
+    sweep = SweepFile(Path(arguments.pool))
+    if arguments.fidelities and sweep.length_name is None:
+        raise ValueError("--fidelities needs a parameter such as epochs, with one value")
+    arguments.metric, settings["direction"] = sweep.metric, arguments.direction or sweep.direction
+    ladder = arguments.fidelities or ladder_of(1, sweep.length, 3)
+    if settings["budget"] is None and sweep.trainings is not None:
+        settings["budget"] = sweep.trainings * ladder[-1]
+    command = [str(sweep.program), *sweep.command]
+    return _Plan([sweep.space], ladder, command, lambda _, scripts: SweepOracle(sweep, scripts))
+
+
+def _of_table(arguments: argparse.Namespace, settings: dict[str, Any]) -> _Plan:
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
-    settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
+    if not (arguments.fidelities or arguments.rungs):
+        raise ValueError("give the length of a training with --fidelities, or else --rungs")
     settings["direction"] = arguments.direction or _named_direction(arguments.metric)
     files = [
         read_table(path, [arguments.capacity] if arguments.capacity else [])
@@ -127,9 +161,23 @@ def main(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{file.name} must have the columns {files[0].frame.columns}")
     ladder = arguments.fidelities or _rungs(arguments.rungs, arguments.resume_along)
     dimensions = list(ladder.vectors[0]) if isinstance(ladder, Rungs) else []
-    program, remote = arguments.command[0], _clusters.remote(arguments)
-    if "{" not in program and not arguments.scheduler and shutil.which(program) is None:
-        raise FileNotFoundError(f"the command {program!r} was not found")
+    command = arguments.command
+    if "{" not in command[0] and not arguments.scheduler and shutil.which(command[0]) is None:
+        raise FileNotFoundError(f"the command {command[0]!r} was not found")
+
+    def oracle(store: CheckpointStore, scripts: Scripts) -> ScriptOracle:
+        return ScriptOracle(command, files[0], store, dimensions, scripts)
+
+    return _Plan(pools, ladder, command, oracle)
+
+
+def main(arguments: argparse.Namespace) -> None:
+    settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
+    sweep_file = arguments.pool.lower().endswith((".yaml", ".yml"))
+    plan = (_of_sweep_file if sweep_file else _of_table)(arguments, settings)
+    if settings["epsilon"] is None and settings["budget"] is None and arguments.deadline is None:
+        raise ValueError("say when to stop, with --epsilon, --budget or --deadline")
+    remote = _clusters.remote(arguments)
     kept = arguments.logs or (arguments.journal and Path(f"{arguments.journal}.logs"))
     # A cluster's nodes do not share this machine's temporary folder.
     logs = kept or Path(tempfile.mkdtemp(prefix="cash-core-logs-", dir="." if remote else None))
@@ -139,33 +187,24 @@ def main(arguments: argparse.Namespace) -> None:
         store = CheckpointStore(
             folder or Root.beside(None).directory, arguments.max_checkpoint_bytes
         )
-        oracle = ScriptOracle(
-            arguments.command,
-            files[0],
-            store,
-            arguments.metric,
-            dimensions,
-            logs,
-            arguments.timeout if remote else None,
-            remote,
-        )
+        oracle = plan.oracle(store, Scripts(arguments.metric, logs, remote, arguments.timeout))
         settings["resume"] &= oracle.resumes
-        if not oracle.resumes and not arguments.no_resume and not arguments.quiet:
+        if not (oracle.resumes or sweep_file or arguments.no_resume or arguments.quiet):
             print(
                 "The command has no {checkpoint}, so each job is charged in full.", file=sys.stderr
             )
         search = Eliminator(
-            pools[0],
-            fidelities=ladder,
+            plan.pools[0],
+            fidelities=plan.fidelities,
             max_seeds=arguments.max_seeds,
             journal=arguments.journal,
             **settings,
         )
         stack.enter_context(search)
-        for pool in pools[1:]:
+        for pool in plan.pools[1:]:
             search.add(pool)
         # A digest, as a command may hold a secret.
-        command = hashlib.sha256(json.dumps(arguments.command).encode()).hexdigest()
+        command = hashlib.sha256(json.dumps(plan.command).encode()).hexdigest()
         search._check_same("command", command, arguments.accept_changes)
         if not folder:
             # With no journal the search cannot go on, so only its answer is of any use.
@@ -176,11 +215,13 @@ def main(arguments: argparse.Namespace) -> None:
             metric=arguments.metric,
             retries=arguments.retries,
             progress=not arguments.quiet,
+            deadline=arguments.deadline,
             accept_changes=arguments.accept_changes,
         )
         more: dict[str, Any] = {"config": None, "checkpoint": None}
         if result.best is not None:
             more["config"] = result.config
+        if isinstance(oracle, ScriptOracle):
             more["checkpoint"] = oracle.best_checkpoint(result)
     if not kept and result.lost.is_empty() and not inside(result).summary["failed"]:
         shutil.rmtree(logs, ignore_errors=True)

@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._results.wording import percent
 from .._spec.arguments import number
-from ._study import Reading, Row, candidates, forecast
+from ._study import Reading, Row, candidates, forecast, most_telling
 
 _LOG = optuna.logging.get_logger("optuna.cash_core")
 # No trial is pruned until this many are complete.
@@ -91,8 +91,8 @@ class CashPruner(optuna.pruners.BasePruner):
         self._next_step[own] = reading.step_of(rung + 1) if rung < top else math.inf
         if not 0 <= rung < top or random.Random(f"{trial.number} {rung}").random() < _EXPLORE:
             return False
-        rows = _rows(reading, [*_most_telling(study, others), trial])
-        _, chances = forecast(study, rows, reading.rungs, self.epsilon, self.delta)
+        rows = _rows(reading, [*most_telling(study, others, _MOST), trial])
+        chances = forecast(study, rows, reading.rungs, self.epsilon, self.delta).chance
         return bool(chances[-1] < _ALLOWANCE * self.delta / (len(others) + 1))
 
     def risk(self, study: Study) -> float:
@@ -110,7 +110,7 @@ class CashPruner(optuna.pruners.BasePruner):
         if not any(trial.state == TrialState.COMPLETE for trial in ended):
             return 1.0
         rows = [reading.row(trial) for trial in ended]
-        odds, _ = forecast(study, rows, reading.rungs, self.epsilon, self.delta)
+        odds = forecast(study, rows, reading.rungs, self.epsilon, self.delta).odds
         return 1 - 1 / (1 + float(odds.sum()))
 
     def stop_when_sure(self, within_top: float = 0.01) -> Callable[[Study, FrozenTrial], None]:
@@ -161,19 +161,6 @@ class CashPruner(optuna.pruners.BasePruner):
 
 def _lacks_a_number(trial: FrozenTrial) -> bool:
     return not math.isfinite(trial.intermediate_values[trial.last_step or 0])
-
-
-def _most_telling(study: Study, trials: list[FrozenTrial]) -> list[FrozenTrial]:
-    """The best complete trials, those that went furthest, and the latest."""
-    if len(trials) <= _MOST:
-        return trials
-    sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
-
-    def place(trial: FrozenTrial) -> tuple[float, float]:
-        complete = trial.state == TrialState.COMPLETE
-        return (0, sign * (trial.value or 0)) if complete else (1, -(trial.last_step or 0))
-
-    return [*sorted(trials[: -_MOST // 2], key=place)[: _MOST // 2], *trials[-_MOST // 2 :]]
 
 
 def _rows(reading: Reading, trials: Sequence[FrozenTrial]) -> list[Row]:

@@ -33,7 +33,8 @@ _SUMMARIES: tuple[Summary, ...] = (lambda _, report: report, max, min)
 class Row(NamedTuple):
     """One trial, with a score at some of the rungs that it has passed."""
 
-    trial: FrozenTrial
+    state: TrialState
+    params: dict[str, Any]
     scores: dict[int, float]
 
 
@@ -73,7 +74,7 @@ class Reading:
                 scores.setdefault(rung, self._slope * summary + self._offset)
         if trial.state == TrialState.COMPLETE and trial.value is not None:
             scores[top] = trial.value
-        return Row(trial, scores)
+        return Row(trial.state, trial.params, scores)
 
     def diverged(self, trial: FrozenTrial) -> bool:
         """Whether it has given no number for longer than a trial that recovers is likely to."""
@@ -110,12 +111,26 @@ def candidates(trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
     return [t for t in trials if t.state != TrialState.FAIL and is_feasible(t.system_attrs)]
 
 
+def most_telling(study: Study, trials: list[FrozenTrial], most: int) -> list[FrozenTrial]:
+    """The best complete trials, those that went furthest, and the latest."""
+    if len(trials) <= most:
+        return trials
+    sign = 1 if study.direction == StudyDirection.MINIMIZE else -1
+
+    def place(trial: FrozenTrial) -> tuple[float, float]:
+        complete = trial.state == TrialState.COMPLETE
+        return (0, sign * (trial.value or 0)) if complete else (1, -(trial.last_step or 0))
+
+    return [*sorted(trials[: -most // 2], key=place)[: most // 2], *trials[-most // 2 :]]
+
+
 def forecast(
     study: Study, rows: Sequence[Row], rungs: list[float], epsilon: float, delta: float
-) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
-    """For each row, its odds against the best complete trial, and its chance of beating that."""
-    names = dict.fromkeys(name for row in rows for name in row.trial.params)
-    cells = {name: [row.trial.params.get(name) for row in rows] for name in names}
+) -> Any:
+    """A record for each row: its `odds` against the best complete trial, its `chance` of beating
+    that, and the `low`, `median` and `high` of its final score, warped so that higher is better."""
+    names = dict.fromkeys(name for row in rows for name in row.params)
+    cells = {name: [row.params.get(name) for row in rows] for name in names}
     features = {name: read for name in names if (read := feature_of(cells[name], named=True))}
     settings = Settings(
         capacity=np.zeros(len(rows)),
@@ -141,8 +156,9 @@ def forecast(
     rung = np.array([rung for row in rows for rung in row.scores], np.int64)
     scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
     engine.observe(arm, np.zeros_like(arm), rung, scores)
-    said, seen = np.zeros((len(rows), 2)), engine.statistics()
+    said, seen = np.zeros((len(rows), 5)), engine.statistics()
+    if seen is not None:
+        said[seen["arms"]] = seen["outputs"]
     if seen is None or not np.isfinite(seen["bars"]).all():
-        return said[:, 0] + np.inf, said[:, 1] + 1
-    said[seen["arms"]] = seen["outputs"][:, :2]
-    return said[:, 0], said[:, 1]
+        said[:, :2] = np.inf, 1
+    return np.rec.fromarrays(said.T, names="odds,chance,low,median,high")

@@ -1,4 +1,4 @@
-"""Searches spaces that are too big to list. Only `GradientProposer` needs PyTorch.
+"""Searches a space with a proposer of your choice. Only `GradientProposer` needs PyTorch.
 
 >>> from cash_core import proposer
 >>> space = proposer.Space({"width": proposer.Integer(1, 10**6), "act": ["relu", "tanh"]})
@@ -15,10 +15,11 @@
 0.6
 """
 
+from .._spec.ranges import Continuous, Integer
+from .._spec.space import Space
 from ._gradient import GradientProposer
 from ._proposers import Proposer, RandomProposer, Tried
 from ._search import search
-from ._space import Continuous, Integer, Space
 
 __all__ = [
     "Continuous",

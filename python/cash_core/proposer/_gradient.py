@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._spec.arguments import Floats, number
+from .._spec.space import Choices, Space
 from ._proposers import MOST_DRAWS, RandomProposer, Tried
-from ._space import Choices, Space
 
 _LEAST_CHANCE = 0.1
 _DELTA = 0.05

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ._space import Choices, Space
+from .._spec.space import Choices, Space
 
 # A proposer gives up on a space that is all but used up after this many draws for each arm wanted.
 MOST_DRAWS = 50

@@ -9,13 +9,15 @@ from typing import Any
 import polars as pl
 
 from .._eliminator import Eliminator
+from .._journal.file import JournalFile
+from .._journal.loading import load
 from .._results.facts import inside
 from .._results.result import Result
 from .._spec.arguments import integer, number
 from .._spec.jobs import Job
+from .._spec.space import Space
 from ._gradient import GradientProposer
 from ._proposers import Proposer, Tried
-from ._space import Space
 
 # A batch is sized to need at most this part of the budget left, so that the last one is certified.
 _PART = 0.5
@@ -30,6 +32,12 @@ def _tried(result: Result) -> list[Tried]:
     for arm, fidelity, score in means.iter_rows():
         tried[arm].losses[fidelity] = sign * score if math.isfinite(score) else math.nan
     return tried
+
+
+def _began_with_a_pool(journal: Any) -> bool:
+    """Up to 0.1 the default was a `GradientProposer`, and its journals go on with that."""
+    loaded = journal is not None and load(JournalFile(journal))
+    return bool(loaded and loaded[0].settings.of_space is None)
 
 
 def search(
@@ -49,8 +57,8 @@ def search(
         space: The space. Each arm's `config` is its choices, and what the space's `row` adds.
         oracle: As for `Eliminator.run`.
         budget: A cap on the cost.
-        proposer: By default a `GradientProposer`. With a journal, its first batch must be the same
-            each time.
+        proposer: With none, this is `Eliminator(space, budget=budget).run(oracle)`. With a journal,
+            its first batch must be the same each time.
         batch: The arms proposed at a time.
         run: Further arguments of `Eliminator.run`, such as `workers`.
         arguments: Those of `Eliminator`. The forecast reads the choices, and what `row` adds.
@@ -58,7 +66,11 @@ def search(
     if not number("budget", budget) < math.inf:
         raise ValueError(f"budget must be finite, as the space may never run out; got {budget}")
     count = batch = integer("batch", batch, 1)
-    proposer = proposer or GradientProposer(space, arguments.get("seed", 0))
+    if proposer is None and _began_with_a_pool(arguments.get("journal")):
+        proposer = GradientProposer(space, arguments.get("seed", 0))
+    if proposer is None:
+        with Eliminator(space, budget=budget, **arguments) as eliminator:
+            return eliminator.run(oracle, **(run or {}))
     pool = [space.row(choices) for choices in proposer.propose(batch, [])]
     with Eliminator(pool, budget=budget, **arguments) as eliminator:
         spent = 0.0

@@ -228,6 +228,10 @@ impl Engine {
         .map_err(value_error)
     }
 
+    fn spend(&self) -> (f64, f64) {
+        self.search.spend()
+    }
+
     fn best(&self) -> Option<u32> {
         self.search.best()
     }

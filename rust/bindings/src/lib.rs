@@ -10,6 +10,7 @@ mod setup;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 fn value_error(error: cash_core::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
@@ -30,6 +31,12 @@ fn ensure_room(items: usize, bytes_each: usize) -> PyResult<()> {
     Ok(())
 }
 
+/// The quantile of Student's t.
+#[pyfunction]
+fn t_quantile(chance: f64, freedom: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |t| t.inverse_cdf(chance.clamp(0.0, 1.0)))
+}
+
 #[pymodule]
 fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -41,9 +48,11 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("NO_RUNG", columns::NO_RUNG)?;
     module.add("READ_FIDELITY", job::READ_FIDELITY)?;
     module.add("READ_START", job::READ_START)?;
+    module.add("SAMPLE_SHARE", cash_core::SAMPLE_SHARE)?;
     module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
     module.add("FATES", columns::FATES.map(|(_, name)| name))?;
     module.add_class::<job::Job>()?;
+    module.add_function(wrap_pyfunction!(t_quantile, module)?)?;
     module.add_function(wrap_pyfunction!(job::jobs_of, module)?)?;
     module.add_class::<engine::Engine>()
 }

@@ -158,6 +158,7 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
                 categorical,
             })
         })?,
+        sampled: get(setup, "sampled")?,
         within_top: get(setup, "within_top")?,
         fidelities: get(setup, "fidelities")?,
         progress: get(setup, "progress")?,

@@ -63,5 +63,5 @@ pub use engine::summary::{ArmRow, Status, Summary};
 pub use engine::trace::Moment;
 pub use envelope::{Basis, Fitted, Reach, Statistics, Violation};
 pub use forecast::{CONTEXT, INPUTS};
-pub use stats::ledger::Ledger;
+pub use stats::ledger::{Ledger, SAMPLE_SHARE};
 pub use store::log::{Fate, Job};

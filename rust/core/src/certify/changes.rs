@@ -111,7 +111,7 @@ impl State {
     /// Under `within_top`, leaves out all but a sample of this batch of arms, and a prior's favourites.
     pub(super) fn draw_sample(&mut self, arms: Range<usize>) {
         let (first, ids) = (arms.start, arms.start as u32..arms.end as u32);
-        let Some(share) = self.setup.within_top else {
+        let Some(share) = self.setup.within_top.filter(|_| !self.setup.sampled) else {
             return;
         };
         let eligible = ids.clone().filter(|&arm| !self.arms[arm].failed());

@@ -156,7 +156,7 @@ impl Setup {
                 share > 0.0 && share < 1.0,
                 "within_top must be a share strictly between 0 and 1, got {share}"
             );
-            ensure!(Unsupported: self.question == Question::Top(1), "within_top asks for one good arm: it does not go with top_k, pareto or smallest");
+            ensure!(Unsupported: self.sampled || self.question == Question::Top(1), "within_top asks for one good arm: it does not go with top_k, pareto or smallest");
         }
         let mut plain = self.question == Question::Top(1) && self.prior.is_none();
         if let Some(prior) = &self.prior {

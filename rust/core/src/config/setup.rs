@@ -137,6 +137,8 @@ pub struct Setup {
     pub question: Question,
     /// The share of the pool that may end more than ε better than the answer. `None`: no arm.
     pub within_top: Option<f64>,
+    /// Whether the pool is itself the sample that this calls for, of a space. No arm is then left out.
+    pub sampled: bool,
     /// Limits, and what the question compares arms on.
     pub metrics: Vec<Metric>,
     /// Arms with higher values are tried first.
@@ -196,6 +198,7 @@ impl Setup {
             envelope: EnvelopeSetup::Learned,
             features: Vec::new(),
             within_top: None,
+            sampled: false,
             signals: Vec::new(),
             earlier: Arc::new([]),
             target: None,

@@ -4,7 +4,6 @@ use crate::certify::state::State;
 use crate::certify::stop::StopReason;
 use crate::engine::Engine;
 use crate::scheduler::to_the_top;
-use crate::stats::normal::normal_tail;
 use crate::stats::tally::Tally;
 
 /// The most arms that the guess looks at. A larger pool is sampled.
@@ -24,44 +23,38 @@ impl Engine {
         if state.predictions().is_empty() || state.leader().is_none() {
             return if certified { delta } else { 1.0 };
         }
-        let error = |arm: u32| {
-            let tally = state.finish(arm)?;
-            Some(state.bounds().noise().of(&tally).powi(2) / f64::from(tally.n))
-        };
-        // A finished rival is ahead with the chance that the two means' errors allow.
-        let rivals = state
-            .arms()
-            .finished()
-            .iter()
-            .copied()
-            .filter(|&arm| !state.arms()[arm].failed() && !state.leads(arm));
-        let rivals = rivals.filter_map(|arm| {
-            let (own, guard) = (error(arm)?, state.guard(arm));
-            let spread =
-                guard.and_then(|guard| Some((guard.arm, (own + error(guard.arm)?).sqrt())));
-            Some(
-                match spread.filter(|(_, spread)| *spread > 0.0 && state.metrics().eligible(arm)) {
-                    Some((guard, spread)) => {
-                        let lead = state.arms()[guard].score + self.setup().epsilon
-                            - state.arms()[arm].score;
-                        normal_tail(lead / spread)
-                    }
-                    None => f64::from(!state.parks(arm)),
-                },
-            )
-        });
-        let sampled = if state.arms().left_out > 0 {
+        let finished = state.arms().finished().iter().copied();
+        let rivals = finished.filter(|&arm| !state.arms()[arm].failed() && !state.leads(arm));
+        let rival = rivals
+            .map(|arm| self.risk_of_rival(arm))
+            .fold(0.0, f64::max);
+        let sampled = if state.arms().left_out > 0 || self.setup().sampled {
             state.ledger().sample
         } else {
             0.0
         };
         let outside = f64::from(state.shortlist().stage.is_some());
         let unfinished = 1.0 - 1.0 / (1.0 + state.odds());
-        (unfinished + rivals.sum::<f64>() + sampled + outside).min(if certified {
-            delta
-        } else {
-            1.0
-        })
+        (unfinished + rival + sampled + outside).min(if certified { delta } else { 1.0 })
+    }
+
+    /// About the level at which the bounds on noise would part a finished arm from its guard. A radius
+    /// grows like the root of the logarithm of one over its level.
+    fn risk_of_rival(&self, arm: u32) -> f64 {
+        let (state, ledger) = (&self.state, self.state.ledger());
+        let (own, parked) = (&state.arms()[arm], state.parks(arm));
+        let Some(guard) = state.guard(arm).filter(|_| state.metrics().eligible(arm)) else {
+            return f64::from(!parked);
+        };
+        let lead = state.arms()[guard.arm].score - own.score;
+        let (room, radii) = (lead + self.setup().epsilon, lead + own.upper - guard.lower);
+        let level = ledger.upper + ledger.lower + ledger.paired;
+        match self.setup().noisy() && room > 0.0 && radii > 0.0 {
+            true => level
+                .powf((room / radii).powi(2))
+                .min(if parked { level } else { 0.5 }),
+            false => f64::from(!parked),
+        }
     }
 
     /// The expected cost from here to a certificate, if arms go on as forecast. It is 0 only with one, and

@@ -292,6 +292,11 @@ impl Engine {
         self.state.spend().unit_cost(arm)
     }
 
+    /// The cost of the work that counts, and that of a usual arm's full training.
+    pub fn spend(&self) -> (f64, f64) {
+        (self.state.spend().counted(), self.state.training())
+    }
+
     /// The cost reported for an issued job, or else its price.
     pub fn charge(&self, id: u32) -> f64 {
         let state = &self.state;

@@ -2,6 +2,9 @@
 
 use crate::config::setup::{EnvelopeSetup, Setup, Sigma};
 
+/// The part of δ for the chance that a sample holds no arm from the top share.
+pub const SAMPLE_SHARE: f64 = 0.35;
+
 /// The chance of error allowed to each use. Fixed at construction.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ledger {
@@ -35,7 +38,7 @@ impl Ledger {
         } else {
             0.0
         };
-        let sample = setup.within_top.map_or(0.0, |_| 0.35 * setup.delta);
+        let sample = setup.within_top.map_or(0.0, |_| SAMPLE_SHARE * setup.delta);
         let rest = setup.delta - later_batches - sigma - metrics - sample;
         let envelope = match setup.envelope {
             EnvelopeSetup::PowerLaw { .. } => 0.0,

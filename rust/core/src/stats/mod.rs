@@ -2,7 +2,6 @@
 
 pub(crate) mod ledger;
 pub(crate) mod noise;
-pub(crate) mod normal;
 pub(crate) mod pairs;
 pub(crate) mod radius;
 pub(crate) mod round_seeds;

@@ -1,0 +1,62 @@
+"""Numbers that help under any budget: the expected regret, and how much each setting matters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._spec.settings import Settings
+
+# With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
+_TAIL_RATE = 1.609
+# An answer that is within epsilon is about this share of that behind, on the shared tables.
+_WITHIN = 0.15
+_BINS = 8
+
+
+def regret(seen: dict[str, Any] | None, epsilon: float) -> float | None:
+    """From the engine's statistics: each arm's part of the risk, times its lead if it wins."""
+    if seen is None or not np.isfinite(seen["bars"]).all():
+        return None
+    odds, _, _, median, high = seen["outputs"].astype(np.float64).T
+    ahead = (seen["bars"] - seen["centres"]).clip(0) / seen["unit"]
+    lead = np.maximum(np.log1p(ahead), median) + (high - median).clip(0, 2) / _TAIL_RATE
+    total = 1 + odds.sum()
+    return float((odds @ np.expm1(lead) * seen["unit"] + _WITHIN * epsilon) / total)
+
+
+def importance(arms: pl.DataFrame, settings: Settings, count: int) -> pl.DataFrame:
+    """The share of the variance of the first `count` arms' ranks that each column explains alone."""
+    values = settings.features
+    columns = [] if values is None else np.split(values, len(settings.feature_names))
+    named = [
+        (name, choices, own)
+        for (name, choices), own in zip(settings.feature_kinds or (), columns, strict=True)
+    ]
+    if np.ptp(settings.capacity):
+        named.append(("capacity", False, settings.capacity))
+    finished = pl.when(fidelity=settings.fidelities[-1]).then("score")
+    ends = arms.head(count).select(end=pl.coalesce("forecast", finished))
+
+    def explained(choices: bool, cells: Any) -> float:
+        rows = ends.with_columns(cell=pl.Series(cells[:count], nan_to_null=True)).drop_nulls("end")
+        rank = pl.col("cell").rank("min")
+        few = choices or rows["cell"].n_unique() <= _BINS
+        rows = rows.select(
+            pl.col("end").rank(), bin=rank if few else rank * _BINS // (pl.len() + 1)
+        )
+        groups, size = rows["bin"].n_unique(), len(rows)
+        total = rows.select(((pl.col("end") - pl.mean("end")) ** 2).sum()).item()
+        within = rows.select(((pl.col("end") - pl.mean("end").over("bin")) ** 2).sum()).item()
+        # Many bins would explain some of it by chance.
+        return (
+            max(0.0, 1 - within / total * (size - 1) / (size - groups))
+            if total and size > groups
+            else 0.0
+        )
+
+    rows = [(name, explained(choices, cells)) for name, choices, cells in named]
+    frame = pl.DataFrame(rows, {"setting": pl.String, "importance": pl.Float64}, orient="row")
+    return frame.sort("importance", descending=True, maintain_order=True)
