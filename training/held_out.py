@@ -33,7 +33,7 @@ def _weights(work: Path, steps: int, fold: tuple[str, ...]) -> np.ndarray:
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    states = train.remembered(work, len(train.ROUNDS) - 1)
+    states = train.remembered(work)
     kept = ~np.isin(states["source"], fold)
     states = {name: values[kept] for name, values in states.items()}
     network = head.Head(states)

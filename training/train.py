@@ -1,8 +1,9 @@
 """Trains the forecast, and writes it to rust/core/trained. Build the package again afterwards.
 
-FOLDER holds the real tables, each two levels down. Rounds alternate between the head, on the states
-that its own searches reach, and the numbers of options.txt, which go on from where they are. A run
-that is stopped goes on from its last round.
+FOLDER holds the real tables, each two levels down. Rounds alternate between the numbers of
+options.txt, which go on from where they are, and a new head, fitted on the states that searches
+reach. The first searches use the present head, or with --fresh none: pass that when the head's
+inputs have changed. A run that is stopped goes on from its last round.
 """
 
 import argparse
@@ -23,18 +24,10 @@ from tasks import Tasks
 
 TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
 # Each round: pairs of searches for the options, searches for the head, and the head's steps.
-ROUNDS = [
-    (0, 1200, 2000),
-    (0, 2500, 4000),
-    (2500, 3000, 5000),
-    (3000, 3000, 5000),
-    (3000, 4000, 6000),
-    (3000, 5000, 8000),
-    (3000, 8000, 10_000),
-    (0, 12_000, 30_000),
-]
+ROUNDS = [(3000, 6000, 8000), (3000, 6000, 10_000), (0, 12_000, 30_000)]
+FRESH_ROUNDS = [(0, 1200, 2000), (0, 2500, 4000), (3000, 3000, 5000), (3000, 4000, 6000)]
 # The head is fitted on the states of this many rounds.
-_REMEMBERED = 5
+_REMEMBERED = 4
 
 
 @cache
@@ -60,21 +53,21 @@ def _seeds(first: int, count: int) -> list[range]:
     return [range(start, start + 25) for start in range(first, first + count, 25)]
 
 
-def remembered(work: Path, last: int) -> dict[str, np.ndarray]:
-    rounds = range(last, max(min(last - 1, 0), last - _REMEMBERED), -1)
-    return _joined([dict(np.load(work / f"states{at}.npz")) for at in rounds])
+def remembered(work: Path) -> dict[str, np.ndarray]:
+    return _joined([dict(np.load(file)) for file in sorted(work.glob("states*"))[-_REMEMBERED:]])
 
 
-def train(tasks: Tasks, rounds: int, scale: float) -> tuple[dict, np.ndarray]:
+def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, np.ndarray]:
     import head
     import torch
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    numbers, network, weights = options.read(TRAINED / "options.txt"), None, head.untrained()
+    numbers, network = options.read(TRAINED / "options.txt"), None
+    weights = head.untrained() if fresh else np.fromfile(TRAINED / "head.f32", "<f4")
     print(f"{len(tasks.own)} sweeps of our own", flush=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        for at, sizes in enumerate(ROUNDS[:rounds]):
+        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS):
             pairs, searches, steps = (round(scale * size) for size in sizes)
             done, began = tasks.work / f"round{at}.pickle", time.monotonic()
             if done.exists():
@@ -87,7 +80,7 @@ def train(tasks: Tasks, rounds: int, scale: float) -> tuple[dict, np.ndarray]:
             collect = partial(_states, tasks, numbers | {"weights": weights})
             new = _joined(list(workers.map(collect, _seeds(10**6 * at, searches))))
             np.savez(tasks.work / f"states{at}.npz", **new)
-            states, searched = remembered(tasks.work, at), time.monotonic()
+            states, searched = remembered(tasks.work), time.monotonic()
             network = network or head.Head(states)
             losses, weights = head.fit(network, states, steps, 4e-3), network.export()
             done.write_bytes(pickle.dumps((numbers, network, weights)))
@@ -103,10 +96,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
-    parser.add_argument("--rounds", type=int, default=len(ROUNDS), help="stop after this many")
+    parser.add_argument("--fresh", action="store_true", help="do not use the present head")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on each round's size")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
-    numbers, weights = train(Tasks(given.folder.resolve(), given.work), given.rounds, given.scale)
+    numbers, weights = train(Tasks(given.folder.resolve(), given.work), given.fresh, given.scale)
     options.write(TRAINED / "options.txt", numbers)
     weights.astype("<f4").tofile(TRAINED / "head.f32")
