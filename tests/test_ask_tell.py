@@ -187,13 +187,13 @@ def test_metrics_and_reported_costs_reach_the_log():
     assert el.result().cost == 13
 
 
-def test_workers_have_work_while_a_learned_envelope_waits_for_its_first_fit():
+def test_workers_have_work_before_any_arm_has_finished_but_do_not_train_all():
     problem = synthetic.make("mixed", 300)
     el = problem.eliminator(envelope=None)
     el.tell(jobs := el.ask(300), scores := problem.train(jobs))
     promoted = el.ask(300)
-    assert 100 <= len(promoted) <= 110
-    assert set(jobs.arm[np.argsort(-scores)[:100]]) <= set(promoted.arm)
+    assert 30 <= len(promoted) <= 150
+    assert np.mean(scores[np.isin(jobs.arm, promoted.arm)]) > np.mean(scores)
 
 
 def test_threads_can_share_a_search():

@@ -6,13 +6,14 @@ import subprocess
 import sys
 import time
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import cash_core as cc
 import dask
 import psutil
 import pytest
-from cash_core.cli import _slurm, main
+from cash_core.cli import main
 from distributed import Client, LocalCluster
 
 START = """cp "$1" job$$.sh; SLURM_JOB_ID=77 SLURM_NTASKS=1 bash job$$.sh >/dev/null 2>&1 &
@@ -24,7 +25,7 @@ def slurm(tmp_path, monkeypatch, capsys):
     (work := tmp_path / "my work $(touch MARK)").mkdir()
     monkeypatch.chdir(work)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(_slurm, "_LOOK", 0.5)
+    monkeypatch.setattr(import_module("cash_core.cli._slurm"), "_LOOK", 0.5)
     Path("pool.csv").write_text("x\n1\n2\n")
 
     def run(sbatch, squeue="echo RUNNING", script="echo {x}$SLURM_JOB_ID"):

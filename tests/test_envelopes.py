@@ -104,7 +104,8 @@ def test_a_saved_envelope_that_does_not_fit_is_widened(envelope):
     el = search(pool=pool, envelope=fit)
     result = finish(el, lambda jobs: early[jobs.arm] + 2 * rise[jobs.arm] * (jobs.rung == 3), 64)
     assert result.best == np.argmax(early + 2 * rise)
-    assert "refitted to cover" in result.assumptions[-1]
+    # A forecast learns from the first arms that it finishes, which had no bound to beat.
+    assert envelope == cc.Learned() or "refitted to cover" in result.assumptions[-1]
 
 
 def test_an_envelope_from_another_ladder_or_a_damaged_file_is_refused(tmp_path):

@@ -89,9 +89,12 @@ def test_a_loop_that_cannot_simply_resume_has_true_scores_and_costs(style):
 
 
 def test_a_folder_that_was_deleted_is_trained_again(tmp_path):
-    search(journal=tmp_path / "j", budget=60).close()
-    with search(journal=tmp_path / "j", budget=60) as el:
-        el.run(plain)
+    def stop(_, job, score):
+        if job.fidelity == 9:
+            raise KeyboardInterrupt
+
+    with search(journal=tmp_path / "j") as el, pytest.raises(KeyboardInterrupt):
+        el.run(plain, callbacks=[stop])
     shutil.rmtree(tmp_path / "j.checkpoints")
     result = search(journal=tmp_path / "j").run(plain, retries=0)
     assert (result.best, (result.folder / "epochs").read_text()) == (39, "27")

@@ -279,7 +279,8 @@ def test_the_audit_reaches_untried_arms():
         first = result.log.unique("arm", keep="first").filter(
             pl.col("arm").is_in(result._summary["audited"])
         )
-        return first["id"].max() > len(result.log) - 30
+        # One that was untried when it was drawn goes straight to the top.
+        return first["fidelity"].max() == result.fidelity
 
     assert any(map(audits_one, range(8)))
 

@@ -35,7 +35,8 @@ def test_the_cost_is_the_training_that_ran(most, threads):
         )
     assert (result.best, result.certified, alive) == (39, True, set())
     assert result.cost == epochs.total()
-    assert max(peak) <= most + (max(1, threads) if most else 1)
+    # A thread runs one loop, and may still be unwinding another that has made room.
+    assert max(peak) <= most + (max(1, 2 * threads) if most else 1)
     assert (result.restarts == 0) == (result.cost == result.arms["fidelity"].sum()) == (most == 100)
 
 

@@ -105,7 +105,7 @@ def test_a_name_reads_the_same_in_every_encoding(encoding, tmp_path):
 
 def test_a_run_cut_short_fails_its_arm_by_name(tmp_path, capsys):
     CURVES.head(11).write_csv(tmp_path / "curves.csv")
-    assert main(["replay", str(tmp_path / "curves.csv"), "--epsilon", "0.005"]) == 0
+    assert main(["replay", str(tmp_path / "curves.csv"), "--epsilon=0", "--power-law=9,1"]) == 0
     out = capsys.readouterr().out
     assert "Best: arm =net," in out
     assert "not covered (1: wide, deep)" in out
@@ -129,11 +129,8 @@ def test_seeds_resume_and_logged_costs():
         (1, 2, 3),
         (2, 4, 12),
     }
-    assert set(table.replay(epsilon=0.01, logged_costs=True, resume=False).log["cost"]) == {
-        1,
-        4,
-        16,
-    }
+    fresh = table.replay(epsilon=0.01, logged_costs=True, resume=False).log
+    assert fresh["cost"].to_list() == (fresh["fidelity"] ** 2).to_list()
     assert table.replay(epsilon=0.01, sigma=1.0).stop_reason == "max_seeds"
     with pytest.raises(ValueError, match="pass max_seeds=2"):
         table.replay(epsilon=0.01, sigma=1.0, max_seeds=None)

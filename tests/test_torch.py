@@ -208,8 +208,10 @@ def test_vector_rungs_reach_the_data_and_resume_along_epochs(tmp_path):
     pool = cnn.Space().sample(2).with_columns(params=1)
     vectors = [{"epochs": 1, "side": 4}, {"epochs": 1, "side": 8}, {"epochs": 3, "side": 8}]
     rungs = cc.Rungs(vectors, resume_along=["epochs"])
+    # A forecast may skip the rung between.
+    stated = {"epsilon": 0.01, "envelope": cc.PowerLaw(10, 1)}
     oracle = TorchOracle(cnn.build, data, data, checkpoints=tmp_path)
-    result = cc.Eliminator(pool, capacity="params", fidelities=rungs, epsilon=0.01).run(oracle)
+    result = cc.Eliminator(pool, capacity="params", fidelities=rungs, **stated).run(oracle)
     assert set(seen) == {(1, 4), (1, 8), (3, 8)}
     assert set(result.log["start", "fidelity"].rows()) == {(0, 4), (0, 8), (8, 24)}
     state = torch.load(oracle.checkpoints.best(result), weights_only=True)

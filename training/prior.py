@@ -101,7 +101,10 @@ def _errors(rng: Rng, settings: _Settings, t: np.ndarray) -> np.ndarray:
         since = np.maximum(since - delay, 0)
         floor -= level * spread * rng.choice([0, 1]) * rng.random() * by[:, None]
     done, shape = since / (log_uniform(rng, 0.002, 0.25) * np.exp(pace)), rng.random()
-    if shape < 0.35:
+    if shape < 0.06:
+        # Still climbing at the end, and about as fast as at the start.
+        left = (1 - since ** rng.uniform(0.6, 1.5) / (1 + np.exp(pace - rng.uniform(0, 4)))).clip(0)
+    elif shape < 0.38:
         left = np.exp(-(done ** rng.uniform(0.5, 1.2)))
     else:
         left = (1 + done) ** -rng.uniform(0.35, 1.5)
@@ -139,9 +142,13 @@ def synthetic(rng: Rng, arms: int) -> Problem:
     errors = _noisy(rng, errors, spread)
     if rng.random() < 0.6:
         errors = errors.clip(0 if rng.random() < 0.3 else -np.inf, 1)
+    if rng.random() < 0.05:
+        # Arms that never learn predict the commonest class, which beats the others at first.
+        stuck = settings.numbers[0] > rng.uniform(0.05, 0.7)
+        errors[stuck] = np.quantile(errors[:, rng.integers(len(rungs))], rng.uniform(0, 0.6))
     if rng.random() < 0.02:
         # Copies of a few runs, as when most settings do nothing.
-        errors = errors[rng.integers(rng.choice([1, 2, 8]), size=arms)]
+        errors = errors[rng.integers(min(arms, rng.choice([1, 2, 8])), size=arms)]
     if rng.random() < 0.2:
         step = spread * log_uniform(rng, 0.02, 0.7)
         errors = np.round(errors / step) * step

@@ -80,6 +80,8 @@ class Eliminator:
             first rung measure it.
         metrics: `Measured(sigma, tolerance)` for each metric that is measured with noise.
         prior: A column, or a value per arm, that is higher for arms to try first.
+        like: Earlier searches that guide this one, and never count as its scores: results,
+            journals, Optuna studies or logs. A journal keeps what it needs of them.
         delta: The chance allowed for a wrong certificate.
         sigma: Noise between seeds: 0 (one run is the truth), a number, one per rung, or "estimate".
         monotone: True, or the fidelity from which training never makes the mean score worse.
@@ -126,6 +128,7 @@ class Eliminator:
         constraints: Mapping[str, float] | None = None,
         metrics: Mapping[str, Measured] | None = None,
         prior: ArrayLike | str | None = None,
+        like: Any = None,
         delta: float = 0.05,
         sigma: ArrayLike | Literal["estimate"] = 0.0,
         monotone: bool | float = False,
@@ -150,7 +153,7 @@ class Eliminator:
         if refiner:
             settings = replace(settings, of_space="sample" if refiner.endless else "whole")
             settings.check_budget()
-        self._search = Search(arms, settings, journal)
+        self._search = Search(arms, settings, journal, like)
         if refiner:
             refiner.attach(self._search)
         self._refiner = refiner if refiner and refiner.endless else None

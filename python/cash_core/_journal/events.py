@@ -32,6 +32,8 @@ class Replayed(NamedTuple):
     settings: Settings
     notes: Notes
     batches: list[Batch]
+    # Whether another version chose its latest jobs.
+    adopted: bool
 
 
 def _issued(block: Integers, fidelities: Sequence[float], whole: bool) -> Columns:
@@ -111,6 +113,10 @@ def note_row(facts: dict[str, Any]) -> Row:
     return encode("note", facts, {})
 
 
+def takeover_row() -> Row:
+    return note_row({"replanned": True})
+
+
 def direction_row(settings: Settings) -> Row:
     """It holds from the first job on: every score is read again in this direction."""
     return encode("direction", {"minimize": settings.minimize, "direction_stated": True}, {})
@@ -143,23 +149,27 @@ def replay(settings: Settings, rows: Sequence[Row]) -> Replayed:
     """The search after these rows.
 
     Asking the engine the same questions restores even its order of work. If it answers with other
-    jobs, as another version may, it is handed the recorded jobs instead, and plans afresh.
+    jobs, as another version may, it is handed the recorded jobs instead, and plans afresh. A writer
+    then marks that place, so that its own jobs are asked for again.
     """
-    replayed = _replay(settings, rows, adopt=False) or _replay(settings, rows, adopt=True)
+    mark = takeover_row()[:2]
+    start = max((at for at, row in enumerate(rows) if row[:2] == mark), default=0)
+    replayed = _replay(settings, rows, start) or _replay(settings, rows, len(rows))
     assert replayed is not None
     return replayed
 
 
-def _replay(settings: Settings, rows: Sequence[Row], adopt: bool) -> Replayed | None:
+def _replay(settings: Settings, rows: Sequence[Row], adopted: int) -> Replayed | None:
+    """The jobs of the first `adopted` rows are handed to the engine."""
     engine, notes, batches = Engine(setup_of(settings)), Notes(), []
     waiting: list[Batch] = []
     # A job at a time is asked and told again as it was then, with no arrays.
-    ones = (
-        {_ask_one_header(a, b) for a in (False, True) for b in (False, True)} if not adopt else ()
-    )
+    ones = {_ask_one_header(a, b) for a in (False, True) for b in (False, True)}
     told_one, job = None if settings.measured_metrics else _tell_one_header(), None
     for at, row in enumerate(rows):
-        if row[1] in ones and len(row[2]):
+        if at == adopted > 0:
+            engine.set_limits(**limits(settings))
+        if row[1] in ones and len(row[2]) and at >= adopted:
             if ask_one_row(job := engine.ask_one(None), settings) != row:
                 return None
             continue
@@ -170,7 +180,7 @@ def _replay(settings: Settings, rows: Sequence[Row], adopt: bool) -> Replayed | 
         if row[0] in SETUP_KINDS:
             continue
         kind, values, columns = event = decode(row)
-        if kind == "ask" and adopt:
+        if kind == "ask" and at < adopted:
             zeros = np.zeros(len(columns["arm"]), np.int64)
             arm, seed, rung, start = (
                 event.integers(name) if name in columns else zeros
@@ -214,6 +224,6 @@ def _replay(settings: Settings, rows: Sequence[Row], adopt: bool) -> Replayed | 
         elif kind == "reset":
             old, settings = settings, replace(settings, **values)
             (engine, notes), job = reset(engine, old, notes, settings), None
-    if adopt:
+    if adopted == len(rows):
         engine.set_limits(**limits(settings))
-    return Replayed(engine, settings, notes, batches)
+    return Replayed(engine, settings, notes, batches, adopted == len(rows))

@@ -32,6 +32,16 @@ class JournalError(OSError, ValueError):
     with the arguments; the message says which."""
 
 
+def is_journal(path: str | os.PathLike[str]) -> bool:
+    path = Path(path).expanduser()
+    if not path.is_file():
+        return False
+    with closing(sqlite3.connect(uri_of(path.resolve(), "ro"), uri=True)) as database:
+        with suppress(sqlite3.DatabaseError):
+            return bool(database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID)
+        return False
+
+
 def _checksum(seq: int, row: Row) -> int:
     return zlib.crc32(row[2], zlib.crc32(f"{seq} {row[0]} {row[1]}".encode()))
 

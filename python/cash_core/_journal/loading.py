@@ -37,7 +37,7 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     loaded = load(file)
     if loaded is None:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
-    (search, first, table), (engine, settings, notes, batches) = loaded
+    (search, first, table), (engine, settings, notes, batches, _) = loaded
     pool = Pool.of(first.capacity, table).joined(*(batch.pool for batch in batches))
     origin = Origin.of(search, pool, settings, notes.folders(Root.beside(file.path)))
     result = Result(engine.snapshot(True), origin, settings, notes)

@@ -51,8 +51,9 @@ _FIXED = {
     "seed": "seed",
 }
 LIMITS = ("epsilon", "budget", "max_seeds")
-# A search goes on with the features that it began with, whatever a later version would read.
-_STORED = (*_FIXED, *LIMITS, "whole_fidelities", "features", "feature_kinds", "direction_stated")
+# A search goes on with the features and the hints that it began with, whatever would be read now.
+_KEPT = ("whole_fidelities", "features", "feature_kinds", "direction_stated", "like", "hints")
+_STORED = (*_FIXED, *LIMITS, *_KEPT)
 # What may change once an oracle was found to count in another unit.
 LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
 SETUP_KINDS = ("setup", "array", "direction")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import polars as pl
@@ -16,6 +17,7 @@ _NAMED = 10
 # The most settings that are shown, and the most letters of each.
 _SHOWN, _LETTERS = 12, 40
 _ABANDONED = "the search is unfinished, and no process runs it. The same call goes on with it"
+_CUT_SHORT = ("running", "budget", "deadline")
 _WHY_NOT = {
     "running": "the search is still running",
     "budget": "the budget ran out",
@@ -70,6 +72,11 @@ def assumptions(result: Facts) -> list[str]:
         said.append(
             "No observed run was left out, renumbered or picked from several tries for its scores. "
             "Stopping runs for the scores that they had logged is allowed."
+        )
+    if settings.like:
+        said.append(
+            f"{len(settings.like)} earlier sweep(s) chose the first arms, and the forecast reads "
+            "their predictions as columns. Their scores do not count."
         )
     if settings.earlier is not None:
         said.append("This pool's curves are like those of the search that fitted the envelope.")
@@ -243,6 +250,20 @@ def remaining(result: Facts) -> str:
     )
 
 
+def _outlook(result: Facts) -> list[str]:
+    """What a search that is not yet sure may be missing, and what more budget would buy."""
+    if result.certified:
+        return []
+    lines, delta = [], percent(inside(result).settings.delta)
+    if result.basis != "learned" and math.isfinite(result.gap):
+        lines.append(f"Another arm may still be up to {result.gap:.3g} better.")
+    elif result.stop_reason in _CUT_SHORT and result.regret is not None:
+        lines.append(f"The best arm is expected to end about {result.regret:.2g} better than this.")
+    if left := remaining(result):
+        lines.append(f"To bring the risk down to {delta} should cost {left} more.")
+    return lines
+
+
 def verdict(result: Facts) -> list[str]:
     """The answer, and how sure it is, in sentences."""
     settings, summary, lines = inside(result).settings, inside(result).summary, []
@@ -262,6 +283,9 @@ def verdict(result: Facts) -> list[str]:
         kind = "Top" if result.front is None else "Front"
         listed = _listed(summary["answer"], len(summary["answer"]), name)
         lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
+    if summary["runners_up"] and result.front is None:
+        others = (f"arm {name(arm)} ({score:.6g})" for arm, score in summary["runners_up"])
+        lines.append(f"Runners-up: {', '.join(others)}.")
     if result.certified:
         title = "Certified:" if result.proved else "Probably best:"
         lines.append(f"{title} {_claim(result)}, {_terms(result)}")
@@ -278,9 +302,9 @@ def verdict(result: Facts) -> list[str]:
             f"{result.certified_top:,} arms, {terms}"
         )
     lines += [_spend(result), *_coverage(result)]
-    lines.append(f"Gap {result.gap:.3g}; {len(summary['audited']):,} parked arm(s) audited.")
-    if left := remaining(result):
-        lines.append(f"Expected remaining spend: {left}.")
+    if audited := len(summary["audited"]):
+        lines.append(f"As a check, {audited:,} arm(s) that had been set aside were trained on.")
+    lines += _outlook(result)
     if len(result.lost):
         lost = amount(float(result.lost["cost"].sum()))
         lines.append(f"{len(result.lost):,} lost attempt(s) cost up to {lost} more.")
@@ -318,5 +342,6 @@ def progress_line(result: Facts) -> str:
     spend += f" (about {amount(left)} to go)" if left else ""
     leader = "none" if result.best is None else f"arm {result.best} ({result.score:.4g})"
     racing = inside(result).summary["racing"]
-    line = f"{spend} | {racing:,} in the race | leader {leader} | gap {result.gap:.3g}"
-    return f"{line} | estimated risk {percent(result.risk)}" if result.basis == "learned" else line
+    doubt = f"estimated risk {percent(result.risk)}"
+    doubt = doubt if result.basis == "learned" else f"gap {result.gap:.3g}"
+    return f"{spend} | {racing:,} in the race | leader {leader} | {doubt}"

@@ -15,7 +15,7 @@ _CLEAR = 1.3
 # The jobs that it takes, and the part of them that must look as if they had started again.
 _ENOUGH, _MOST = 5, 0.8
 # So many loops that all end at one fidelity did not stop early of their own accord.
-_ALL_ENDED = 8
+_ALL_ENDED = 5
 
 
 class IgnoredFidelity:

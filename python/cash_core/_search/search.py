@@ -31,9 +31,15 @@ _LARGE_POOL, _LARGE_PAGE = 200_000, 16384
 class Search:
     """It has no lock: `Eliminator` holds one around every call."""
 
-    def __init__(self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None) -> None:
-        self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
+    def __init__(
+        self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None, like: Any = None
+    ) -> None:
         self._journal = None if path is None else JournalFile(path)
+        if like is not None and not (self._journal and self._journal.read()):
+            from .earlier import with_earlier
+
+            settings = with_earlier(settings, pool, like)
+        self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
         self._folders = Root.beside(self._journal and self._journal.path)
         self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings, self._folders)
         # As the search began, before any arms were added.
@@ -83,7 +89,10 @@ class Search:
             Engine(setup_of(allowed))
             journal.append(rows)
             stored, replayed = load(journal) or loaded
-        self._engine, self.settings, self.notes, self._expected = replayed
+        self._engine, self.settings, self.notes, self._expected, adopted = replayed
+        unchanged = events.limits(wanted) == events.limits(self.settings)
+        if adopted and not (self._engine.done and unchanged):
+            journal.append([events.takeover_row()])
         self.first = stored.settings
         self.pool = pool.joined(*(batch.pool for batch in self._expected))
         self._size = len(self.pool)
@@ -102,7 +111,7 @@ class Search:
             loaded = load(self._journal)
             if loaded is None:
                 raise self._journal.gone()
-            self._engine, self.settings, self.notes, _ = loaded[1]
+            self._engine, self.settings, self.notes, *_ = loaded[1]
             self._ahead = False
         return self.grown()._engine
 

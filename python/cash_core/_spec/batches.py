@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._engine import MAX_ARMS, Engine
+from . import hints
 from .arguments import Floats
 from .boundary import setup_of
 from .envelopes import Heuristic, PowerLaw
@@ -55,6 +56,9 @@ def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str,
     columns = {name: getattr(settings, name) for name in _PER_ARM}
     if first.feature_kinds:
         columns["features"] = features_like(arms, first.feature_kinds, bool(first.named_features))
+    if first.like:
+        cells = hints.columns_of(arms, first.of_space is not None)
+        columns["hints"] = hints.predict(first.like, cells, len(arms))
     return Batch(
         {
             name: np.full(len(arms), value) if isinstance(value, float) else value

@@ -61,6 +61,7 @@ def setup_of(settings: Settings) -> dict[str, Any]:
     names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
     return {name: getattr(settings, name) for name in (*same, *same_too)} | {
         "signals": [] if signals is None else np.split(signals, len(names)),
+        "hints": [] if settings.hints is None else np.split(settings.hints, 2),
         "sampled": settings.of_space == "sample",
         "progress": vectors.get("progress", []),
         "resumes": vectors.get("resumes", []),

@@ -50,6 +50,10 @@ def _as_choices(cells: pl.Series | list[Any]) -> Floats:
     return np.array([np.nan if _missing(cell) else _label(cell) for cell in listed])
 
 
+def read_as(cells: pl.Series | list[Any], choices: bool) -> Floats:
+    return (_as_choices if choices else _as_numbers)(cells)
+
+
 def _few(distinct: int, cells: pl.Series | list[Any]) -> bool:
     return distinct <= max(_MOST_CHOICES, _MOST_DISTINCT * len(cells))
 
@@ -70,7 +74,7 @@ def feature_of(cells: pl.Series | list[Any], named: bool) -> tuple[Floats, bool]
     return _as_numbers(cells), False
 
 
-def _identifies(name: str, values: Floats, choices: bool) -> bool:
+def identifies(name: str, values: Floats, choices: bool) -> bool:
     suspect = choices or _IDENTIFIER.search(name.lower())
     return bool(suspect) and len(np.unique(values)) == len(values)
 
@@ -96,7 +100,7 @@ def read_features(pool: Pool, named: list[str] | None) -> dict[str, Any]:
         read = (
             None if name in pool.capacity_names else feature_of(pool.cells(name), named is not None)
         )
-        if read and (named is not None or not _identifies(str(name), *read)):
+        if read and (named is not None or not identifies(str(name), *read)):
             kinds.append([name, read[1]])
             columns.append(read[0])
     values = np.concatenate(columns) if columns else None
@@ -108,7 +112,7 @@ def features_like(pool: Pool, kinds: list[list[Any]], named: bool) -> Floats:
     names, columns = pool.settings(), []
     for name, choices in kinds:
         if name in names:
-            columns.append((_as_choices if choices else _as_numbers)(pool.cells(name)))
+            columns.append(read_as(pool.cells(name), choices))
         elif named:
             raise ValueError(f"features names the column {name!r}; the new arms have {names}")
         else:

@@ -69,6 +69,9 @@ class Settings:
     direction_stated: bool = True
     # Of a space: whether the pool is a uniform "sample" of it, or the "whole".
     of_space: str | None = None
+    # The fits of earlier sweeps, and their two predictions for each arm, end to end.
+    like: list[dict[str, Any]] | None = None
+    hints: Floats | None = None
     # Whether the rungs were chosen from one number. It is not stored.
     laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from .._results.report.page import page
 from .._results.result import Result
@@ -48,6 +49,13 @@ def _named(text: str) -> tuple[str, list[float]]:
     return name, numbers(values)
 
 
+def _earlier(text: str) -> dict[str, str]:
+    source, _, options = text.rpartition("?")
+    if not source or Path(text).exists():
+        return {"source": text}
+    return {"source": source} | dict(parse_qsl(options))
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -80,6 +88,13 @@ def add_search(parser: argparse.ArgumentParser, needs_epsilon: bool = True) -> N
         help="exclude arms above this",
     )
     add("--prior", metavar="COLUMN", help="arms with higher values are tried first")
+    add(
+        "--like",
+        action="append",
+        type=_earlier,
+        metavar="FILE",
+        help="an earlier journal or log to learn from; 'FILE?metric=NAME' says how to read a log",
+    )
     add("--envelope", default="learned", help="learned, calibrated, or a saved envelope's file")
     add("--power-law", type=numbers, metavar="G,ALPHA", help="a given envelope, in place of that")
     add("--save-envelope", metavar="FILE", help="write the fitted envelope, for the next search")
@@ -126,6 +141,7 @@ def search_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
         "shared_seeds",
         "features",
         "within_top",
+        "like",
     )
     noisy = getattr(arguments, "noisy", [])
     return {

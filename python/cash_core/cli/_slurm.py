@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -20,7 +21,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dask_jobqueue.slurm import SLURMCluster
+# dask-jobqueue, on import, makes Ctrl-C exit at once with the status 0.
+_ON_CTRL_C = signal.getsignal(signal.SIGINT)
+from dask_jobqueue.slurm import SLURMCluster  # noqa: E402
+
+signal.signal(signal.SIGINT, _ON_CTRL_C)
 
 _GOING = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZING")
 # Seconds between looks at the queue, and to wait for a job that the queue says nothing of.

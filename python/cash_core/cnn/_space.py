@@ -87,7 +87,8 @@ class Space:
         for at in range(most):
             slots |= {f"width_{at}": self.widths, f"depth_{at}": self.depths}
             slots |= {f"down_{at}": DOWNSAMPLING} if at else {}
-        return proposer.Space(slots | {f"op_{at}": ops for at, ops in enumerate(CELL)}, _row)
+        slots |= {f"op_{at}": ops for at, ops in enumerate(CELL)}
+        return proposer.Space({name: list(options) for name, options in slots.items()}, _row)
 
     def encode(self, pool: pl.DataFrame | Iterable[Mapping[str, Any]]) -> NDArray[np.float32]:
         """A one-hot vector for each row. The choices of a stage that it lacks are all 0."""

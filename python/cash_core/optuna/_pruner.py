@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Sequence
-from typing import Literal
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import optuna
 from optuna.study import Study
@@ -13,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._results.wording import percent
 from .._spec.arguments import number
-from ._study import Reading, Row, candidates, forecast, most_telling
+from ._study import Forecast, Reading, Row, candidates, most_telling
 
 _LOG = optuna.logging.get_logger("optuna.cash_core")
 # No trial is pruned until this many are complete.
@@ -24,6 +26,8 @@ _ALLOWANCE = 1.0
 _EXPLORE = 0.1
 # A decision is made from about this many trials at most: those that went furthest, and the latest.
 _MOST = 600
+# From this many trials on, a fit serves until the study has grown by this part.
+_LARGE, _GROWTH = 60, 0.05
 # The system attribute of a trial that `RandomSampler` drew.
 _UNIFORM = "cash_core:uniform"
 
@@ -70,6 +74,7 @@ class CashPruner(optuna.pruners.BasePruner):
             )
         # For the trials that this process runs: the step before which there is nothing to judge.
         self._next_step: dict[tuple[str, int], float] = {}
+        self._fit: _Fit | None = None
 
     def prune(self, study: Study, trial: FrozenTrial) -> bool:
         own, step = (study.study_name, trial.number), trial.last_step
@@ -79,21 +84,27 @@ class CashPruner(optuna.pruners.BasePruner):
         if drawn and own not in self._next_step and "fixed_params" not in trial.system_attrs:
             study._storage.set_trial_system_attr(trial._trial_id, _UNIFORM, True)
         self._next_step.pop((study.study_name, trial.number - _MOST), None)
-        trials = study.get_trials(deepcopy=False)
-        others = [other for other in candidates(trials) if other.number != trial.number]
-        if sum(other.state == TrialState.COMPLETE for other in others) < _STARTUP:
-            self._next_step[own] = 1.2 * step
-            return False
-        reading = Reading(trials, self.max_resource)
+        fit = self._fit
+        if fit is None or not fit.serves(study, trial):
+            trials = study.get_trials(deepcopy=False)
+            others = [other for other in candidates(trials) if other.number != trial.number]
+            if sum(other.state == TrialState.COMPLETE for other in others) < _STARTUP:
+                self._next_step[own] = 1.2 * step
+                return False
+            fit = _Fit(self, study, Reading(trials, self.max_resource), others, trial)
+            self._fit = fit
+        reading = fit.reading
         rung, top = reading.rung_of(step), len(reading.rungs) - 1
         if _lacks_a_number(trial):
             return reading.diverged(trial)
         self._next_step[own] = reading.step_of(rung + 1) if rung < top else math.inf
         if not 0 <= rung < top or random.Random(f"{trial.number} {rung}").random() < _EXPLORE:
             return False
-        rows = _rows(reading, [*most_telling(study, others, _MOST), trial])
-        chances = forecast(study, rows, reading.rungs, self.epsilon, self.delta).chance
-        return bool(chances[-1] < _ALLOWANCE * self.delta / (len(others) + 1))
+        chance = fit.forecast.chance_of(reading.row(trial))
+        return chance < _ALLOWANCE * self.delta / (len(fit.others) + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_fit": None}
 
     def risk(self, study: Study) -> float:
         """The estimated chance that some pruned trial would have ended more than `epsilon` better
@@ -110,7 +121,7 @@ class CashPruner(optuna.pruners.BasePruner):
         if not any(trial.state == TrialState.COMPLETE for trial in ended):
             return 1.0
         rows = [reading.row(trial) for trial in ended]
-        odds = forecast(study, rows, reading.rungs, self.epsilon, self.delta).odds
+        odds = Forecast(study, rows, reading.rungs, self.epsilon, self.delta).of_rows().odds
         return 1 - 1 / (1 + float(odds.sum()))
 
     def stop_when_sure(self, within_top: float = 0.01) -> Callable[[Study, FrozenTrial], None]:
@@ -157,6 +168,32 @@ class CashPruner(optuna.pruners.BasePruner):
             study.stop()
 
         return callback
+
+
+@dataclass
+class _Fit:
+    """A study as it stood when this `trial` was judged."""
+
+    pruner: CashPruner
+    study: Study
+    reading: Reading
+    others: list[FrozenTrial]
+    trial: FrozenTrial
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        rows = _rows(self.reading, [*most_telling(self.study, self.others, _MOST), self.trial])
+        return Forecast(self.study, rows, self.reading.rungs, self.pruner.epsilon, self.pruner.delta)
+
+    def serves(self, study: Study, trial: FrozenTrial) -> bool:
+        """The best trial can only have got better since, so an old fit prunes less."""
+        return (
+            study._storage is self.study._storage
+            and study.study_name == self.study.study_name
+            and len(self.others) >= _LARGE
+            and 0 <= trial.number - self.trial.number <= _GROWTH * len(self.others)
+            and self.forecast.reads(Row(trial.state, trial.params, {}))
+        )
 
 
 def _lacks_a_number(trial: FrozenTrial) -> bool:

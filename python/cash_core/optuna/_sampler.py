@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._spec.neighbours import ELITE, neighbours
 from .._spec.space import Space
-from ._study import Reading, Row, candidates, forecast, most_telling
+from ._study import Forecast, Reading, Row, candidates, most_telling
 
 # This many trials are drawn uniformly before the forecast is asked.
 _STARTUP = 6
@@ -102,7 +102,8 @@ class CashSampler(optuna.samplers.BaseSampler):
         # A trial that failed or is infeasible says that points like it end badly.
         bad = [Row(t.state, t.params, {0: np.nan}) for t in _unusable(trials)[-_MOST // 3 :]]
         untried = [Row(TrialState.WAITING, shown[at], {}) for at in fresh]
-        said = forecast(study, [*known, *bad, *untried], reading.rungs, 0.0, 0.05)[-len(fresh) :]
+        forecast = Forecast(study, [*known, *bad, *untried], reading.rungs, 0.0, 0.05)
+        said = forecast.of_rows()[-len(fresh) :]
         return choices[
             fresh[np.argmax(said["median"] + _UCB_BETA * (said["high"] - said["median"]))]
         ]

@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from .._engine import Engine
 from .._io.logs.studies import is_feasible
 from .._spec.boundary import setup_of
-from .._spec.features import feature_of
+from .._spec.features import feature_of, read_as
 from .._spec.ladder import ladder
 from .._spec.settings import Settings
 
@@ -124,16 +124,73 @@ def most_telling(study: Study, trials: list[FrozenTrial], most: int) -> list[Fro
     return [*sorted(trials[: -most // 2], key=place)[: most // 2], *trials[-most // 2 :]]
 
 
-def forecast(
-    study: Study, rows: Sequence[Row], rungs: list[float], epsilon: float, delta: float
-) -> Any:
-    """A record for each row: its `odds` against the best complete trial, its `chance` of beating
-    that, and the `low`, `median` and `high` of its final score, warped so that higher is better."""
-    names = dict.fromkeys(name for row in rows for name in row.params)
-    cells = {name: [row.params.get(name) for row in rows] for name in names}
-    features = {name: read for name in names if (read := feature_of(cells[name], named=True))}
-    settings = Settings(
-        capacity=np.zeros(len(rows)),
+class Forecast:
+    """Fitted on these trials."""
+
+    def __init__(
+        self, study: Study, rows: Sequence[Row], rungs: list[float], epsilon: float, delta: float
+    ) -> None:
+        names = dict.fromkeys(name for row in rows for name in row.params)
+        cells = {name: [row.params.get(name) for row in rows] for name in names}
+        self._features = {name: f for name in names if (f := feature_of(cells[name], named=True))}
+        self._size, minimize = len(rows), study.direction == StudyDirection.MINIMIZE
+        self._sign = -1 if minimize else 1
+        self._engine = Engine(
+            setup_of(_settings(len(rows), rungs, epsilon, delta, minimize, self._features))
+        )
+        arm = np.repeat(np.arange(len(rows)), [len(row.scores) for row in rows])
+        rung = np.array([rung for row in rows for rung in row.scores], np.int64)
+        scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
+        self._engine.observe(arm, np.zeros_like(arm), rung, scores)
+
+    def of_rows(self) -> Any:
+        """A record for each: its `odds` against the best complete trial, its `chance` of beating
+        that, and the `low`, `median` and `high` of its final score, warped so higher is better."""
+        said, seen = np.zeros((self._size, 5)), self._engine.statistics()
+        if seen is not None:
+            said[seen["arms"]] = seen["outputs"]
+        if seen is None or not np.isfinite(seen["bars"]).all():
+            said[:, :2] = np.inf, 1
+        return np.rec.fromarrays(said.T, names="odds,chance,low,median,high")
+
+    def reads(self, row: Row) -> bool:
+        """Whether it has seen each of this trial's parameters, and each of its choices."""
+        return row.params.keys() <= self._features.keys() and all(
+            value in values
+            for value, (values, choices) in zip(
+                self._values(row), self._features.values(), strict=True
+            )
+            if choices and not math.isnan(value)
+        )
+
+    def _values(self, row: Row) -> list[float]:
+        kinds = self._features.items()
+        return [float(read_as([row.params.get(name)], own[1])[0]) for name, own in kinds]
+
+    def chance_of(self, row: Row) -> float:
+        """Of any trial that is under way."""
+        curve = {
+            "capacity": [0.0],
+            "features": self._values(row),
+            "rungs": list(row.scores),
+            "scores": [self._sign * score for score in row.scores.values()],
+            "noise": [0.0] * len(row.scores),
+            "beat_bound": False,
+        }
+        chance = self._engine.chance_of(curve)
+        return 1.0 if chance is None else chance
+
+
+def _settings(
+    size: int,
+    rungs: list[float],
+    epsilon: float,
+    delta: float,
+    minimize: bool,
+    features: dict[str, tuple[Any, bool]],
+) -> Settings:
+    return Settings(
+        capacity=np.zeros(size),
         fidelities=rungs,
         whole_fidelities=False,
         epsilon=epsilon,
@@ -145,20 +202,9 @@ def forecast(
         measured=False,
         budget=None,
         max_seeds=None,
-        minimize=study.direction == StudyDirection.MINIMIZE,
+        minimize=minimize,
         resume=True,
         seed=0,
         feature_kinds=[[name, choices] for name, (_, choices) in features.items()] or None,
         features=np.concatenate([values for values, _ in features.values()]) if features else None,
     )
-    engine = Engine(setup_of(settings))
-    arm = np.repeat(np.arange(len(rows)), [len(row.scores) for row in rows])
-    rung = np.array([rung for row in rows for rung in row.scores], np.int64)
-    scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
-    engine.observe(arm, np.zeros_like(arm), rung, scores)
-    said, seen = np.zeros((len(rows), 5)), engine.statistics()
-    if seen is not None:
-        said[seen["arms"]] = seen["outputs"]
-    if seen is None or not np.isfinite(seen["bars"]).all():
-        said[:, :2] = np.inf, 1
-    return np.rec.fromarrays(said.T, names="odds,chance,low,median,high")

@@ -106,6 +106,7 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     let dict = PyDict::new(py);
     dict.set_item("best", summary.best)?;
     dict.set_item("answer", summary.answer)?;
+    dict.set_item("runners_up", summary.runners_up)?;
     dict.set_item("certified_top", summary.certified_top)?;
     dict.set_item("excluded", summary.excluded)?;
     dict.set_item("best_row", best.map(|row| (row.score, row.rung, row.seeds)))?;

@@ -10,7 +10,7 @@ use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::fitted::PlainFitted;
+use crate::fitted::{PlainCurve, PlainFitted};
 use crate::setup::{self, Floats};
 use crate::{columns, ensure_room, job, value_error};
 
@@ -238,6 +238,10 @@ impl Engine {
 
     fn envelope(&self) -> Option<PlainFitted> {
         self.search.envelope().map(Into::into)
+    }
+
+    fn chance_of(&self, curve: PlainCurve) -> Option<f64> {
+        self.search.chance_of(&curve.into())
     }
 
     fn expected_remaining(&self) -> Option<f64> {

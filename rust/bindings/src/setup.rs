@@ -166,6 +166,7 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
         question: question(setup)?,
         metrics: each(setup, "metrics", metric)?,
         prior: get::<Option<_>>(setup, "prior")?.map(column).transpose()?,
+        hints: each(setup, "hints", column)?,
         epsilon: get(setup, "epsilon")?,
         delta: get(setup, "delta")?,
         sigma: sigma(setup)?,

@@ -9,6 +9,10 @@ impl Bits {
         Self(vec![0; arms.div_ceil(64)])
     }
 
+    pub fn grow(&mut self, arms: usize) {
+        self.0.resize(arms.div_ceil(64), 0);
+    }
+
     #[inline]
     pub fn set(&mut self, arm: u32, member: bool) {
         let word = &mut self.0[arm as usize / 64];

@@ -87,7 +87,8 @@ impl State {
     }
 
     /// Takes in the arms that `setup` has beyond the present one, as batches that have these `ends`.
-    pub fn grow(&mut self, setup: Setup, ends: &[usize]) {
+    /// Returns whether they have their bounds already, so that no refresh is needed.
+    pub fn grow(&mut self, setup: Setup, ends: &[usize]) -> bool {
         let (before, arms) = (self.arms.len(), setup.capacity.len());
         self.arms.grow(arms);
         self.metrics.cover(&setup.metrics, arms);
@@ -106,6 +107,15 @@ impl State {
         batches
             .into_iter()
             .for_each(|batch| self.draw_sample(batch));
+        let new = before as u32..arms as u32;
+        let kept = self.with_evidence(|envelope, seen| envelope.forecast_new(new.clone(), seen));
+        for arm in new.filter(|_| kept) {
+            if !self.arms[arm].failed() {
+                let forecast = self.bounds.envelope.forecast(arm, 0, f64::NAN);
+                self.arms.set_upper(arm, forecast.ceiling);
+            }
+        }
+        kept
     }
 
     /// Under `within_top`, leaves out all but a sample of this batch of arms, and a prior's favourites.

@@ -162,6 +162,13 @@ impl Setup {
         if let Some(prior) = &self.prior {
             column("prior", prior)?;
         }
+        ensure!(
+            matches!(self.hints.len(), 0 | 2),
+            "hints has two columns, or none"
+        );
+        for hints in &self.hints {
+            column("hints", hints)?;
+        }
         for Metric {
             name,
             source,

@@ -143,6 +143,8 @@ pub struct Setup {
     pub metrics: Vec<Metric>,
     /// Arms with higher values are tried first.
     pub prior: Option<Arc<[f64]>>,
+    /// What earlier sweeps predict of each arm, as normal scores: at the end, and early. Or empty.
+    pub hints: Vec<Arc<[f64]>>,
     /// How far behind the best arm the answer may be.
     pub epsilon: f64,
     /// The chance allowed for a wrong certificate.
@@ -192,6 +194,7 @@ impl Setup {
             question: Question::Top(1),
             metrics: Vec::new(),
             prior: None,
+            hints: Vec::new(),
             delta: 0.05,
             monotone_from: None,
             shared_seeds: false,

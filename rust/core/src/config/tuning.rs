@@ -127,11 +127,26 @@ options! {
         risk_allowance: f64 = 0.7,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
-        /// Or when the spend has grown by this part, and by this many trainings.
+        /// With no arm finished, no more steps go out until that refit, once this many are out.
+        least_out: usize = 8,
+        /// A refit is also due when the spend has grown by this part, and by this many trainings.
         refit_growth: f64 = 0.08,
         refit_after: f64 = 0.1,
+        /// Arms that join keep the fit and the columns' ranks, until the pool has grown by this part.
+        recode_growth: f64 = 0.05,
         /// A large pool waits for this much growth in any case.
         refit_growth_when_large: f64 = 0.4,
+    }
+}
+
+options! {
+    /// For earlier sweeps. `benches/like.py` shows their effect.
+    LikeOptions {
+        /// The share of the first arms that they choose. The rest are random, to test them.
+        opening: f64 = 0.8,
+        /// What a unit of hint adds to an untrained arm's promise, and to the logarithm of its rank.
+        promise: f32 = 0.3,
+        need: f32 = 1.0,
     }
 }
 
@@ -142,6 +157,7 @@ pub struct Tuning {
     pub(crate) seeds: SeedOptions,
     pub(crate) pace: PaceOptions,
     pub(crate) guided: GuidedOptions,
+    pub(crate) like: LikeOptions,
     pub(crate) forecast: ForecastOptions,
     pub(crate) certifying: Policy,
     pub(crate) low_budget: Policy,
@@ -157,6 +173,7 @@ impl Default for Tuning {
                 seeds: SeedOptions::default(),
                 pace: PaceOptions::default(),
                 guided: GuidedOptions::default(),
+                like: LikeOptions::default(),
                 forecast: ForecastOptions::UNSET,
                 certifying: Policy::UNSET,
                 low_budget: Policy::UNSET,
@@ -203,6 +220,7 @@ impl Tuning {
             Some(("seeds", field)) => self.seeds.set(field, value),
             Some(("pace", field)) => self.pace.set(field, value),
             Some(("forecast", field)) => self.forecast.set(field, value),
+            Some(("like", field)) => self.like.set(field, value),
             Some(("guided", field)) => self.guided.set(field, value),
             Some(("certifying", field)) => self.certifying.set(field, value),
             Some(("low_budget", field)) => self.low_budget.set(field, value),

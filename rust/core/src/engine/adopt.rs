@@ -13,7 +13,8 @@ impl Engine {
     /// Each must repeat the work of a lost job, or be the next seed of its arm at its rung. An
     /// error can leave earlier jobs of the batch issued.
     pub fn adopt(&mut self, jobs: impl IntoIterator<Item = Job>) -> Result<()> {
-        self.step = None;
+        // Whoever chose them was not yet sure, so their scores must count.
+        (self.step, self.certificate, self.adopted) = (None, None, true);
         for job in jobs {
             let (state, id) = (&self.state, self.jobs().len());
             let (arm, seed, rung) = job.work();

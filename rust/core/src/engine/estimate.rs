@@ -34,7 +34,8 @@ impl Engine {
             0.0
         };
         let outside = f64::from(state.shortlist().stage.is_some());
-        let unfinished = 1.0 - 1.0 / (1.0 + state.odds());
+        let predictions = state.bounds().envelope().predictions();
+        let unfinished = predictions.map_or(1.0, |all| 1.0 - 1.0 / (1.0 + all.estimate));
         (unfinished + rival + sampled + outside).min(if certified { delta } else { 1.0 })
     }
 

@@ -26,13 +26,19 @@ impl Engine {
                 && setup.fidelities == state.setup().fidelities
                 && setup.signals.len() == state.setup().signals.len()
                 && setup.features.len() == state.setup().features.len()
+                && setup.hints.len() == state.setup().hints.len()
                 && setup.metrics.len() == state.setup().metrics.len(),
             "a grown pool must have more arms, and the same rungs and columns"
         );
-        state.grow(setup, ends);
+        let fit_kept = state.grow(setup, ends);
         (self.certificate, self.step) = (None, None);
         self.scheduler.take_limits(&self.state);
-        self.refresh();
+        match fit_kept {
+            true => (before as u32..arms as u32)
+                .filter(|&arm| !self.state.arms()[arm].failed())
+                .for_each(|arm| self.scheduler.take_new(&self.state, arm)),
+            false => self.refresh(),
+        }
         self.review();
         Ok(())
     }

@@ -34,6 +34,8 @@ pub struct Engine {
     trend: Trend,
     /// How many jobs gave a score that is not finite.
     diverged: usize,
+    /// Whether another version chose the latest job, and so may have done the audit.
+    adopted: bool,
     stop: Option<StopReason>,
     /// The jobs counted and their cost, at the last refresh.
     refreshed: (usize, f64),
@@ -53,6 +55,7 @@ impl Engine {
             trace: Trace::default(),
             trend: Trend::default(),
             diverged: 0,
+            adopted: false,
             stop: None,
             refreshed: (0, 0.0),
         };
@@ -110,6 +113,7 @@ impl Engine {
             match self.next_job() {
                 Some(job) => {
                     self.issue(job);
+                    self.adopted = false;
                     // Lost work goes first, one job at a time.
                     let room = if self.attempts.any_waiting() {
                         0

@@ -24,8 +24,9 @@ impl Engine {
             .or_else(|| {
                 // A first fit can park the whole pool at once. It is not believed unaudited.
                 self.certify().filter(|_| {
-                    !(self.state.bounds().envelope().learns()
-                        && self.scheduler.owes_audit(&self.state))
+                    self.adopted
+                        || !self.state.bounds().envelope().learns()
+                        || !self.scheduler.owes_audit(&self.state)
                 })
             });
         self.stop = self.verdict().or_else(|| self.dead_end());

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 
 use crate::certify::stop::StopReason;
+use crate::config::curve::Curve;
 use crate::engine::Engine;
 use crate::engine::trace::Moment;
 use crate::envelope::{Basis, Fitted, Statistics, Violation};
 use crate::scheduler::furthest;
 use crate::stats::ledger::Ledger;
+
+const RUNNERS_UP: usize = 3;
 
 /// The verdict so far. Scores are in the user's own sign.
 #[derive(Debug, Clone)]
@@ -16,6 +19,8 @@ pub struct Summary {
     pub best: Option<u32>,
     /// The top arms, the front or the smallest good arm, by falling L.
     pub answer: Vec<u32>,
+    /// The best few finished arms outside that, each with its score.
+    pub runners_up: Vec<(u32, f64)>,
     /// `best` is certified against this many arms from the top of the prior ranking.
     pub certified_top: usize,
     /// Why the search has stopped, or `None` while it runs.
@@ -171,6 +176,7 @@ impl Engine {
         Summary {
             best,
             answer: self.answer(),
+            runners_up: self.runners_up(),
             certified_top: match certified {
                 true => state.arms().len(),
                 false => self.shortlisted().map_or(0, |(arms, _)| arms),
@@ -196,6 +202,28 @@ impl Engine {
             sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
             unequal_noise: noise.unequal(),
         }
+    }
+
+    fn runners_up(&self) -> Vec<(u32, f64)> {
+        let (state, mut answer) = (&self.state, self.answer());
+        answer.sort_unstable();
+        let counts = |arm: &u32| {
+            !state.arms()[*arm].failed()
+                && state.metrics().eligible(*arm)
+                && answer.binary_search(arm).is_err()
+        };
+        let score = |arm: &u32| state.arms()[*arm].score;
+        let mut arms: Vec<u32> = state
+            .arms()
+            .finished()
+            .iter()
+            .copied()
+            .filter(counts)
+            .collect();
+        arms.sort_by(|a, b| score(b).total_cmp(&score(a)));
+        let best = arms.iter().take(RUNNERS_UP);
+        best.map(|arm| (*arm, state.arms().sign * score(arm)))
+            .collect()
     }
 
     pub(super) fn untried(&self) -> usize {
@@ -275,6 +303,15 @@ impl Engine {
             .bounds()
             .envelope()
             .statistics(&self.state.evidence())
+    }
+
+    /// The chance that an arm outside the pool, with this curve so far, would end more than ε above
+    /// the leader, as last fitted. `None` without a leader or a forecast.
+    pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
+        let top = self.state.ladder().top();
+        let envelope = self.state.bounds().envelope();
+        (curve.stops.iter().all(|stop| stop.rung <= top))
+            .then(|| envelope.chance_of(curve, &self.state.evidence()))?
     }
 
     /// Moments of the search so far, spaced by the growth of its spend.

@@ -9,6 +9,7 @@ mod predictive;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::ops::Range;
 
 use dyn_clone::DynClone;
 
@@ -18,6 +19,7 @@ pub use fitted::{Fitted, Reach};
 pub use predictive::Statistics;
 pub(crate) use predictive::{Predictions, Predictive};
 
+use crate::config::curve::Curve;
 use crate::config::setup::{EnvelopeSetup, Setup};
 use crate::stats::ledger::Ledger;
 use crate::store::arms::Arms;
@@ -104,6 +106,11 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     /// Takes in the arms that `setup` has gained.
     fn grow(&mut self, setup: &Setup, evidence: &Evidence);
 
+    /// Forecasts those arms with the present fit, if it has kept that. Returns whether it has.
+    fn forecast_new(&mut self, _arms: Range<u32>, _evidence: &Evidence) -> bool {
+        false
+    }
+
     /// The guess by which promising arms are ranked.
     fn expected(&self, arm: u32, rung: u8, score: f64) -> f64 {
         self.forecast(arm, rung, score).expected
@@ -165,6 +172,11 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
 
     /// The 10%, 50% and 90% quantiles of an unfinished arm's final score, by such an envelope.
     fn quantiles(&self, _arm: u32, _evidence: &Evidence) -> Option<[f64; 3]> {
+        None
+    }
+
+    /// The chance that an arm outside the pool, with this curve so far, passes the bar.
+    fn chance_of(&self, _curve: &Curve, _evidence: &Evidence) -> Option<f64> {
         None
     }
 

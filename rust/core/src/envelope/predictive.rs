@@ -44,6 +44,8 @@ pub(crate) struct Predictions<'a> {
     pub arms: &'a [u32],
     /// The sum of all odds at the last fit; infinite if it passed over any arm.
     pub odds: f64,
+    /// The same from a sample, where the fit passed over some arms. It informs, and never certifies.
+    pub estimate: f64,
 }
 
 /// What the forecast's head reads and says of each open arm. It is what the head is trained on.

@@ -65,6 +65,8 @@ struct Level {
 #[derive(Debug)]
 pub(crate) struct Forecaster {
     pub warp: Warp,
+    /// The lowest warped score that any curve has had.
+    pub lowest: f32,
     pub columns: Vec<Weighted>,
     ladder: Levels,
     /// One for each level below the top.
@@ -149,6 +151,7 @@ impl Forecaster {
                 .first()
                 .map_or([0.0; WIDTH], |&at| places[at]),
             warp,
+            lowest: scores.iter().flatten().fold(0.0, |low, s| s.1.min(low)),
             columns,
             ladder: ladder.clone(),
             levels,

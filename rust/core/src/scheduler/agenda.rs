@@ -1,6 +1,7 @@
 //! The unfinished arms, ranked by their forecasts in three ways: by how much of the risk a step would
 //! buy, by how well they may end, and not at all.
 
+use super::hints;
 use crate::base::buckets::Buckets;
 use crate::base::draw::draw;
 use crate::base::prefetch::prefetch;
@@ -44,6 +45,8 @@ pub(super) struct Agenda {
     pub policy: Policy,
     /// Whether checkpoints seldom last, so that an arm which waits will have to start again.
     pub volatile: bool,
+    /// In the hints of earlier sweeps.
+    trust: f32,
     coarse: bool,
     rng: fastrand::Rng,
     /// Makes each fit's samples differ.
@@ -79,6 +82,7 @@ impl Agenda {
             least_need: 0.0,
             policy: *state.policy(),
             volatile: false,
+            trust: 0.0,
             coarse: false,
             rng: fastrand::Rng::with_seed(state.setup().seed),
             salt: 0,
@@ -105,6 +109,7 @@ impl Agenda {
             .map(price)
             .collect();
         (self.policy, self.volatile) = (policy, state.arms().volatile());
+        self.trust = hints::trust(state);
         self.needs.clear();
         self.rough_needs.clear();
         self.promises.clear();
@@ -126,13 +131,24 @@ impl Agenda {
         }
     }
 
+    /// What earlier sweeps add, which fades as the arm's own curve grows.
+    #[inline]
+    fn hint(&self, state: &State, arm: u32) -> f32 {
+        if self.trust == 0.0 {
+            return 0.0;
+        }
+        let left = 1.0 - self.prices[place(state, arm)].done;
+        self.trust * left * state.setup().hints[0][arm as usize] as f32
+    }
+
     /// The rank of an arm's next step, if it `restarts` or not.
     #[inline]
     fn rank(&self, state: &State, arm: u32, restarts: bool) -> f32 {
         let (own, at, policy) = (predictive(state, arm), place(state, arm), &self.policy);
         let bonus = policy.greed * own.median
             + policy.curiosity * own.spread
-            + policy.novelty * f32::from(at == 0);
+            + policy.novelty * f32::from(at == 0)
+            + state.setup().tuning.like.need * self.hint(state, arm);
         own.need * self.prices[at].weights[usize::from(restarts)] * bonus.clamp(-20.0, 20.0).exp()
     }
 
@@ -152,7 +168,8 @@ impl Agenda {
         let (own, policy) = (predictive(state, arm), &self.policy);
         let progress = policy.promise_progress * self.prices[place(state, arm)].done;
         let chance = policy.promise_chance * own.chance.max(LEAST_PROMISE).ln();
-        f64::from(own.median + policy.ucb_beta * own.spread + chance + progress)
+        let hint = state.setup().tuning.like.promise * self.hint(state, arm);
+        f64::from(own.median + policy.ucb_beta * own.spread + chance + progress + hint)
     }
 
     /// Takes in an arm that is `free`.

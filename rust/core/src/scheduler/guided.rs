@@ -150,10 +150,21 @@ impl Guided {
         (options.risk_allowance * state.allowed_odds()).min(options.refit_at * self.plan.need)
     }
 
+    /// Until an arm has finished no arm can be parked, so many workers would train them all.
+    fn enough_out(&self, state: &State) -> bool {
+        let options = &state.setup().tuning.guided;
+        state.leader().is_none()
+            && state.log().count_out() >= options.least_out
+            && self.agenda.left <= options.refit_at * self.plan.need
+    }
+
     /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.
     fn advance(&mut self, state: &State) -> Option<Step> {
         let settled = state.log().count_out() == 0 && state.odds() <= state.allowed_odds();
-        if self.agenda.left <= self.risk_allowance(state) || settled && !state.stale() {
+        if self.agenda.left <= self.risk_allowance(state)
+            || settled && !state.stale()
+            || self.enough_out(state)
+        {
             return None;
         }
         let (policy, spend) = (
@@ -250,6 +261,7 @@ impl Scheduler for Guided {
         if let Some(turn) = self.turn.checked_sub(1)
             && self.agenda.left > self.risk_allowance(state)
             && self.paused.is_empty()
+            && !self.enough_out(state)
         {
             self.turn = turn;
             if let Some(step) = self.first_of(state, Purpose::Narrow, Agenda::neediest) {
@@ -298,6 +310,10 @@ impl Scheduler for Guided {
         for &id in ids {
             self.take_back(state, state.log().jobs[id as usize].arm);
         }
+    }
+
+    fn take_new(&mut self, state: &State, arm: u32) {
+        self.agenda.add(state, arm);
     }
 
     fn note_finished(&mut self, state: &State, arm: u32) {

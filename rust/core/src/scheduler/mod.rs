@@ -8,6 +8,7 @@ mod budget;
 mod champion;
 mod guided;
 mod halving;
+mod hints;
 mod probes;
 mod rounds;
 mod step;
@@ -55,6 +56,9 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
 
     /// Plans again, after bounds or limits have changed. It may scan the pool.
     fn rebuild(&mut self, state: &State);
+
+    /// Sees an arm that has joined the pool with a forecast, and with no refit.
+    fn take_new(&mut self, _state: &State, _arm: u32) {}
 
     /// Whether stale bounds should be refreshed now. `None` leaves that to the engine.
     fn wants_refresh(&self, _state: &State) -> Option<bool> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::budget::sweeps_all;
+use super::hints;
 use crate::certify::state::State;
 
 const SHUFFLED: usize = 1 << 16;
@@ -39,6 +40,7 @@ impl Sweep {
                 let other = rng.usize(at..arms.len());
                 arms.swap(at, other);
             }
+            hints::order(state, &mut arms);
             order = arms.into();
         }
         let arms = state.shortlist().stage.unwrap_or(if order.is_empty() {

@@ -24,7 +24,8 @@ const MISSING: f64 = f64::MIN;
 pub(crate) enum Origin {
     Capacity(usize),
     Feature(usize),
-    Prior,
+    /// The prior, and then the hints.
+    Prior(usize),
 }
 
 #[derive(Debug, Clone)]
@@ -116,7 +117,7 @@ impl Column {
         let value = match self.origin {
             Origin::Capacity(at) => curve.capacity.get(at).copied(),
             Origin::Feature(at) => curve.features.get(at).copied().flatten(),
-            Origin::Prior => None,
+            Origin::Prior(_) => None,
         };
         let code = value.map(|value| (code_of(&self.edges, value), value));
         code.filter(|&(code, value)| !self.categorical || self.edges[code as usize] == value)
@@ -139,14 +140,46 @@ fn code_of(edges: &[f64; CODES], value: f64) -> u8 {
     edges[1..].partition_point(|&edge| edge <= value) as u8
 }
 
-/// Capacity, the features and the prior, less those that are the same for every arm.
-pub(crate) fn columns(setup: &Setup) -> Vec<Column> {
+/// Capacity, the features, the prior and the hints, each with whether it holds choices.
+fn sources(setup: &Setup) -> impl Iterator<Item = (Origin, &[f64], bool)> {
     let capacity = (setup.capacity_columns().iter().enumerate())
-        .map(|(at, values)| Column::new(Origin::Capacity(at), values, false));
+        .map(|(at, values)| (Origin::Capacity(at), &values[..], false));
     let features = (setup.features.iter().enumerate())
-        .map(|(at, given)| Column::new(Origin::Feature(at), &given.values, given.categorical));
-    let prior = (setup.prior.iter()).map(|values| Column::new(Origin::Prior, values, false));
-    capacity.chain(features).chain(prior).flatten().collect()
+        .map(|(at, given)| (Origin::Feature(at), &given.values[..], given.categorical));
+    let priors = (setup.prior.iter().chain(&setup.hints).enumerate())
+        .map(|(at, values)| (Origin::Prior(at), &values[..], false));
+    capacity.chain(features).chain(priors)
+}
+
+/// Those that are not the same for every arm.
+pub(crate) fn columns(setup: &Setup) -> Vec<Column> {
+    let column = |(origin, values, categorical)| Column::new(origin, values, categorical);
+    sources(setup).filter_map(column).collect()
+}
+
+/// These `columns`, with codes for the arms that `setup` has gained. `None` if the old codes cannot
+/// tell those apart: they bring a new value to a column of few, or to one that was constant.
+pub(crate) fn extended(columns: &[Column], setup: &Setup) -> Option<Vec<Column>> {
+    let (before, mut all) = (columns.first()?.codes.len(), Vec::new());
+    for (origin, values, _) in sources(setup) {
+        let new = values[before..].iter().map(|&value| present(value));
+        let Some(column) = columns.iter().find(|column| column.origin == origin) else {
+            new.clone().all(|v| v == present(values[0])).then_some(())?;
+            continue;
+        };
+        // With every code in use, each stands for a range of values.
+        let ranges = !column.categorical && column.edges[CODES - 1].is_finite();
+        let code = |value: f64| {
+            let code = code_of(&column.edges, value);
+            (ranges || column.edges[code as usize] == value).then_some(code)
+        };
+        let new: Vec<u8> = new.map(code).collect::<Option<_>>()?;
+        all.push(Column {
+            codes: [&column.codes[..], &new].concat().into(),
+            ..column.clone()
+        });
+    }
+    Some(all)
 }
 
 #[cfg(test)]
@@ -154,7 +187,7 @@ mod tests {
     use super::*;
 
     fn places(values: &[f64]) -> Vec<f32> {
-        let column = Column::new(Origin::Prior, values, false).unwrap();
+        let column = Column::new(Origin::Prior(0), values, false).unwrap();
         (0..values.len() as u32)
             .map(|arm| column.place(column.code(arm)))
             .collect()
@@ -170,7 +203,7 @@ mod tests {
     #[test]
     fn one_odd_arm_in_a_large_pool_stands_apart() {
         let mut values = vec![1.0; 100 * SAMPLE];
-        assert!(Column::new(Origin::Prior, &values, false).is_none());
+        assert!(Column::new(Origin::Prior(0), &values, false).is_none());
         values[77] = 0.0;
         let places = places(&values);
         assert!(places[0] - places[77] > 1.5);

@@ -9,6 +9,7 @@ mod predictions;
 mod risk_model;
 mod saved;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Basis, Envelope, Evidence, Fitted, Forecast, Predictions, RungBound, Statistics};
@@ -27,6 +28,8 @@ use risk_model::{RiskModel, Target};
 #[derive(Debug, Clone)]
 pub(super) struct Learned {
     columns: Arc<[Column]>,
+    /// The size of the pool when their ranks were worked out.
+    coded: usize,
     levels: Levels,
     earlier: Arc<[Curve]>,
     /// The odds that the ledger allows.
@@ -43,6 +46,7 @@ impl Learned {
     pub fn new(setup: &Setup, share: f64) -> Self {
         Self {
             columns: features::columns(setup).into(),
+            coded: setup.capacity.len(),
             levels: Levels::new(&Ladder::new(setup)),
             earlier: setup.earlier.clone(),
             share,
@@ -183,12 +187,28 @@ impl Envelope for Learned {
         self.pool.prefetch(arm);
     }
 
-    fn grow(&mut self, setup: &Setup, _evidence: &Evidence) {
-        (self.columns, self.model, self.pool) = (
-            features::columns(setup).into(),
-            None,
-            PoolPredictions::default(),
-        );
+    fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
+        let arms = setup.capacity.len();
+        let few = arms as f64 <= (1.0 + setup.tuning.guided.recode_growth) * self.coded as f64;
+        let plain = !setup.noisy() && setup.prior.is_none() && evidence.standings.one_guard();
+        let extended = (few && plain).then(|| features::extended(&self.columns, setup));
+        match (extended.flatten(), self.model.as_mut()) {
+            (Some(columns), Some(model)) => {
+                self.columns = columns.into();
+                Arc::make_mut(model).columns = self.columns.clone();
+                self.pool.grow(arms);
+            }
+            _ => {
+                (self.columns, self.coded) = (features::columns(setup).into(), arms);
+                (self.model, self.pool) = (None, PoolPredictions::default());
+            }
+        }
+    }
+
+    fn forecast_new(&mut self, arms: Range<u32>, evidence: &Evidence) -> bool {
+        let model = self.model.as_deref();
+        model.inspect(|model| self.pool.admit(arms, model, evidence));
+        model.is_some()
     }
 
     #[inline]
@@ -263,7 +283,16 @@ impl Envelope for Learned {
         let target = model.target(arm, evidence);
         let (level, point, goal) = model.query(arm, target, evidence);
         let quantiles = model.forecaster.predict(level, &point, goal).quantiles;
-        Some(quantiles.map(|warped| target.centre + model.forecaster.warp.invert(warped)))
+        // Far from the bar a warped quantile is rough, and undoing the warp would blow that up.
+        let score = |warped: f32| {
+            let warped = warped.max(model.forecaster.lowest);
+            target.centre + model.forecaster.warp.invert(warped)
+        };
+        Some(quantiles.map(score))
+    }
+
+    fn chance_of(&self, curve: &Curve, _evidence: &Evidence) -> Option<f64> {
+        self.model.as_deref()?.chance_of(curve)
     }
 
     fn statistics(&self, evidence: &Evidence) -> Option<Statistics> {

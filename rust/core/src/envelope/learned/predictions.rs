@@ -4,6 +4,7 @@
 //! untried, and those that had next to no chance. Only a fit that passes over none can certify.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use super::odds::OddsBySize;
 use super::risk_model::{RiskModel, Target};
@@ -34,7 +35,9 @@ pub(super) struct PoolPredictions {
     least: f32,
     /// The share of the blocks whose untried arms have been looked at.
     seen: f32,
-    odds: Option<f64>,
+    /// The sum of the odds, in which the untried arms that were looked at stand for all; and whether
+    /// that was every arm.
+    odds: Option<(f64, bool)>,
 }
 
 /// Whether the arm's final score is in doubt, and matters.
@@ -49,7 +52,24 @@ impl PoolPredictions {
         Predictions {
             by_arm: &self.by_arm,
             arms: &self.arms,
-            odds: self.odds.unwrap_or(f64::INFINITY),
+            odds: (self.odds.filter(|odds| odds.1)).map_or(f64::INFINITY, |odds| odds.0),
+            estimate: self.odds.map_or(f64::INFINITY, |odds| odds.0),
+        }
+    }
+
+    pub fn grow(&mut self, arms: usize) {
+        self.by_arm.resize(arms, Predictive::UNSEEN);
+        self.pressing.grow(arms);
+    }
+
+    /// Forecasts arms that have joined since the fit.
+    pub fn admit(&mut self, arms: Range<u32>, model: &RiskModel, evidence: &Evidence) {
+        for arm in arms.filter(|&arm| open(arm, evidence)) {
+            self.update(arm, model, evidence);
+            self.arms.push(arm);
+            if let Some((odds, _)) = &mut self.odds {
+                *odds += f64::from(self.by_arm[arm as usize].odds);
+            }
         }
     }
 
@@ -124,11 +144,8 @@ impl PoolPredictions {
             self.forecast(model, evidence)
         });
         model.cut = sums.odds.cut(share);
-        self.odds = Some(if whole {
-            sums.odds.total()
-        } else {
-            f64::INFINITY
-        });
+        let unseen = sums.needs[0] * (1.0 / f64::from(self.seen.min(1.0)) - 1.0);
+        self.odds = Some((sums.odds.total() + unseen, whole));
     }
 
     /// Lists the arms that may be worth a step before the next fit.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::config::curve::{Curve, Stop};
 use crate::config::setup::Question;
 use crate::envelope::{Evidence, Predictive};
 use crate::forecast::{Forecaster, Goal, Levels, Point, Prediction};
@@ -55,10 +56,10 @@ impl Target {
 }
 
 /// A forecast, and the odds at which parking ends.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct RiskModel {
-    pub forecaster: Forecaster,
-    columns: Arc<[Column]>,
+    pub forecaster: Arc<Forecaster>,
+    pub columns: Arc<[Column]>,
     levels: Levels,
     /// The target of every arm, if they have the same.
     pub common: Option<Target>,
@@ -79,7 +80,7 @@ impl RiskModel {
     ) -> Self {
         let common = (evidence.standings.one_guard()).then(|| Target::of(0, evidence, unguarded));
         Self {
-            forecaster,
+            forecaster: Arc::new(forecaster),
             columns,
             levels,
             common,
@@ -99,10 +100,7 @@ impl RiskModel {
     /// An arm below the top as the forecaster reads it.
     #[inline]
     pub fn query(&self, arm: u32, target: Target, evidence: &Evidence) -> (u8, Point, Goal) {
-        let (warp, level) = (
-            self.forecaster.warp,
-            self.levels.of(evidence.arms[arm].rung()),
-        );
+        let level = self.levels.of(evidence.arms[arm].rung());
         let place = |column: usize| self.columns[column].place(self.columns[column].code(arm));
         let point = match level {
             // Most of a large pool stands here, and needs no look at the log.
@@ -120,8 +118,24 @@ impl RiskModel {
                 self.forecaster.point(scores.into_iter().rev(), place)
             }
         };
-        let guarded = target.bar > f64::NEG_INFINITY;
-        let goal = Goal {
+        (level, point, self.goal(target))
+    }
+
+    /// `None` until an arm has finished, and for a curve that has.
+    pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
+        let target = self.common.filter(|target| target.bar.is_finite())?;
+        let of = |stop: &Stop| (self.levels.of(Some(stop.rung)), stop.score - target.centre);
+        let level = curve.stops.last().map_or(0, |stop| of(stop).0);
+        let place = |column: usize| self.columns[column].place_of(curve);
+        let point = self.forecaster.point(curve.stops.iter().map(of), place);
+        let said = || self.forecaster.predict(level, &point, self.goal(target));
+        (level < self.levels.top()).then(|| said().chance.into())
+    }
+
+    #[inline]
+    fn goal(&self, target: Target) -> Goal {
+        let (warp, guarded) = (self.forecaster.warp, target.bar > f64::NEG_INFINITY);
+        Goal {
             bar: if guarded {
                 warp.apply(target.bar - target.centre)
             } else {
@@ -133,8 +147,7 @@ impl RiskModel {
                 0.0
             },
             guarded,
-        };
-        (level, point, goal)
+        }
     }
 
     #[inline]
