@@ -5,7 +5,7 @@ SWEEPS ?= ../shared
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 
-.PHONY: demo test lint train bench figures wheel-check install tools
+.PHONY: demo test quick lint docs train bench figures wheel-check install tools
 
 demo: install
 	"$(BIN)/cash-core" demo
@@ -13,6 +13,14 @@ demo: install
 test: tools
 	cargo test --locked --package cash-core
 	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
+
+# Under a minute, once `make test` has installed what it needs.
+quick:
+	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile -m "not slow" tests
+
+# The manual as a site, in site/.
+docs: tools
+	"$(BIN)/mkdocs" build --strict
 
 lint: tools
 	cargo fmt --all --check
@@ -22,24 +30,24 @@ lint: tools
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 
-# Fits the forecast again, in about an hour on two cores. SWEEPS is the folder of the real tables.
+# Fits the forecast again, in about 45 minutes on two cores. SWEEPS is the folder of the real tables.
 train: tools
 	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(SWEEPS)
 	$(PIP) --editable .
 
 bench: tools
 	$(PIP) --group bench
-	"$(BIN)/python" benches/speed.py
+	SWEEPS=$(SWEEPS) "$(BIN)/python" -m pytest benches/speed.py --benchmark-columns=median
 
 # Every figure of docs/benchmarks.md. TABLES lists the folders of the real tables, and SWEEPS is as
 # the FOLDER of benches/learned.py.
 figures: bench
 	"$(BIN)/cash-core" bench all --tables $(TABLES)
-	for script in memory reading workers live against_tpe spaces; do "$(BIN)/python" benches/$$script.py || exit; done
-	"$(BIN)/python" benches/learned.py $(SWEEPS)
+	for script in memory reading workers against_tpe picture; do "$(BIN)/python" benches/$$script.py || exit; done
+	for script in learned like spaces; do "$(BIN)/python" benches/$$script.py $(SWEEPS) || exit; done
 	"$(BIN)/python" training/held_out.py $(SWEEPS)
 	for study in budgets pruners; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
-	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk)) docs/
+	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk search)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg
 	PYTHON="$(BIN)/python" .ci/wheel-check

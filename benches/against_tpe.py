@@ -6,14 +6,12 @@ import argparse
 import logging
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from multiprocessing import get_context
 
 import cash_core as cc
 import numpy as np
 import optuna
 from cash_core.loops import reporting
-from cash_core.proposer import Space
 from optuna.distributions import FloatDistribution, IntDistribution
 from sklearn.datasets import load_digits, make_classification
 
@@ -96,31 +94,11 @@ class Network:
             report(float(loss))
 
 
-class TimeUp(KeyboardInterrupt):
-    pass
-
-
 def ours(task, seed, seconds):
-    end, finals = time.monotonic() + seconds, []
-
-    def watch(_, job, score):
-        if time.monotonic() > end:
-            raise TimeUp
-        finals.extend([score] * (job.fidelity == task.steps))
-
-    pool = Space(task.space).sample(2000, seed)
-    search = cc.Eliminator(
-        pool,
-        fidelities=task.steps,
-        epsilon=0.002,
-        direction="minimize",
-        unit_cost="measured",
-        budget=0.95 * seconds,
-        seed=seed,
-    )
-    with suppress(TimeUp):
-        search.run(reporting(lambda job, report: task.fit(job.config, report)), callbacks=[watch])
-    return np.nanmin(finals or [np.inf])
+    stated = {"fidelities": task.steps, "direction": "minimize", "seed": seed}
+    loop = reporting(lambda job, report: task.fit(job.config, report))
+    result = cc.Eliminator(cc.Space(task.space), **stated).run(loop, deadline=seconds)
+    return result.score if result.fidelity == task.steps else np.inf
 
 
 def theirs(task, seed, seconds):
@@ -155,8 +133,8 @@ def both(kind, seed, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
         for kind in (Boosting, Network):
@@ -170,3 +148,4 @@ if __name__ == "__main__":
                     f"({own.min():.4f} to {own.max():.4f})",
                     flush=True,
                 )
+            print(f"cash-core is the better in {np.sum(losses[:, 0] < losses[:, 1])} of {count}")

@@ -142,6 +142,35 @@ def budgets(run, folder):
     figure.savefig("bench-results/risk.png", dpi=110)
 
 
+def _regrets(source, seed, trainings):
+    problem = source.problem(seed)
+    search = problem.eliminator(seed=seed, budget=trainings * problem.rungs[-1])
+    while not search.done:
+        jobs = search.ask(1)
+        search.tell(jobs, problem.scores[jobs.arm, jobs.rung])
+    result = search.result()
+    if result.regret is None:
+        return np.nan, np.nan
+    return np.divide(
+        [result.regret, np.nanmax(problem.scores[:, -1]) - result.score], problem.epsilon
+    )
+
+
+def regret(run, folder):
+    """`result.regret` against the truth, in five groups of runs by what it said, in units of ε."""
+    tables = protocol.tables(folder)
+    calls = [
+        (t, protocol.seed_of(t, at), budget)
+        for t in tables
+        for at in range(2)
+        for budget in (5, 10, 20)
+    ]
+    pairs = np.array(list(run.pool.map(_regrets, *zip(*calls, strict=True), chunksize=10)))
+    pairs = pairs[np.isfinite(pairs[:, 0])]
+    for part in np.array_split(pairs[np.argsort(pairs[:, 0])], 5):
+        print("| {:.2g} | {:.2g} |".format(*part.mean(0)))
+
+
 def within_top(run, folder):
     for arms, count in ((10**6, 4),):
         rows = by_name(
@@ -174,7 +203,7 @@ def remaining(run, folder):
     )
 
 
-ALL = (truth, recast, questions, direction, budgets, within_top, remaining)
+ALL = (truth, recast, questions, direction, budgets, regret, within_top, remaining)
 STUDIES = {study.__name__: study for study in ALL}
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def trial(table, other, seed, tuning=None):
         "Reversed": replace(before, scores=-before.scores),
     }
     earlier = {
-        name: finish(sweep, seed=seed, budget=30 * sweep.rungs[-1]) for name, sweep in sweeps.items()
+        name: finish(sweep, seed=seed, budget=30 * sweep.rungs[-1])
+        for name, sweep in sweeps.items()
     }
     found, named = [], {"name": table.name, "source": table.source}
     for name, like in {"None": None, **earlier}.items():
@@ -69,7 +70,10 @@ def trial(table, other, seed, tuning=None):
         final = np.nan_to_num(whole.scores[rows[best], -1], nan=-np.inf).max()
         place = 1 + np.sum(problem.scores[:, -1] > final + problem.epsilon)
         ratio = np.log(place) - found[0]["place"]
-        found = [row | {"retrained": ratio, "liked": found[1]["place"] - found[0]["place"]} for row in found]
+        found = [
+            row | {"retrained": ratio, "liked": found[1]["place"] - found[0]["place"]}
+            for row in found
+        ]
     return found
 
 
@@ -79,7 +83,9 @@ def study(workers, folder, count, tuning=None):
         if (others := related(table, tables)) and len(table.problem(0).pool) >= 50:
             for at in range(max(1, count // 4) if table.source == "nasbench201" else count):
                 seed = protocol.seed_of(table, at)
-                calls.append((table, others[np.random.default_rng(seed).integers(len(others))], seed))
+                calls.append(
+                    (table, others[np.random.default_rng(seed).integers(len(others))], seed)
+                )
     parts = workers.map(partial(trial, tuning=tuning), *zip(*calls, strict=True))
     rows = pl.DataFrame([row for part in parts for row in part], infer_schema_length=None)
     print(f"{len(calls)} trials of {rows['name'].n_unique()} tables")

@@ -25,7 +25,7 @@ ETA = 3
 optuna.logging.set_verbosity(logging.ERROR)
 
 
-class Table:
+class Trainer:
     """Trains for a tuner, and notes its answer as each budget runs out."""
 
     def __init__(self, problem):
@@ -126,7 +126,7 @@ TUNERS = {"halving": tpe, "Hyperband": tpe, "ASHA-CQR": asha_cqr}
 def places(name, source, seed):
     if name == "cash-core":
         return [protocol.trial(source, seed, trainings=budget)["place"] for budget in BUDGETS]
-    TUNERS[name](table := Table(source.problem(seed, dense=True)), seed, name)
+    TUNERS[name](table := Trainer(source.problem(seed, dense=True)), seed, name)
     return table.finish()
 
 
@@ -134,7 +134,7 @@ def pruned(name, source, seed):
     """The cost and whether the winner was lost, with the arms in random order and 500 at most."""
     problem = source.problem(seed)
     arms = np.random.default_rng(seed).permutation(len(problem.pool))[:500]
-    steps = Table(problem).steps
+    steps = Trainer(problem).steps
     study = optuna.create_study(
         direction="maximize", pruner=pruner(name, steps[-1], problem.epsilon), study_name=str(seed)
     )

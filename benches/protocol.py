@@ -5,7 +5,6 @@ of its arms, with no noise between seeds, in batches of eight.
 """
 
 import importlib.util
-import json
 import sys
 import zlib
 from dataclasses import dataclass, replace
@@ -17,11 +16,11 @@ import numpy as np
 import polars as pl
 import unseen_families
 from cash_core._spec.tuning import tuned
+from cash_core.bench._folders import read_folder
 from cash_core.tables import CurveTable
 
 LEFT_OUT = ("gemstones",)
 BUDGETS = (5, 10, 20, 40)
-EVERY_THIRD_EPOCH = ("naap440",)
 
 
 @dataclass(frozen=True)
@@ -52,10 +51,7 @@ class Problem:
 
 @cache
 def read_table(folder, run=0, dense=False):
-    meta = json.loads((folder / "meta.json").read_text())
-    curves = pl.read_parquet(folder / "curves.parquet")
-    if folder.name in EVERY_THIRD_EPOCH:
-        curves = curves.filter(pl.col("fidelity") % 3 == 0)
+    curves, settings, meta = read_folder(folder)
     if "seed" in curves.columns:
         curves = curves.filter(pl.col("seed") == curves["seed"].unique().sort()[run])
     table = CurveTable(curves, direction=meta["direction"])
@@ -67,7 +63,7 @@ def read_table(folder, run=0, dense=False):
     scores = scores * (-1 if meta["direction"] == "minimize" else 1)
     scores[np.logical_or.accumulate(~np.isfinite(scores), axis=1)] = np.nan
     pool = pl.DataFrame({"arm": table.names}).join(
-        pl.read_parquet(folder / "arms.parquet").cast({"arm": pl.Series(table.names).dtype}),
+        settings.cast({"arm": pl.Series(table.names).dtype}),
         "arm",
         maintain_order="left",
     )

@@ -1,35 +1,82 @@
-"""Library time, each figure beside its yardstick in the same process: `python benches/speed.py`.
+"""Library time, as pytest-benchmark cases: `make bench`. Each group holds its own yardstick.
 
-The clock stops while the oracle runs. A figure is the median over five pools, with its range. With
-FAMILIES, a module of synthetic sweeps, `within_top` is timed on each of its families in turn.
+The clock stops while an oracle runs. SWEEPS names a folder with a module families.py of synthetic
+sweeps; without it, those beside this file are timed.
 """
 
-import argparse
 import logging
-import tempfile
+import os
+import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import cash_core as cc
 import numpy as np
+import optuna
 import polars as pl
 import protocol
+import pytest
 from cash_core import synthetic
+from cash_core.optuna import CashPruner, CashSampler
 
 MILLION = 10**6
-POOLS = range(5)
-clock = time.perf_counter
+_MODULE = Path(os.environ.get("SWEEPS", "."), "families.py").resolve()
+FAMILIES = protocol.families(_MODULE if _MODULE.exists() else None, MILLION)
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+optuna.logging.set_verbosity(logging.ERROR)
 
 
-def timed(function):
-    started = clock()
-    function()
-    return clock() - started
+class Clock:
+    def __init__(self):
+        self._paused = 0.0
+
+    def now(self):
+        return time.perf_counter() - self._paused
+
+    @contextmanager
+    def stopped(self):
+        began = time.perf_counter()
+        yield
+        self._paused += time.perf_counter() - began
 
 
-def numpy_round():
-    """One vectorised round of elimination over a million arms."""
+CLOCK = Clock()
+
+
+def group(name):
+    return pytest.mark.benchmark(group=name, timer=CLOCK.now)
+
+
+def once(benchmark, function):
+    return benchmark.pedantic(function, rounds=1)
+
+
+def finish(search, train, batch):
+    with search:
+        while not search.done:
+            jobs = search.ask(batch)
+            with CLOCK.stopped():
+                scores = train(jobs)
+            search.tell(jobs, scores)
+        assert search.result().certified
+
+
+def of_table(problem, batch, **changes):
+    finish(problem.eliminator(**changes), lambda jobs: problem.scores[jobs.arm, jobs.rung], batch)
+
+
+def with_ten_columns(problem):
+    rng, pool = np.random.default_rng(0), problem.pool
+    useless = {f"useless{at}": rng.random(len(pool)) for at in range(pool.width, 10)}
+    return replace(problem, pool=pool.with_columns(**useless))
+
+
+@group("A million arms")
+def test_a_numpy_round(benchmark):
+    """One vectorised round of elimination: the yardstick."""
     scores, bias = np.random.default_rng(0).random((2, MILLION))
     live, counts, means = np.ones(MILLION, bool), np.zeros(MILLION), np.zeros(MILLION)
 
@@ -43,213 +90,156 @@ def numpy_round():
         lower, upper = mean - radius, mean + 1 + bias[rows] + radius
         live[rows] = upper > lower.max()
 
-    return np.median([timed(one_round) for _ in range(5)])
+    benchmark.pedantic(one_round, rounds=20)
 
 
-def search(make, train, batch=4096, shuffled=False, costs=None):
-    """Seconds in the library, and the jobs."""
-    started, paused, told, rng = clock(), 0.0, 0, np.random.default_rng(0)
-    el = make()
-    while not el.done:
-        jobs = el.ask(batch)
-        before = clock()
-        jobs = jobs[rng.permutation(len(jobs))] if shuffled else jobs
-        scores, cost = (
-            train(jobs),
-            None if costs is None else costs[jobs.arm] * (jobs.fidelity - jobs.start),
-        )
-        paused, told = paused + clock() - before, told + len(jobs)
-        el.tell(jobs, scores, cost=cost)
-    assert el.result().certified
-    seconds = clock() - started - paused
-    el.close()
-    return seconds, told
+@group("A million arms")
+@each_family
+def test_ten_columns(benchmark, family):
+    problem = with_ten_columns(family.problem(0))
+    once(benchmark, lambda: of_table(problem, 256))
 
 
-def mixed(seed, shuffled=False, told=False, **changes):
-    problem = synthetic.make("mixed", MILLION, seed)
-    costs = problem.unit_cost if told else None
-    return search(lambda: problem.eliminator(**changes), problem.train, 4096, shuffled, costs)[0]
+@group("A million arms")
+@each_family
+def test_within_top(benchmark, family):
+    problem = with_ten_columns(family.problem(0))
+    once(benchmark, lambda: of_table(problem, 8, within_top=0.001))
 
 
-def show(name, values):
-    values = list(values)
-    print(
-        f"| {name} | {np.median(values):.3g} ({min(values):.3g} to "
-        f"{max(values):.3g}) | {values[0]:.3g} |",
-        flush=True,
-    )
+@group("A million arms")
+@pytest.mark.parametrize("kind", ["default", "given", "budget", "journal", "top_k"])
+def test_one_column(benchmark, kind, tmp_path):
+    """All but the first have the true envelope."""
+    problem = synthetic.make("mixed", MILLION)
+    changes = {
+        "default": {"envelope": None},
+        "given": {},
+        "budget": {"budget": 1e12},
+        "journal": {"journal": tmp_path / "journal"},
+        "top_k": {"top_k": 10},
+    }[kind]
+    once(benchmark, lambda: finish(problem.eliminator(**changes), problem.train, 4096))
 
 
-def given(_):
-    show("10^6 arms, given envelope, in rounds", (mixed(seed) / numpy_round() for seed in POOLS))
-
-
-def default(_):
-    show("… the default envelope", (mixed(seed, envelope=None) / numpy_round() for seed in POOLS))
-
-
-def variations(_):
-    with tempfile.TemporaryDirectory() as folder:
-        for name, changes in {
-            "shuffled tells": lambda _: {"shuffled": True},
-            "a budget": lambda _: {"budget": 1e12},
-            "told costs": lambda _: {"told": True},
-            "a journal": lambda seed: {"journal": Path(folder, str(seed))},
-            "top_k=10": lambda _: {"top_k": 10},
-        }.items():
-            show(
-                f"… with {name}, over plain",
-                (mixed(seed, **changes(seed)) / mixed(seed) for seed in POOLS),
-            )
-
-
-def first_rung(_):
-    def ratio(seed):
-        problem = synthetic.make("mixed", MILLION, seed)
-        el, seconds = problem.eliminator(), 0.0
-        for _ in range(MILLION // 4096 - 8):
-            started = clock()
-            jobs = el.ask(4096)
-            seconds += clock() - started
-            scores = problem.train(jobs)
-            seconds += timed(lambda jobs=jobs, scores=scores: el.tell(jobs, scores))
-        # A job's columns and score, and what the engine keeps of it.
-        copying = timed(np.ones(MILLION * (64 + 64), np.uint8).copy)
-        return seconds / copying
-
-    show("The first rung, over copying its bytes", map(ratio, POOLS))
-
-
-def of_sweep(problem, **changes):
-    return search(lambda: problem.eliminator(**changes), lambda j: problem.scores[j.arm, j.rung], 8)
-
-
-def within_top(families):
-    problems = (
-        family.problem(0)
-        for family in protocol.families(families, MILLION)
-        if family.name != "useless_columns"
-    )
-    show(
-        "10^6 arms with columns, within_top=0.001, in rounds",
-        (of_sweep(p, within_top=0.001)[0] / numpy_round() for p in problems),
-    )
-
-
-def against_tpe(_):
-    import optuna
-
-    optuna.logging.set_verbosity(logging.ERROR)
-
-    def ratio(seed):
-        problem = protocol.Family(None, "useless_columns", 1000).problem(seed)
-        seconds, jobs = of_sweep(problem, features=["slow", *problem.pool.columns[1:7]])
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-        theirs = timed(
-            lambda: study.optimize(
-                lambda t: sum(t.suggest_float(f"x{i}", 0, 1) for i in range(8)), 100
-            )
-        )
-        return seconds / jobs / (theirs / 100)
-
-    show("A job at 1,000 arms and 8 columns, over a TPE suggestion", map(ratio, POOLS))
-
-
-def recorded(problem, most=None):
-    """The scores of a search that runs one job at a time."""
-    el, scores = problem.eliminator(), []
-    while not el.done and len(scores) != most:
-        el.tell(jobs := el.ask(1), score := problem.train(jobs))
+@pytest.fixture(scope="module")
+def recorded():
+    """A search that runs one job at a time, and its scores."""
+    problem = synthetic.make("mixed", 10**5)
+    search, scores = problem.eliminator(), []
+    while not search.done:
+        search.tell(jobs := search.ask(1), score := problem.train(jobs))
         scores.append(float(score[0]))
-    return scores
+    return problem, scores
 
 
-def one_at_a_time(_):
+def one_at_a_time(problem, scores, **changes):
+    with problem.eliminator(**changes) as search:
+        for score in scores:
+            for job in search.ask(1):
+                search.tell(job, score)
+
+
+@group("One job at a time")
+def test_ask_and_tell(benchmark, recorded):
+    benchmark.pedantic(one_at_a_time, recorded, rounds=3)
+
+
+@group("One job at a time")
+def test_rustuna(benchmark, recorded):
     import rustuna
 
-    def ratio(seed):
-        problem = synthetic.make("mixed", 10**5, seed)
-        scores, el, started = recorded(problem), problem.eliminator(), clock()
-        for score in scores:
-            for job in el.ask(1):
-                el.tell(job, score)
-        ours, study = (
-            clock() - started,
-            rustuna.create_study(sampler=rustuna.samplers.RandomSampler(seed=seed)),
-        )
-        started = clock()
-        for _ in scores:
+    def run():
+        study = rustuna.create_study(sampler=rustuna.samplers.RandomSampler(seed=0))
+        for _ in recorded[1]:
             trial = study.ask()
             study.tell(trial.number, trial.suggest_float("x", 0, 1))
-        return (clock() - started) / ours
 
-    show("One job at a time, over rustuna's rate", map(ratio, POOLS))
-
-
-def journaled(_):
-    def rate(seed, journal):
-        problem = synthetic.make("mixed", 10**5, seed)
-        scores = iter(recorded(problem, 10_000))
-
-        def oracle(job):
-            for score in scores:
-                return score
-            raise KeyboardInterrupt
-
-        with problem.eliminator(journal=journal) as el, suppress(KeyboardInterrupt):
-            started = clock()
-            el.run(oracle)
-        return 10 / (clock() - started)
-
-    with tempfile.TemporaryDirectory() as folder:
-        show("run(), thousands of jobs a second", (rate(seed, None) for seed in POOLS))
-        show("… with a journal", (rate(seed, Path(folder, str(seed))) for seed in POOLS))
+    benchmark.pedantic(run, rounds=3)
 
 
-def growth(_):
-    def front(arms, seed):
-        a, b = np.random.default_rng(seed).random((2, arms))
-        arguments = {
-            "pareto": ["a", "b"],
-            "fidelities": [1, 3, 9],
-            "epsilon": 1e-6,
-            "envelope": cc.PowerLaw(0.1, 1),
-        }
-        pool, value = pl.DataFrame({"a": a, "b": b}), a + b
-        return search(
-            lambda: cc.Eliminator(pool, **arguments), lambda j: value[j.arm] - 0.1 / j.fidelity, 8
-        )[0]
-
-    def adding(count, seed):
-        batches = np.random.default_rng(seed).random((count, 100))
-        el = cc.Eliminator(batches[0], fidelities=[1, 3, 9], epsilon=0.01)
-        return timed(lambda: ([el.add(batch) for batch in batches], el.ask()))
-
-    show(
-        "A front of 4,000 arms, over 400", (front(4000, seed) / front(400, seed) for seed in POOLS)
-    )
-    show("1,000 calls of add, over 100", (adding(1000, seed) / adding(100, seed) for seed in POOLS))
+@group("Opening a journal")
+@pytest.mark.parametrize("told", ["one at a time", "in batches"])
+def test_opening(benchmark, recorded, told, tmp_path):
+    problem, path = recorded[0], tmp_path / "journal"
+    if told == "in batches":
+        finish(problem.eliminator(journal=path), problem.train, 4096)
+    else:
+        one_at_a_time(*recorded, journal=path)
+    benchmark.extra_info["jobs"] = len(benchmark.pedantic(cc.read_journal, (path,), rounds=3).log)
 
 
-ALL = (
-    given,
-    default,
-    variations,
-    first_rung,
-    within_top,
-    against_tpe,
-    one_at_a_time,
-    journaled,
-    growth,
-)
-STUDIES = {study.__name__: study for study in ALL}
+def objective(trial):
+    x = [trial.suggest_float(f"x{at}", 0, 1) for at in range(8)]
+    for epoch in range(1, 28):
+        trial.report(loss := (x[0] - 0.3) ** 2 + x[1] / 10 + (0.2 + x[2]) / epoch, epoch)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+    return loss
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", help=f"among {', '.join(STUDIES)} (default: all)")
-    parser.add_argument("--families", type=Path)
-    options = parser.parse_args()
-    print("| What | Median (range) | First |")
-    for name in options.studies or STUDIES:
-        STUDIES[name](options.families)
+
+@group("200 trials of a study of 2,000")
+@pytest.mark.parametrize("pruner", [CashPruner(0.005), optuna.pruners.MedianPruner()], ids=type)
+def test_pruner(benchmark, pruner):
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0), pruner=pruner)
+    study.optimize(objective, 1900)
+    once(benchmark, lambda: study.optimize(objective, 200))
+
+
+@group("200 proposals of 8 settings")
+@pytest.mark.parametrize("sampler", [CashSampler, optuna.samplers.TPESampler])
+def test_sampler(benchmark, sampler):
+    study = optuna.create_study(sampler=sampler(seed=0), pruner=optuna.pruners.ThresholdPruner(-1))
+    once(benchmark, lambda: study.optimize(objective, 200))
+
+
+@group("200 proposals of 8 settings")
+def test_a_space(benchmark):
+    def loss(job):
+        x0, x1, x2, *_ = job.config.values()
+        return (x0 - 0.3) ** 2 + x1 / 10 + (0.2 + x2) / job.fidelity
+
+    def run():
+        space, tried = cc.Space({f"x{at}": cc.Continuous(0, 1) for at in range(8)}), set()
+        search = cc.Eliminator(space, fidelities=27, budget=60 * 27, direction="minimize")
+        while len(tried) < 200:
+            (job,) = search.ask(1)
+            search.tell(job, loss(job))
+            tried.add(job.arm)
+
+    once(benchmark, run)
+
+
+@group("Import")
+@pytest.mark.parametrize("modules", ["numpy, polars", "numpy, polars, cash_core"])
+def test_import(benchmark, modules):
+    command = [sys.executable, "-c", f"import {modules}"]
+    benchmark.pedantic(subprocess.check_call, (command,), rounds=15)
+
+
+@group("Calls of add between asks")
+@pytest.mark.parametrize("count", [100, 1000])
+def test_adding(benchmark, count):
+    x = np.random.default_rng(0).random((100 + 10 * count, 10))
+
+    def run():
+        search = cc.Eliminator(pl.DataFrame(x[:100]), fidelities=81, epsilon=0.005)
+        for at in range(100, len(x), 10):
+            search.add(pl.DataFrame(x[at : at + 10]))
+            jobs = search.ask(8)
+            search.tell(jobs, x[jobs.arm, 0] - x[jobs.arm, 1] / jobs.fidelity)
+
+    once(benchmark, run)
+
+
+@group("A front that holds every arm")
+@pytest.mark.parametrize("arms", [400, 4000])
+def test_a_front(benchmark, arms):
+    a, b = np.random.default_rng(0).random((2, arms))
+    stated = {"fidelities": [1, 3, 9], "epsilon": 1e-6, "envelope": cc.PowerLaw(0.1, 1)}
+
+    def run():
+        search = cc.Eliminator(pl.DataFrame({"a": a, "b": b}), pareto=["a", "b"], **stated)
+        finish(search, lambda jobs: a[jobs.arm] + b[jobs.arm] - 0.1 / jobs.fidelity, 8)
+
+    benchmark.pedantic(run, rounds=3)

@@ -127,7 +127,7 @@ def test_an_oracle_that_ignores_its_start_is_charged_in_full(resumes, monkeypatc
         clock[0] += job.fidelity - (job.start if resumes else 0)
         return plain(job)
 
-    result = search(envelope=GIVEN).run(oracle)
+    result = search(envelope=cc.PowerLaw(5, 1)).run(oracle)
     assert (result.log["start"][-1] > 0) == resumes
     assert 0.9 * clock[0] < result.cost <= clock[0]
 

@@ -1,4 +1,4 @@
-"""What a result tells beyond its winner: regret, importance, fresh seeds, and a study to look at."""
+"""What a result tells beyond its winner: regret, importance, fresh seeds, and a study."""
 
 import cash_core as cc
 import numpy as np

@@ -317,3 +317,21 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
         costs.append(finish(el, lambda jobs, scores=scores: scores[jobs.arm, jobs.rung]).cost)
     # Every rung of every arm would cost 1.94 times as much as training all.
     assert np.mean(costs) < 1.25 * 30 * 16
+
+
+def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
+    problem = protocol.Family(None, "step_decay", 60_000).problem(0)
+    el = problem.eliminator(budget=40 * problem.rungs[-1])
+    result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
+    odds = result._engine.statistics()["outputs"][:, 0].sum()
+    assert result.gap == np.inf
+    assert result.risk / (1 - result.risk) == pytest.approx(odds, rel=0.25)
+
+
+def test_a_few_arms_that_join_are_forecast_and_can_win():
+    x = np.append(np.random.default_rng(0).random(1000), [1.5, 0.1])
+    el = cc.Eliminator(pl.DataFrame({"x": x[:1000]}), fidelities=27, epsilon=0.001)
+    finish(el, train := lambda jobs: x[jobs.arm] - 1 / jobs.fidelity)
+    el.add(pl.DataFrame({"x": x[1000:]}))
+    result = finish(el, train)
+    assert (result.best, result.arms["status"][1001]) == (1000, "untried")

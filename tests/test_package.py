@@ -27,11 +27,7 @@ def test_the_demo_needs_only_numpy_and_polars():
         "print({'torch', 'distributed', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     out = python("-c", program)
-    assert [out.count(s) for s in ("Certified:", "Probably best:", "successive halving:")] == [
-        1,
-        1,
-        2,
-    ]
+    assert [out.count(s) for s in ("Probably best:", "successive halving:")] == [2, 2]
     assert out.endswith("set()\n")
 
 
@@ -40,7 +36,16 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def sentences(text):
+    """Real training rounds differently on each machine, so numbers are left out."""
+    return re.sub(r"\d[\d,.]*(e-\d+)?", "#", text).splitlines()
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(examples(page)), encoding="utf-8")
-    assert python("page.py", cwd=tmp_path)
+    printed = python("page.py", cwd=tmp_path)
+    assert printed
+    text = page.read_text(encoding="utf-8")
+    for shown in re.findall(r"```\n\n```text\n(.*?)```", text, re.DOTALL):
+        assert set(sentences(shown)) <= set(sentences(printed))

@@ -146,6 +146,7 @@ def test_every_mode_ends_within_its_limits(
         "envelope_refuted",
         "most_failed",
     )
-    if result.certified:
+    # A paired test parks an arm whatever its own bound is.
+    if result.certified and not (sigma and options.get("shared_seeds")):
         others = result.arms.filter(status="parked")["optimistic"]
         assert (others <= result.arms["assured"][result.best] + 0.05 + 1e-12).all()

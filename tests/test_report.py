@@ -3,12 +3,15 @@
 import csv
 import pickle
 import shutil
+import threading
+from wsgiref.simple_server import make_server
 
 import cash_core as cc
 import pytest
 from cash_core import synthetic
 from cash_core._results.report.plots import plots
 from cash_core.cli import main
+from cash_core.optuna import to_study
 from driving import ENVELOPES, SIZES, finish, search
 from playwright.sync_api import sync_playwright
 
@@ -46,15 +49,18 @@ def test_the_page_sorts_searches_and_exports_and_names_stay_text(visit, tmp_path
     finish(search(pool=POOL, capacity="size", pareto=METRIC, epsilon=0.05, journal=tmp_path / "j"))
     assert main(["report", str(tmp_path / "j")]) == 0
     page = visit(tmp_path / "j.html")
-    assert (page.inner_text("h1"), page.locator("img").count()) == ("Probably best", 6)
+    assert page.inner_text("h1") == "Probably best"
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:3] == ["The best arms", "The front", "Learning curves"]
+    assert headings[-2:] == ["Spend", "All 40 arms"]
     assert METRIC in page.inner_text("header")
-    first = "tbody tr:first-child td:first-child"
+    first = "#scroll tbody tr:first-child td:first-child"
     for expected in ("0", "39"):
         page.get_by_role("button", name="arm", exact=True).click()
         assert page.inner_text(first) == expected
-    assert HOSTILE[0] in page.inner_text("tbody")
+    assert HOSTILE[0] in page.inner_text("#scroll tbody")
     page.fill("#search", "=sum")
-    assert page.locator("tbody tr").count() == 20
+    assert page.locator("#scroll tbody tr").count() == 20
     with page.expect_download() as download:
         page.click("#export")
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
@@ -90,7 +96,7 @@ def test_a_setting_on_a_log_axis_has_plain_labels():
     pool = [{"lr": 10 ** (-step / 10)} for step in range(41)]
     el = cc.Eliminator(pool, fidelities=[1, 3, 9], epsilon=0.01)
     result = finish(el, lambda jobs: jobs.arm / 40 - 0.1 / jobs.fidelity)
-    (svg,) = (svg for title, _, svg in plots(result) if title == "Score by setting")
+    (svg,) = (svg for title, _, svg in plots(result, FINDINGS) if title == "Score by setting")
     assert b">0.01<" in svg
     assert b"mathdefault" not in svg
 
@@ -104,3 +110,26 @@ def test_the_card_keeps_names_as_text():
 def test_a_report_does_not_overwrite_other_kinds_of_file(tmp_path, capsys):
     assert main(["report", str(tmp_path / "j"), str(tmp_path / "j")]) == 2
     assert "must end in .html" in capsys.readouterr().err
+
+
+def test_optuna_dashboard_shows_a_search(browser):
+    import optuna_dashboard
+
+    result = finish(search(pool=[{"width": at, "kind": "ab"[at % 2]} for at in range(40)]))
+    study = to_study(result, "sqlite:///study.db")
+    app = optuna_dashboard.wsgi("sqlite:///study.db")
+    with make_server("127.0.0.1", 0, app) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home, page, errors = f"http://127.0.0.1:{server.server_port}", browser.new_page(), []
+        page.route("**", lambda r: r.continue_() if r.request.url.startswith(home) else r.abort())
+        page.on("pageerror", errors.append)
+        try:
+            page.goto(f"{home}/dashboard/studies/{study._study_id}")
+            page.get_by_text(f"Best Trial (number={study.best_trial.number})").wait_for()
+            page.get_by_text("Intermediate values").wait_for()
+            assert str(result.score) in page.inner_text("body")
+            assert "width: 39" in page.inner_text("body")
+        finally:
+            page.close()
+            server.shutdown()
+    assert not errors

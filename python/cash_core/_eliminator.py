@@ -60,12 +60,12 @@ class Eliminator:
     """Finds an arm within `epsilon` of the best at little cost, and stops at a risk of `delta`.
 
     Args:
-        pool: A `Space`; a table (Polars, pandas, list of dicts) with a row per arm; or each arm's
-            capacity. A space is sampled, and refined near its best arms as the search goes.
-        fidelities: The length of a full training, in epochs, steps or tokens. Or the rungs up to
-            that, rising; or `Rungs(...)`, for several dimensions.
-        epsilon: How far behind the best the answer may be, in the unit of the score. With a
-            budget or a deadline it may be left out.
+        pool: A `Space`; a table (Polars, pandas, list of dicts) with a row per arm, 10^8 at most;
+            or each arm's capacity. A space is sampled, and refined near its best arms.
+        fidelities: The length of a full training, in epochs, steps or tokens. Or up to 255 rising
+            rungs that end there; or `Rungs(...)`, for several dimensions. Integers stay integers.
+        epsilon: How far behind the best the answer may be, in the unit of the score. It may be 0
+            only without noise. With a budget or a deadline it may be left out.
         capacity: For a table, the column that holds capacity, such as parameters or FLOPs; or
             several, for a fitted mix of them. The default envelope needs none.
         features: The columns that its forecast reads, beside capacity. By default all numbers,
@@ -84,22 +84,26 @@ class Eliminator:
             journals, Optuna studies or logs. A journal keeps what it needs of them.
         delta: The chance allowed for a wrong certificate.
         sigma: Noise between seeds: 0 (one run is the truth), a number, one per rung, or "estimate".
-        monotone: True, or the fidelity from which training never makes the mean score worse.
+        monotone: True, or the fidelity from which training never makes the mean score worse. The
+            winner may then be unfinished.
         shared_seeds: Whether repeat n has the same `random_seed` for every arm.
         envelope: `Learned()`, the default; `Calibrated()`, `PowerLaw(g, alpha)`,
             `Heuristic(scale)`, or the `FittedEnvelope` of an earlier search.
-        target: A fidelity beyond the top rung, or `math.inf`, whose score is an arm's value.
+        target: A fidelity beyond the top rung, or `math.inf`, whose score is an arm's value. It
+            needs a power law, and makes `Calibrated()` the default.
         policy: "best_first", or the reference method: "rounds", or `Rounds(...)`.
         unit_cost: The cost of one unit of fidelity: a number, one per arm, a column, or
             "measured". None means 1 until a cost is told, and measured from then on.
-        budget: A cap on the cost of all jobs issued, those still out included.
+        budget: A cap on the cost of all jobs issued, those still out included. `run` refuses one
+            below a full training.
         max_seeds: A cap on the seeds of any one arm.
         direction: "maximize" or "minimize". If it is not given, scores are maximised; but the
             search stops and asks if they are named like a loss, or if training lowers them.
-        resume: Whether a job may start from the checkpoint of a lower rung.
+        resume: Whether a job may start from the checkpoint of a lower rung. If not, each job is
+            charged in full.
         journal: A file that keeps the search. The same call goes on where it stopped; only
             `epsilon`, `budget` and `max_seeds` may differ, and what an error has asked for.
-        seed: Fixes every random choice.
+        seed: The same arguments and the same order of events give the same decisions.
 
     Calls from several threads are safe, and a call that raises has changed nothing.
 
@@ -468,9 +472,9 @@ class Eliminator:
         """Trains the best `top` arms in full on this many fresh `seeds`. The winner's own score is
         flattered by the choice, and these means are not. Other arguments are those of `run`.
 
-        It gives a row for each arm, the best mean first: `arm`, `seeds`, `mean`, the `low` and `high`
-        ends of its interval at 1 - delta, whether it is `tied` with the first, and its score when it
-        was `searched`. With a journal, the same call goes on from a second one beside it.
+        It gives a row for each arm, the best mean first: `arm`, `seeds`, `mean`, the `low` and
+        `high` ends of its interval at 1 - delta, whether it is `tied` with the first, and its score
+        when it was `searched`. With a journal, the same call goes on from a second one beside it.
         """
         from ._running.confirming import Repeats, best_few, summary
 

@@ -139,6 +139,7 @@ class SweepFile:
             if type(own[0]) is int and own[0] > 0
         ]
         # The parameter that says how long to train, if there is just one, and its value.
+        self.length_name: str | None
         self.length_name, self.length = lengths[0] if len(lengths) == 1 else (None, 1)
         self.words(self.settings(self.space.sample(1)[0], 1), path)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,42 +18,27 @@ from .._spec.settings import Settings
 from .file import Row
 from .rows import Columns, Event, encode
 
-# The names in the file. They are its format: a field of `Settings` may be renamed, these never.
-_FIXED = {
-    "capacity": "pool (its capacities)",
-    "fidelities": "ladder of fidelities",
-    "delta": "delta",
-    "sigma": "sigma",
+LIMITS = ("epsilon", "budget", "max_seeds")
+# The fields of `Settings` go into the file under their names, so those are part of its format.
+_STORED = [field.name for field in fields(Settings) if field.name not in ("laid_out", "tuning")]
+# A search goes on with these as it began, whatever would be read now. The rest must be the same.
+_KEPT = ("whole_fidelities", "features", "feature_kinds", "direction_stated", "like", "hints")
+_FIXED = [name for name in _STORED if name not in (*LIMITS, *_KEPT)]
+# What a user calls a field, if not by its name.
+_LABELS = {
+    **dict.fromkeys(("capacity", "signals"), "pool (its capacities)"),
+    **dict.fromkeys(("fidelities", "vectors"), "ladder of fidelities"),
+    **dict.fromkeys(("g", "alpha", "guessed", "calibration", "earlier"), "envelope"),
     "monotone_from": "monotone",
-    "shared_seeds": "shared_seeds",
-    "g": "envelope",
-    "alpha": "envelope",
-    "guessed": "envelope",
-    "calibration": "envelope",
-    "earlier": "envelope",
-    "signals": "pool (its capacities)",
     "signal_names": "capacity",
-    "target": "target",
     "rounds": "policy",
-    "vectors": "ladder of fidelities",
-    "question": "question",
-    "top_k": "top_k",
     "metrics": "question or constraints",
     "metric_values": "pool (its metrics)",
-    "prior": "prior",
     "named_features": "features",
-    "within_top": "within_top",
     "of_space": "pool (a space or a list)",
-    "unit_cost": "unit_cost",
     "measured": "unit_cost",
     "minimize": "direction",
-    "resume": "resume",
-    "seed": "seed",
 }
-LIMITS = ("epsilon", "budget", "max_seeds")
-# A search goes on with the features and the hints that it began with, whatever would be read now.
-_KEPT = ("whole_fidelities", "features", "feature_kinds", "direction_stated", "like", "hints")
-_STORED = (*_FIXED, *LIMITS, *_KEPT)
 # What may change once an oracle was found to count in another unit.
 LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
 SETUP_KINDS = ("setup", "array", "direction")
@@ -115,8 +100,9 @@ def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | Non
         # A search keeps the rungs that it began with, whatever a later version would choose.
         sigma = settings.sigma and settings.sigma[:1] * len(rungs)
         settings = replace(settings, fidelities=rungs, sigma=sigma)
-    for name, label in _FIXED.items():
+    for name in _FIXED:
         old, new = getattr(stored.settings, name), getattr(settings, name)
+        label = _LABELS.get(name, name)
         if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
             if not same_numbers(old, new):
                 return f"a different {label}"

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from .._spec.settings import Settings
+from .frames import OWN_COLUMNS
 
 # With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
 _TAIL_RATE = 1.609
@@ -28,7 +29,7 @@ def regret(seen: dict[str, Any] | None, epsilon: float) -> float | None:
 
 
 def importance(arms: pl.DataFrame, settings: Settings, count: int) -> pl.DataFrame:
-    """The share of the variance of the first `count` arms' ranks that each column explains alone."""
+    """The share of the variance of the first `count` arms' ranks that each column explains."""
     values = settings.features
     columns = [] if values is None else np.split(values, len(settings.feature_names))
     named = [
@@ -36,7 +37,11 @@ def importance(arms: pl.DataFrame, settings: Settings, count: int) -> pl.DataFra
         for (name, choices), own in zip(settings.feature_kinds or (), columns, strict=True)
     ]
     if np.ptp(settings.capacity):
-        named.append(("capacity", False, settings.capacity))
+        same = (
+            c.name for c in arms.drop(OWN_COLUMNS) if c.dtype.is_numeric() and c.name != "capacity"
+        )
+        name = next((n for n in same if np.array_equal(arms[n], settings.capacity)), "capacity")
+        named.append((name, False, settings.capacity))
     finished = pl.when(fidelity=settings.fidelities[-1]).then("score")
     ends = arms.head(count).select(end=pl.coalesce("forecast", finished))
 

@@ -48,7 +48,7 @@ class Repeats:
 
 
 def summary(repeats: Result, searched: Result, delta: float) -> pl.DataFrame:
-    """A row for each arm, the best mean first. Intervals are Student's, and ties are by Welch's test."""
+    """A row for each arm, the best first. Intervals are Student's, and ties are by Welch's test."""
     runs = repeats.arms.select(
         arm="arm_setting", score=pl.when(pl.col("status") != "failed").then("score")
     )

@@ -206,7 +206,8 @@ class Loop:
         # Its own clean-up is no fault of the job that needs the room.
         with self._own_mode(), suppress(Exception, SystemExit):
             if self._steps is not None:
-                with trackers.ending(self._runs, self._steps.gi_frame is not None, self._ended):
+                paused = getattr(self._steps, "gi_frame", None) is not None
+                with trackers.ending(self._runs, paused, self._ended):
                     self._steps.close()
         self._steps = None
         self._workspace.discard()

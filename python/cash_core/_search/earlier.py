@@ -68,7 +68,9 @@ def _of_log(source: Any, direction: str | None = None, arms: Any = None, **readi
     grid.final = of_runs(runs, sweep.states).eq_missing("finished").to_numpy()
     scores = sign * grid.cells("score", grid.rows_at(grid.default_rungs()))
     diverged = ~np.isfinite(grid.cells("score", grid.last_rows()))
-    runs = runs.with_columns(final=np.where(diverged, np.nan, _extended(scores)), early=scores[:, 0])
+    runs = runs.with_columns(
+        final=np.where(diverged, np.nan, _extended(scores)), early=scores[:, 0]
+    )
     runs = runs.group_by("arm", maintain_order=True).agg(pl.mean("final", "early"))
     settings = sweep.settings(runs["arm"], arms).get_columns()
     return _Runs(settings, runs["final"].to_numpy(), runs["early"].to_numpy())

@@ -40,7 +40,7 @@ class Search:
 
             settings = with_earlier(settings, pool, like)
         self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
-        self._folders = Root.beside(self._journal and self._journal.path)
+        self._folders = Root.beside(self._journal.path if self._journal else None)
         self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings, self._folders)
         # As the search began, before any arms were added.
         self.first = settings

@@ -1,4 +1,7 @@
-"""Settings as the engine takes them. Each choice crosses as a dict with a "kind"."""
+"""Settings as the engine takes them.
+
+A plain field crosses as it is, under its name. Each choice crosses as a dict with a "kind".
+"""
 
 from __future__ import annotations
 
@@ -46,20 +49,8 @@ def _earlier(settings: Settings) -> list[dict[str, Any]]:
 
 
 def setup_of(settings: Settings) -> dict[str, Any]:
-    same = ("capacity", "fidelities", "whole_fidelities", "prior", "epsilon", "delta", "target")
-    same_too = (
-        "monotone_from",
-        "within_top",
-        "shared_seeds",
-        "budget",
-        "max_seeds",
-        "minimize",
-        "direction_stated",
-        "resume",
-        "seed",
-    )
     names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
-    return {name: getattr(settings, name) for name in (*same, *same_too)} | {
+    return vars(settings) | {
         "signals": [] if signals is None else np.split(signals, len(names)),
         "hints": [] if settings.hints is None else np.split(settings.hints, 2),
         "sampled": settings.of_space == "sample",

@@ -20,8 +20,8 @@ from .pool import Pool
 
 Fit = dict[str, Any]
 # A fit reads this many runs at most: the best half of that, and a sample of the others.
-_MOST_RUNS = 320
-_STEPS, _RATE = 30, 0.15
+_MOST_RUNS = 256
+_STEPS, _RATE = 20, 0.22
 # A fit is left out unless it predicts runs that it has not seen this many standard errors better
 # than chance.
 _LEAST_EVIDENCE = 2.0

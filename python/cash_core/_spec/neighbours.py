@@ -22,7 +22,7 @@ def neighbours(space: Space, elite: Floats, count: int, rng: np.random.Generator
     ranks = np.minimum(rng.geometric(2 / _PARENTS, count) - 1, len(elite) - 1)
     kind, parents = np.arange(count)[:, None] % 3, units[ranks]
 
-    step = np.exp(rng.uniform(*np.log(_STEPS), (count, 1)))
+    step = np.exp(rng.uniform(np.log(_STEPS[0]), np.log(_STEPS[1]), (count, 1)))
     few = rng.random((count, width)) < 1.5 / width
     few[np.arange(count), rng.integers(width, size=count)] = True
     noise = rng.normal(size=(count, width))
@@ -37,6 +37,6 @@ def neighbours(space: Space, elite: Floats, count: int, rng: np.random.Generator
     others = units[rng.integers(len(elite), size=(count, width)), np.arange(width)]
     crossed = np.where((kind == 2) & (rng.random((count, width)) < 0.5), others, parents)
     chosen = np.where((kind == 0) & few, rng.random((count, width)), crossed)
-    points = np.where(ordered, moved, chosen).clip(0, 1 - 1e-9) * sizes
+    points: Floats = np.where(ordered, moved, chosen).clip(0, 1 - 1e-9) * sizes
     points[:, :lists] = np.floor(points[:, :lists])
     return points

@@ -143,7 +143,8 @@ class Space:
         self._options = [leaf for leaf in leaves if isinstance(leaf, _Options)]
         self._ranges = [leaf for leaf in leaves if isinstance(leaf, _Range)]
         self._counts = [len(leaf.options) for leaf in self._options]
-        self._places = {leaf.name: at for at, leaf in enumerate([*self._options, *self._ranges])}
+        names = [leaf.name for leaf in self._options] + [leaf.name for leaf in self._ranges]
+        self._places = {name: at for at, name in enumerate(names)}
         if len(self._places) < len(leaves):
             raise ValueError("two choices have the same name, once nested names are joined by dots")
 

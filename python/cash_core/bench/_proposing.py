@@ -48,9 +48,9 @@ class _Tpe:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
         self._kinds: dict[str, Any] = {
-            n: kinds.CategoricalDistribution(o) for n, o in space._options.items()
+            own.name: kinds.CategoricalDistribution(own.options) for own in space._options
         }
-        for name, span in space._ranges.items():
+        for name, span in space._ranges:
             kind: Any = (
                 kinds.IntDistribution
                 if isinstance(span, proposer.Integer)

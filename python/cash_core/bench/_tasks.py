@@ -9,17 +9,14 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import polars as pl
 
 from .. import synthetic
 from .._spec.arguments import Floats, Integers
 from ..tables import CurveTable, fashion_mnist
+from ._folders import read_folder
 
 Scores = Callable[[Integers, Integers, Integers], Floats]
 
-# The protocol of the public tables in docs/tables.md.
-_MINIMISED = ("nasbench_nlp_wikitext2", "gemstones")
-_EVERY_THIRD_EPOCH = ("naap440",)
 # The names that tables give to each signal of capacity.
 _SIGNALS = {"flops": ("flops", "FLOPS", "macs"), "depth": ("depth", "layers", "n_layers")}
 # The part of the noise's variance that a shared seed has in common across synthetic arms.
@@ -143,12 +140,8 @@ def load_table(source: Table) -> tuple[CurveTable, list[int], dict[str, Floats]]
         table = fashion_mnist()
         signals = {}
     else:
-        curves = pl.read_parquet(source.folder / "curves.parquet")
-        arms = pl.read_parquet(source.folder / "arms.parquet")
-        if source.name in _EVERY_THIRD_EPOCH:
-            curves = curves.filter(pl.col("fidelity") % 3 == 0)
-        minimize = source.direction == "minimize" if source.direction else source.name in _MINIMISED
-        direction = "minimize" if minimize else "maximize"
+        curves, arms, meta = read_folder(source.folder)
+        direction = source.direction or meta.get("direction", "maximize")
         table = CurveTable(curves, arms, capacity=source.capacity, direction=direction)
         signals = {
             signal: CurveTable(curves, arms, capacity=column).capacity

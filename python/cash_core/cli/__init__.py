@@ -27,17 +27,13 @@ _EXTRAS = {name: name for name in ("torch", "sklearn", "tensorboard", "optuna")}
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0 after any result, certified or not; 1 if a run broke; 2 for bad input."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A run's name may hold letters that the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    whole = argparse.ArgumentParser(
         prog="cash-core",
         description="Finds the best candidate at the least training cost, and says how sure it is.",
     )
-    parser.add_argument("--version", action="version", version=f"cash-core {__version__}")
-    commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
+    whole.add_argument("--version", action="version", version=f"cash-core {__version__}")
+    commands = whole.add_subparsers(dest="name", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         about = module.__doc__ or ""
         module.add_arguments(
@@ -45,10 +41,18 @@ def main(argv: Sequence[str] | None = None) -> int:
                 name, help=about.partition("\n")[0], description=about, allow_abbrev=False
             )
         )
+    return whole
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 after any result, certified or not; 1 if a run broke; 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A run's name may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     # What follows `run ... --` belongs to the user's script, whatever it looks like.
     split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
-    arguments = parser.parse_args(words[:split], argparse.Namespace(command=words[split + 1 :]))
+    arguments = parser().parse_args(words[:split], argparse.Namespace(command=words[split + 1 :]))
     try:
         _COMMANDS[arguments.name].main(arguments)
     except NeedsArgumentError as error:

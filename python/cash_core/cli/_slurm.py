@@ -55,7 +55,7 @@ def _state(job: _Job) -> str | None:
     return None
 
 
-class Slurm(SLURMCluster):  # type: ignore[misc]
+class Slurm(SLURMCluster):
     def __init__(self, count: int, directives: Sequence[str], host: str | None) -> None:
         # Nodes see the working folder, and start in it. Only this plain name goes into the script.
         self._folder = Path(Path(tempfile.mkdtemp(prefix="cash-core-slurm-", dir=".")).name)
@@ -87,7 +87,8 @@ class Slurm(SLURMCluster):  # type: ignore[misc]
 
     def keep_workers(self, worked: Collection[str]) -> None:
         """The run calls this often, with the addresses of the workers that have finished a job."""
-        connected = {own.name: own.address for own in list(self.scheduler.workers.values())}
+        workers = list(self.scheduler.workers.values()) if self.scheduler else []
+        connected = {own.name: own.address for own in workers}
         for name in connected.keys() & self._jobs.keys():
             self._jobs[name].address = connected[name]
         if time.monotonic() - self._looked > _LOOK:

@@ -1,4 +1,4 @@
-"""cash-core inside Optuna: a sampler, a pruner, and searches as studies. It needs the extra `optuna`."""
+"""For Optuna: a sampler, a pruner, and searches as studies. It needs the extra `optuna`."""
 
 try:
     import optuna as _optuna  # noqa: F401

@@ -57,7 +57,7 @@ class _Writer:
         self.study = optuna.create_study(
             storage=storage,
             study_name=study_name or f"cash-core-{result._origin.search[:8]}",
-            direction=self._settings.direction,
+            direction="minimize" if self._settings.minimize else "maximize",
             load_if_exists=True,
         )
         self._kinds, self._storage = _distributions(result), self.study._storage

@@ -121,7 +121,7 @@ class CashPruner(optuna.pruners.BasePruner):
         if not any(trial.state == TrialState.COMPLETE for trial in ended):
             return 1.0
         rows = [reading.row(trial) for trial in ended]
-        odds = Forecast(study, rows, reading.rungs, self.epsilon, self.delta).of_rows().odds
+        odds = Forecast(study, rows, reading.rungs, self.epsilon, self.delta).of_rows()["odds"]
         return 1 - 1 / (1 + float(odds.sum()))
 
     def stop_when_sure(self, within_top: float = 0.01) -> Callable[[Study, FrozenTrial], None]:
@@ -183,7 +183,9 @@ class _Fit:
     @cached_property
     def forecast(self) -> Forecast:
         rows = _rows(self.reading, [*most_telling(self.study, self.others, _MOST), self.trial])
-        return Forecast(self.study, rows, self.reading.rungs, self.pruner.epsilon, self.pruner.delta)
+        return Forecast(
+            self.study, rows, self.reading.rungs, self.pruner.epsilon, self.pruner.delta
+        )
 
     def serves(self, study: Study, trial: FrozenTrial) -> bool:
         """The best trial can only have got better since, so an old fit prunes less."""

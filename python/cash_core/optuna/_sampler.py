@@ -39,11 +39,11 @@ class CashSampler(optuna.samplers.BaseSampler):
     """
 
     def __init__(self, seed: int | None = None) -> None:
-        self._seed = np.random.SeedSequence(seed).entropy
+        self._seed = int(np.random.default_rng(seed).integers(2**63))
 
     def _rng(self, trial: FrozenTrial, name: str = "") -> np.random.Generator:
         """By the trial's number, so that processes with one seed do not repeat each other."""
-        return np.random.default_rng([self._seed, trial.number, *name.encode()])  # type: ignore[list-item]
+        return np.random.default_rng([self._seed, trial.number, *name.encode()])
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -103,7 +103,7 @@ class CashSampler(optuna.samplers.BaseSampler):
         bad = [Row(t.state, t.params, {0: np.nan}) for t in _unusable(trials)[-_MOST // 3 :]]
         untried = [Row(TrialState.WAITING, shown[at], {}) for at in fresh]
         forecast = Forecast(study, [*known, *bad, *untried], reading.rungs, 0.0, 0.05)
-        said = forecast.of_rows()[-len(fresh) :]
+        said = {name: column[-len(fresh) :] for name, column in forecast.of_rows().items()}
         return choices[
             fresh[np.argmax(said["median"] + _UCB_BETA * (said["high"] - said["median"]))]
         ]

@@ -15,6 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._engine import Engine
 from .._io.logs.studies import is_feasible
+from .._spec.arguments import Floats
 from .._spec.boundary import setup_of
 from .._spec.features import feature_of, read_as
 from .._spec.ladder import ladder
@@ -143,15 +144,15 @@ class Forecast:
         scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
         self._engine.observe(arm, np.zeros_like(arm), rung, scores)
 
-    def of_rows(self) -> Any:
-        """A record for each: its `odds` against the best complete trial, its `chance` of beating
+    def of_rows(self) -> dict[str, Floats]:
+        """For each: its `odds` against the best complete trial, its `chance` of beating
         that, and the `low`, `median` and `high` of its final score, warped so higher is better."""
         said, seen = np.zeros((self._size, 5)), self._engine.statistics()
         if seen is not None:
             said[seen["arms"]] = seen["outputs"]
         if seen is None or not np.isfinite(seen["bars"]).all():
             said[:, :2] = np.inf, 1
-        return np.rec.fromarrays(said.T, names="odds,chance,low,median,high")
+        return dict(zip(("odds", "chance", "low", "median", "high"), said.T, strict=True))
 
     def reads(self, row: Row) -> bool:
         """Whether it has seen each of this trial's parameters, and each of its choices."""

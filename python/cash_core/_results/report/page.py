@@ -77,29 +77,43 @@ def _each(tag: str, texts: Sequence[Any]) -> str:
     return "".join(f"<{tag}>{escape('' if text is None else str(text))}</{tag}>" for text in texts)
 
 
+def _html_table(columns: list[str], rows: list[list[Any]]) -> str:
+    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{_each('th', columns)}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _podium(result: Facts) -> str:
+    """The winner and the runners-up, with their settings and no bookkeeping."""
+    columns, rows = _table(result, _CARD_ROWS)
+    hidden = {*OWN_COLUMNS, *_HEADINGS.values()} - {"arm", "score", "fidelity"}
+    hidden |= {"capacity"} if result.arms["capacity"].n_unique() == 1 else set()
+    kept = [at for at, name in enumerate(columns) if name not in hidden]
+    return _html_table([columns[at] for at in kept], [[row[at] for at in kept] for row in rows])
+
+
 def card(result: Facts) -> str:
     verdict, assumptions = _verdict(result)
-    columns, rows = _table(result, _CARD_ROWS)
-    body = "".join(f"<tr>{_each('td', row)}</tr>" for row in rows)
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{verdict}'
-        f"<details><summary>Assumptions</summary>{assumptions}</details>"
-        f"<table><thead><tr>{_each('th', columns)}</tr></thead><tbody>{body}</tbody></table></div>"
+        f"<details><summary>Assumptions</summary>{assumptions}</details>{_podium(result)}</div>"
     )
 
 
 def page(result: Facts, findings: Sequence[str] = (), refutation: str = "") -> str:
     """`findings` are further sentences. A `refutation` of the certificate goes before all else."""
-    from .plots import plots
+    from .plots import BOOKKEEPING, FINDINGS, Plots, plots
 
     columns, rows = _table(result, _MOST_ROWS)
     while len(data := _as_json(columns, rows)) > _MOST_BYTES and rows:
         rows = rows[: len(rows) // 2]
-    figures = (
-        f'<figure><h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,'
-        f'{base64.b64encode(svg).decode()}"><figcaption>{escape(caption)}</figcaption></figure>'
-        for title, caption, svg in plots(result)
-    )
+
+    def figures(kinds: Plots) -> str:
+        return "".join(
+            f'<figure><h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,'
+            f'{base64.b64encode(svg).decode()}"><figcaption>{escape(caption)}</figcaption></figure>'
+            for title, caption, svg in plots(result, kinds)
+        )
+
     verdict, assumptions = _verdict(result)
     size, here = len(inside(result).settings.capacity), Path(__file__).parent
     some = f"The {len(rows):,} arms that got furthest, of {size:,}"
@@ -112,7 +126,9 @@ def page(result: Facts, findings: Sequence[str] = (), refutation: str = "") -> s
         verdict=_each("p", [refutation] if refutation else []) + verdict,
         findings=f"<h2>Against your sweep</h2>{_each('p', findings)}" if findings else "",
         assumptions=assumptions,
-        figures="".join(figures),
+        podium=_podium(result),
+        figures=figures(FINDINGS),
+        bookkeeping=figures(BOOKKEEPING),
         listed=f"All {size:,} arms" if len(rows) == size else some,
         data=data,
         script=(here / "table.js").read_text(encoding="utf-8"),

@@ -220,30 +220,45 @@ def _front(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
             markersize=4,
             label="Front",
         )
-        panel.set(xlabel="".join(filter(str.isprintable, name[:60])), ylabel="Score")
+        panel.set(xlabel=_printable(name), ylabel="Score")
         panel.label_outer()
     panel.legend(frameon=False, fontsize=8)
     return "Arms that stopped early are shown at their last score."
 
 
-def _telling(result: Facts, rows: pl.DataFrame) -> list[str]:
-    """The settings by which the arms' ends differ most."""
-    names = [name for name in dict.fromkeys([*inside(result).shown]) if name in rows.columns]
-    names = [name for name in names if name not in OWN_COLUMNS and rows[name].n_unique() > 1]
-    ranks = rows["end"].rank().to_numpy()
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text[:40]))
 
-    def explained(name: str) -> float:
-        cells = rows[name]
-        if cells.dtype.is_numeric():
-            cells = (6 * cells.rank("min") / (len(cells) + 1)).floor()
-        elif cells.dtype.is_nested() or cells.n_unique() > _CHOICES:
-            return 0.0
-        groups = cells.cast(pl.String).fill_null("").rank("dense").to_numpy()
-        counts, sums = (np.bincount(groups, by)[1:] for by in (None, ranks - ranks.mean()))
-        return float((sums**2 / counts).sum() / (ranks.var() + 1e-9) - len(counts))
 
-    scored = sorted(((explained(name), name) for name in names), reverse=True)
-    return [name for score, name in scored[:_SETTINGS] if score > 0]
+def _importance(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    shares = result.importance.head(_CHOICES).reverse()
+    if len(shares) < 2 or not shares["importance"].sum():
+        return None
+    panel = figure.subplots()
+    panel.barh(range(len(shares)), 100 * shares["importance"], color=_COLOURS(0.35))
+    panel.set_yticks(range(len(shares)), list(map(_printable, shares["setting"])))
+    panel.set(xlabel="Share of the variance in final rank, in %")
+    return "What each setting explains alone. Arms that are not finished count as forecast."
+
+
+def _forecasts(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
+    minimize = inside(result).settings.minimize
+    hope = "forecast_low" if minimize else "forecast_high"
+    rows = result.arms.drop_nulls("forecast").top_k(_CHOICES, by=hope, reverse=minimize)
+    if rows.is_empty() or result.score is None:
+        return None
+    rows, panel = rows.sort(hope, descending=minimize), figure.subplots()
+    places = range(len(rows))
+    panel.hlines(places, rows["forecast_low"], rows["forecast_high"], color=_COLOURS(0.35))
+    panel.scatter(rows["forecast"], places, color=_COLOURS(0.35))
+    panel.axvline(result.score, color=_LEADER)
+    labels = [
+        f"arm {_printable(inside(result).name(arm))}, {f'stopped at {at:g}' if at else 'untried'}"
+        for arm, at in rows.select("arm", "fidelity").rows()
+    ]
+    panel.set_yticks(places, labels)
+    panel.set(xlabel="Final score")
+    return "The unfinished arms that might end best, with 80% intervals. The leader's score is red."
 
 
 def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
@@ -251,7 +266,12 @@ def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
         return None
     rows = result.arms.with_columns(end=pl.coalesce("forecast", "score")).drop_nulls("end")
     rows = _sample(rows, _POINTS).filter(pl.col("end").is_finite())
-    names = _telling(result, rows) if len(rows) > 2 else []
+    telling = result.importance.filter(pl.col("importance") > 0)["setting"]
+    names = [name for name in telling if name in rows.columns and name not in OWN_COLUMNS]
+    few = (
+        name for name in names if rows[name].dtype.is_numeric() or rows[name].n_unique() <= _CHOICES
+    )
+    names = [name for name in few if rows[name].n_unique() > 1][:_SETTINGS]
     if not names:
         return None
     settings, untried = inside(result).settings, rows["status"] == "untried"
@@ -288,7 +308,7 @@ def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
                     label=label,
                     **{"s": 9} | style,
                 )
-        panel.set(xlabel="".join(filter(str.isprintable, name[:40])))
+        panel.set(xlabel=_printable(name))
     for panel in panels[len(names) :]:
         panel.remove()
     _without_outliers(panels[0], rows["end"].to_numpy(), settings.minimize)
@@ -304,11 +324,16 @@ def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
     return f"The settings that matter most. An arm that is not finished is shown at {said}."
 
 
-_PLOTS: dict[str, Callable[[Figure, Facts, pl.DataFrame], str | None]] = {
+Plots = dict[str, Callable[[Figure, Facts, pl.DataFrame], str | None]]
+FINDINGS: Plots = {
     "The front": _front,
-    "Leader and gap": _progress,
-    "Score by setting": _settings,
     "Learning curves": _curves,
+    "What matters": _importance,
+    "Score by setting": _settings,
+    "The closest unfinished arms": _forecasts,
+}
+BOOKKEEPING: Plots = {
+    "Leader and gap": _progress,
     "The envelope and its audit": _envelope,
     "Spend": _spend,
 }
@@ -320,13 +345,13 @@ _STYLE: Any = {
 }
 
 
-def plots(result: Facts) -> list[tuple[str, str, bytes]]:
+def plots(result: Facts, kinds: Plots) -> list[tuple[str, str, bytes]]:
     """The title, caption and SVG of each picture that has something to show."""
     if not result.cost:
         return []
     arms, drawn = _ranked(result), []
     with rc_context(_STYLE):
-        for title, draw in _PLOTS.items():
+        for title, draw in kinds.items():
             figure = Figure(figsize=(6.2, 3.9), layout="constrained")
             if caption := draw(figure, result, arms):
                 figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})

@@ -10,7 +10,7 @@ function matching() {
 
 function draw() {
   const found = matching();
-  const body = document.querySelector("tbody");
+  const body = document.querySelector("#scroll tbody");
   body.replaceChildren();
   for (const row of found.slice(0, MOST_DRAWN)) {
     const line = body.insertRow();
@@ -38,7 +38,7 @@ function csvCell(cell) {
 }
 
 columns.forEach((name, at) => {
-  const heading = document.querySelector("thead tr").appendChild(document.createElement("th"));
+  const heading = document.querySelector("#scroll thead tr").appendChild(document.createElement("th"));
   heading.appendChild(document.createElement("button")).textContent = name;
   heading.onclick = () => sortBy(heading, at);
 });

@@ -1,6 +1,5 @@
 //! Parts that know nothing of a search.
 
-pub(crate) mod bits;
 pub(crate) mod buckets;
 pub(crate) mod draw;
 pub(crate) mod error;

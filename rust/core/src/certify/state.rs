@@ -162,6 +162,11 @@ impl State {
             .map_or(f64::INFINITY, |all| all.odds)
     }
 
+    /// The needs of the arms that the last fit did not forecast.
+    pub fn passed_over(&self) -> f64 {
+        (self.bounds.envelope.predictions()).map_or(0.0, |all| all.passed_over)
+    }
+
     /// The sum at which the search stops.
     #[inline]
     pub fn allowed_odds(&self) -> f64 {

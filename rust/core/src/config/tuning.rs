@@ -114,8 +114,11 @@ options! {
     GuidedOptions {
         /// About the most arms that one level is fitted on. More add time, and little to 48 basis points.
         samples: usize = 400,
-        /// In a large pool, about this many untried arms are forecast at first.
-        window: usize = 8192,
+        /// In a large pool, a fit forecasts about this many arms, and this many for each job so far.
+        window: usize = 4096,
+        window_growth: f64 = 0.3,
+        /// It waits for this many jobs for each arm that it forecast.
+        jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
         horizon: f64 = 45.0,
         /// The share of the spend that finished arms' seeds may take while other arms wait.
@@ -144,7 +147,8 @@ options! {
     LikeOptions {
         /// The share of the first arms that they choose. The rest are random, to test them.
         opening: f64 = 0.8,
-        /// What a unit of hint adds to an untrained arm's promise, and to the logarithm of its rank.
+        /// What a unit of hint adds to an untrained arm's promise, and under a low budget to the
+        /// logarithm of its rank.
         promise: f32 = 0.3,
         need: f32 = 1.0,
     }

@@ -23,7 +23,7 @@ impl Predictive {
         odds: 0.0,
         need: 0.0,
     };
-    /// Of an untried arm in a large pool, until those before it have been served.
+    /// Of an untried arm in a large pool, until a fit has sampled it.
     pub const UNSEEN: Self = Self {
         chance: 1.0,
         odds: 1.0,
@@ -32,6 +32,11 @@ impl Predictive {
 
     pub fn known(&self) -> bool {
         self.median.is_finite()
+    }
+
+    #[inline]
+    pub fn unseen(&self) -> bool {
+        !self.known() & (self.odds > 0.0)
     }
 }
 
@@ -46,6 +51,8 @@ pub(crate) struct Predictions<'a> {
     pub odds: f64,
     /// The same from a sample, where the fit passed over some arms. It informs, and never certifies.
     pub estimate: f64,
+    /// The sum of the needs of the arms that it passed over, from that sample, with a margin.
+    pub passed_over: f64,
 }
 
 /// What the forecast's head reads and says of each open arm. It is what the head is trained on.

@@ -47,6 +47,8 @@ pub(super) struct Agenda {
     pub volatile: bool,
     /// In the hints of earlier sweeps.
     trust: f32,
+    /// Their weight in a rank. A certificate needs the arms that they dislike too.
+    liking: f32,
     coarse: bool,
     rng: fastrand::Rng,
     /// Makes each fit's samples differ.
@@ -83,6 +85,7 @@ impl Agenda {
             policy: *state.policy(),
             volatile: false,
             trust: 0.0,
+            liking: 0.0,
             coarse: false,
             rng: fastrand::Rng::with_seed(state.setup().seed),
             salt: 0,
@@ -110,6 +113,7 @@ impl Agenda {
             .collect();
         (self.policy, self.volatile) = (policy, state.arms().volatile());
         self.trust = hints::trust(state);
+        self.liking = state.setup().tuning.like.need * f32::from(state.low_budget());
         self.needs.clear();
         self.rough_needs.clear();
         self.promises.clear();
@@ -148,7 +152,7 @@ impl Agenda {
         let bonus = policy.greed * own.median
             + policy.curiosity * own.spread
             + policy.novelty * f32::from(at == 0)
-            + state.setup().tuning.like.need * self.hint(state, arm);
+            + self.liking * self.hint(state, arm);
         own.need * self.prices[at].weights[usize::from(restarts)] * bonus.clamp(-20.0, 20.0).exp()
     }
 

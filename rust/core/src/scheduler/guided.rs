@@ -17,7 +17,9 @@ use crate::certify::stop::StopReason;
 struct Plan {
     cost: f64,
     jobs: usize,
+    /// Of the arms that it forecast, and of those that it did not.
     need: f64,
+    passed_over: f64,
     /// The sum of the members' scores.
     scores: f64,
     /// The highest rung with a score, and the number of members.
@@ -147,7 +149,11 @@ impl Guided {
     #[inline]
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
-        (options.risk_allowance * state.allowed_odds()).min(options.refit_at * self.plan.need)
+        let half = options.refit_at * self.plan.need;
+        match self.plan.passed_over > 0.0 {
+            true => half,
+            false => half.min(options.risk_allowance * state.allowed_odds()),
+        }
     }
 
     /// Until an arm has finished no arm can be parked, so many workers would train them all.
@@ -358,6 +364,7 @@ impl Scheduler for Guided {
             cost: state.spend().counted(),
             jobs: state.log().counted.len(),
             need: self.agenda.left,
+            passed_over: state.passed_over(),
             scores: members_scores(state),
             reached: reached(state),
             training: state.training(),
@@ -378,8 +385,9 @@ impl Scheduler for Guided {
             || self.agenda.left <= options.refit_at * plan.need && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
         let scanned = state.forecast_arms().len();
-        let worth_it = scanned <= state.setup().tuning.pace.small_pool
-            || jobs >= scanned / 4
+        let worth_it = plan.passed_over == 0.0 && scanned <= state.setup().tuning.pace.small_pool
+            || state.low_budget() && spent >= plan.training / 2.0
+            || jobs as f64 >= options.jobs_per_forecast * scanned as f64
             || spent >= options.refit_growth_when_large * plan.cost;
         Some(news && worth_it)
     }
@@ -387,7 +395,7 @@ impl Scheduler for Guided {
     fn looks_settled(&mut self, state: &State) -> bool {
         let likely = match (self.opening, state.stale()) {
             (true, _) => self.sweep.over() && state.log().count_out() == 0,
-            (false, true) => self.agenda.left <= state.allowed_odds(),
+            (false, true) => self.agenda.left + self.plan.passed_over <= state.allowed_odds(),
             (false, false) => state.odds() <= state.allowed_odds(),
         };
         likely && self.finished.looks_settled(state)

@@ -8,6 +8,7 @@ mod odds;
 mod predictions;
 mod risk_model;
 mod saved;
+mod screen;
 
 use std::ops::Range;
 use std::sync::Arc;

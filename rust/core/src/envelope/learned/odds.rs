@@ -13,9 +13,10 @@ impl OddsBySize {
         Self(vec![0.0; BINS])
     }
 
+    /// For this many `arms`.
     #[inline]
-    pub fn add(&mut self, odds: f32) {
-        self.0[(odds.to_bits() >> SHIFT) as usize] += f64::from(odds);
+    pub fn add(&mut self, odds: f32, arms: f64) {
+        self.0[(odds.to_bits() >> SHIFT) as usize] += arms * f64::from(odds);
     }
 
     pub fn merge(mut self, other: Self) -> Self {
@@ -49,7 +50,7 @@ mod tests {
     fn the_sums_below_the_cut_fit_the_share() {
         let all: Vec<f32> = (1..=1000u16).map(|i| f32::from(i) * 1e-6).collect();
         let mut sums = OddsBySize::new();
-        all.iter().for_each(|&odds| sums.add(odds));
+        all.iter().for_each(|&odds| sums.add(odds, 1.0));
         let below = |share| all.iter().filter(|&&c| c < sums.cut(share)).sum::<f32>();
         assert!((0.035..=0.045).contains(&below(0.045)));
         assert!(below(0.5) < 0.5 && below(0.501) > 0.5);

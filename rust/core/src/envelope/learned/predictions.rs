@@ -1,26 +1,25 @@
 //! Every arm's forecast and U.
 //!
-//! While a large pool has work enough in hand, a fit passes over the arms that can wait: most of the
-//! untried, and those that had next to no chance. Only a fit that passes over none can certify.
+//! In a large pool a fit forecasts a weighted sample, in which each arm stands for those passed over.
+//! Once that says the search may stop, it forecasts every arm: only such a fit can certify.
 
 use std::hint::black_box;
 use std::ops::Range;
 
 use super::odds::OddsBySize;
 use super::risk_model::{RiskModel, Target};
-use crate::base::bits::Bits;
-use crate::base::draw::draw;
+use super::screen::Screen;
 use crate::base::parallel::for_arms;
 use crate::base::prefetch::prefetch;
 use crate::envelope::{Evidence, Predictions, Predictive};
-use crate::store::arms::Arms;
+use crate::store::arms::{Arm, Arms};
 
 /// A thread is worth starting for this many forecasts.
 const LEAST_PART: usize = 4096;
 /// What this many arms are forecast from is fetched into cache at once.
 const TILE: usize = 64;
-/// Untried arms are looked at in blocks of this many neighbours, while there are very many.
-const BLOCK: u32 = 8;
+/// A sample must be this part below the allowed odds, so that the whole pool is forecast only once.
+const MARGIN: f64 = 0.15;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct PoolPredictions {
@@ -30,14 +29,19 @@ pub(super) struct PoolPredictions {
     targets: Vec<Target>,
     /// The arms that the last fit forecast.
     arms: Vec<u32>,
-    /// The arms that the next fit may not pass over, as their odds are above the `least`.
-    pressing: Bits,
-    least: f32,
-    /// The share of the blocks whose untried arms have been looked at.
-    seen: f32,
-    /// The sum of the odds, in which the untried arms that were looked at stand for all; and whether
-    /// that was every arm.
-    odds: Option<(f64, bool)>,
+    /// What they come to, with the arms that they stand for.
+    totals: Option<Totals>,
+    fits: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Totals {
+    odds: f64,
+    /// The needs of the arms that were forecast, and of those passed over.
+    needs: [f64; 2],
+    /// The needs of the arms that had never been forecast, and their number.
+    of_unseen: [f64; 2],
+    whole: bool,
 }
 
 /// Whether the arm's final score is in doubt, and matters.
@@ -52,14 +56,14 @@ impl PoolPredictions {
         Predictions {
             by_arm: &self.by_arm,
             arms: &self.arms,
-            odds: (self.odds.filter(|odds| odds.1)).map_or(f64::INFINITY, |odds| odds.0),
-            estimate: self.odds.map_or(f64::INFINITY, |odds| odds.0),
+            odds: (self.totals.filter(|all| all.whole)).map_or(f64::INFINITY, |all| all.odds),
+            estimate: self.totals.map_or(f64::INFINITY, |all| all.odds),
+            passed_over: self.totals.map_or(0.0, |all| all.needs[1]),
         }
     }
 
     pub fn grow(&mut self, arms: usize) {
         self.by_arm.resize(arms, Predictive::UNSEEN);
-        self.pressing.grow(arms);
     }
 
     /// Forecasts arms that have joined since the fit.
@@ -67,8 +71,8 @@ impl PoolPredictions {
         for arm in arms.filter(|&arm| open(arm, evidence)) {
             self.update(arm, model, evidence);
             self.arms.push(arm);
-            if let Some((odds, _)) = &mut self.odds {
-                *odds += f64::from(self.by_arm[arm as usize].odds);
+            if let Some(totals) = &mut self.totals {
+                totals.odds += f64::from(self.by_arm[arm as usize].odds);
             }
         }
     }
@@ -93,12 +97,11 @@ impl PoolPredictions {
             Predictive::SETTLED
         };
         self.by_arm[arm as usize] = predictive;
-        self.pressing.set(arm, predictive.odds > self.least);
     }
 
     pub fn note_failed(&mut self, arm: u32) {
-        if !self.by_arm.is_empty() {
-            self.pressing.set(arm, false);
+        if let Some(own) = self.by_arm.get_mut(arm as usize) {
+            *own = Predictive::SETTLED;
         }
     }
 
@@ -120,60 +123,50 @@ impl PoolPredictions {
     /// Forecasts the pool with a new fit, and gives the fit its cut.
     pub fn take(&mut self, model: &mut RiskModel, share: f64, evidence: &Evidence) {
         let (size, field) = (evidence.arms.len(), evidence.field().len());
-        let fresh = self.by_arm.is_empty();
-        if fresh {
-            (self.by_arm, self.pressing) = (vec![Predictive::UNSEEN; size], Bits::new(size));
+        if self.by_arm.is_empty() {
+            let first = |(_, record): (u32, &Arm)| match record.failed() {
+                true => Predictive::SETTLED,
+                false => Predictive {
+                    need: f32::from(record.started()),
+                    ..Predictive::UNSEEN
+                },
+            };
+            self.by_arm = evidence.arms.iter().map(first).collect();
             self.targets = vec![Target::NONE; if model.common.is_some() { 0 } else { size }];
         }
-        self.least = (0.1 * share / field as f64) as f32;
-        let partial = (field > 2 * evidence.setup.tuning.guided.window).then(|| {
-            self.choose(fresh, evidence);
-            self.forecast(model, evidence)
+        let options = &evidence.setup.tuning.guided;
+        let wanted = options.window as f64 + options.window_growth * evidence.log.jobs.len() as f64;
+        let of_unseen = self.totals.map_or([1.0; 2], |all| all.of_unseen);
+        self.fits += 1;
+        let sampled = (field as f64 > 2.0 * wanted).then(|| {
+            let usual = (of_unseen[0] / of_unseen[1].max(1.0)) as f32;
+            let screen = Screen::new(&self.by_arm, usual, wanted, self.fits, evidence);
+            let (odds, mut all) = self.forecast(&screen, model, evidence);
+            all.needs[1] += MARGIN * share;
+            (odds, all)
         });
-        // The untried arms that were looked at stand for those that were not.
-        let (seen, unsure) = (
-            f64::from(self.seen.min(1.0)),
-            if self.seen < 1.0 { 2.0 } else { 1.0 },
+        let (odds, totals) = sampled
+            .filter(|(_, all)| all.needs[0] + all.needs[1] > share)
+            .unwrap_or_else(|| self.forecast(&Screen::NONE, model, evidence));
+        model.cut = odds.cut(share);
+        self.totals = Some(totals);
+    }
+
+    /// Forecasts the arms that the screen lets through.
+    fn forecast(
+        &mut self,
+        screen: &Screen,
+        model: &RiskModel,
+        evidence: &Evidence,
+    ) -> (OddsBySize, Totals) {
+        let passes = |&arm: &u32| screen.passes(arm, &self.by_arm[arm as usize]);
+        self.arms.clear();
+        (self.arms).extend(
+            evidence
+                .field()
+                .filter(passes)
+                .filter(|&arm| open(arm, evidence)),
         );
-        let partial = partial.filter(|sums| sums.needs[0] / seen + sums.needs[1] > unsure * share);
-        let whole = partial.is_none();
-        let sums = partial.unwrap_or_else(|| {
-            self.arms.clear();
-            (self.arms).extend(evidence.field().filter(|&arm| open(arm, evidence)));
-            self.seen = 1.0;
-            self.forecast(model, evidence)
-        });
-        model.cut = sums.odds.cut(share);
-        let unseen = sums.needs[0] * (1.0 / f64::from(self.seen.min(1.0)) - 1.0);
-        self.odds = Some((sums.odds.total() + unseen, whole));
-    }
-
-    /// Lists the arms that may be worth a step before the next fit.
-    fn choose(&mut self, fresh: bool, evidence: &Evidence) {
-        let (arms, field) = (evidence.arms, evidence.field().len());
-        let mut keep = |arm: u32| self.pressing.set(arm, open(arm, evidence));
-        let started = arms.at_rung().iter().sum::<usize>() + evidence.log.count_out();
-        let window = evidence.setup.tuning.guided.window + 3 * started;
-        let unseen = self.seen..self.seen.max(window as f32 / field as f32);
-        if !unseen.is_empty() && unseen.start < 1.0 {
-            let due = |arm: u32| unseen.contains(&draw(!evidence.setup.seed, arm / BLOCK));
-            if field == arms.len() {
-                let firsts = (0..field as u32).step_by(BLOCK as usize);
-                let block = |first: u32| first..(first + BLOCK).min(field as u32);
-                (firsts.filter(|&arm| due(arm)).flat_map(block)).for_each(&mut keep);
-            } else {
-                (evidence.field().filter(|&arm| due(arm))).for_each(&mut keep);
-            }
-        }
-        if fresh {
-            (evidence.field().filter(|&arm| arms[arm].started())).for_each(keep);
-        }
-        self.seen = unseen.end;
-        self.pressing.list(&mut self.arms);
-    }
-
-    /// Forecasts the listed arms.
-    fn forecast(&mut self, model: &RiskModel, evidence: &Evidence) -> Sums {
         if model.common.is_none() {
             for_arms(
                 LEAST_PART,
@@ -188,17 +181,17 @@ impl PoolPredictions {
         }
         let mut by_arm = std::mem::take(&mut self.by_arm);
         let parts = for_arms(LEAST_PART, &self.arms, &mut by_arm, |arms, first, part| {
-            self.forecast_part(arms, first, part, model, evidence)
+            self.forecast_part(arms, first, part, screen, model, evidence)
         });
         self.by_arm = by_arm;
-        let mut all = Sums::new(self.by_arm.len());
-        for sums in parts {
-            all.odds = all.odds.merge(sums.odds);
-            all.needs = [0, 1].map(|k| all.needs[k] + sums.needs[k]);
-            all.pressing.add(&sums.pressing);
+        let (mut odds, mut all) = (OddsBySize::new(), Totals::default());
+        for (own_odds, own) in parts {
+            odds = odds.merge(own_odds);
+            all.needs = [0, 1].map(|k| all.needs[k] + own.needs[k]);
+            all.of_unseen = [0, 1].map(|k| all.of_unseen[k] + own.of_unseen[k]);
         }
-        std::mem::swap(&mut self.pressing, &mut all.pressing);
-        all
+        (all.odds, all.whole) = (odds.total(), *screen == Screen::NONE);
+        (odds, all)
     }
 
     /// `part` holds the forecasts from arm `first` on.
@@ -207,10 +200,11 @@ impl PoolPredictions {
         arms: &[u32],
         first: usize,
         part: &mut [Predictive],
+        screen: &Screen,
         model: &RiskModel,
         evidence: &Evidence,
-    ) -> Sums {
-        let mut sums = Sums::new(evidence.arms.len());
+    ) -> (OddsBySize, Totals) {
+        let (mut odds, mut totals) = (OddsBySize::new(), Totals::default());
         let leader = evidence.standings.leader().map(|leader| leader.arm);
         for tile in arms.chunks(TILE) {
             for &arm in tile {
@@ -230,32 +224,19 @@ impl PoolPredictions {
             }
             for &arm in tile {
                 let predictive = model.predict(arm, self.target(arm, model), evidence);
-                part[arm as usize - first] = predictive;
-                sums.needs[usize::from(evidence.arms[arm].started())] += f64::from(predictive.need);
-                sums.pressing.set(arm, predictive.odds > self.least);
+                let before = std::mem::replace(&mut part[arm as usize - first], predictive);
+                let stands_for = 1.0 / f64::from(screen.chance(&before));
+                let need = f64::from(predictive.need);
+                totals.needs[0] += need;
+                totals.needs[1] += need * (stands_for - 1.0);
+                if before.unseen() && before.need == 0.0 {
+                    totals.of_unseen = [totals.of_unseen[0] + need, totals.of_unseen[1] + 1.0];
+                }
                 if Some(arm) != leader {
-                    sums.odds.add(predictive.odds);
+                    odds.add(predictive.odds, stands_for);
                 }
             }
         }
-        sums
-    }
-}
-
-/// What the forecasts of some arms come to.
-struct Sums {
-    odds: OddsBySize,
-    /// Of the untried, and of the others.
-    needs: [f64; 2],
-    pressing: Bits,
-}
-
-impl Sums {
-    fn new(arms: usize) -> Self {
-        Self {
-            odds: OddsBySize::new(),
-            needs: [0.0; 2],
-            pressing: Bits::new(arms),
-        }
+        (odds, totals)
     }
 }
