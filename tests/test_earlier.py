@@ -135,7 +135,7 @@ def test_nested_settings_are_matched_by_their_names():
 
 
 def test_on_the_command_line(capsys):
-    long_log().with_columns(val_acc=1).write_csv("log.csv")
+    long_log().with_columns(val_acc=pl.col("epoch") / 27).write_csv("log.csv")
     long_log(200, [27]).drop("seconds").write_csv("now.csv")
     words = ["replay", "now.csv", "--epsilon=0.2", "--json", "--like"]
     assert main([*words, "log.csv"]) == 2

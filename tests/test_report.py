@@ -9,7 +9,7 @@ from wsgiref.simple_server import make_server
 import cash_core as cc
 import pytest
 from cash_core import synthetic
-from cash_core._results.report.plots import plots
+from cash_core._results.report.plots import FINDINGS, plots
 from cash_core.cli import main
 from cash_core.optuna import to_study
 from driving import ENVELOPES, SIZES, finish, search

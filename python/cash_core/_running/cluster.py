@@ -48,6 +48,7 @@ class OnDask(Futures):
         self._began: dict[int, str] = {}
         self._confined: dict[int, tuple[Job, str]] = {}
         self._worked: set[str] = set()
+        self._unplaced: dict[int, Route] = {}
         # Sent once, as a task: unlike scattered data, that outlives the workers that hold it.
         data, self._topic = pickled(caller, cloudpickle.dumps), f"cash-core-{uuid.uuid4().hex}"
         self._recount()
@@ -97,15 +98,17 @@ class OnDask(Futures):
         return worker not in self._threads
 
     def _start(self, job: Job, route: Route) -> Any:
-        allowed = route.among([worker for worker in self._threads if worker not in self.benched])
+        allowed = route.among(sorted(self._threads.keys() - self.benched or self._threads))
         load = Counter(worker for _, worker in self._confined.values())
         alone = self.loops and self.alone
-        # With no workers yet, a task that waits is what makes a cluster grow.
         to = min(allowed, key=lambda w: load[w] / (1 if alone else self._threads[w]), default=None)
-        if to is not None:
-            self._confined[job.id] = job, to
+        if to is None:
+            # A task that waits is what makes a cluster grow. The job follows once that has run.
+            self._unplaced[job.id] = route
+            return self._client.submit(int, pure=False)
+        self._confined[job.id] = job, to
         return self._client.submit(
-            _attempt, self._caller, job, self._topic, pure=False, workers=to and [to]
+            _attempt, self._caller, job, self._topic, pure=False, workers=[to]
         )
 
     def wait(self, seconds: float) -> Finished:
@@ -123,9 +126,12 @@ class OnDask(Futures):
         return finished
 
     def _read(self, job: Job, future: Any) -> Attempt | None:
-        if future.status == "cancelled":
+        if future.status == "cancelled" or job.id in self._unplaced:
             self._counted = -float("inf")
             self._recount()
+        if job.id in self._unplaced:
+            self.submit(job, self._unplaced.pop(job.id))
+            return None
         return super()._read(job, future)
 
     def blocked(self) -> int:

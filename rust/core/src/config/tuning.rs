@@ -130,7 +130,7 @@ options! {
         risk_allowance: f64 = 0.7,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
-        /// With no arm finished, no more steps go out until that refit, once this many are out.
+        /// In a small pool no more steps go out until that refit, once this many are out.
         least_out: usize = 8,
         /// A refit is also due when the spend has grown by this part, and by this many trainings.
         refit_growth: f64 = 0.08,

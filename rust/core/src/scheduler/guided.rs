@@ -156,12 +156,12 @@ impl Guided {
         }
     }
 
-    /// Until an arm has finished no arm can be parked, so many workers would train them all.
+    /// Many workers would take every arm a step further, where half of the odds may settle the rest.
     fn enough_out(&self, state: &State) -> bool {
         let options = &state.setup().tuning.guided;
-        state.leader().is_none()
+        self.agenda.left <= options.refit_at * self.plan.need
             && state.log().count_out() >= options.least_out
-            && self.agenda.left <= options.refit_at * self.plan.need
+            && state.forecast_arms().len() <= state.setup().tuning.pace.small_pool
     }
 
     /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.
@@ -173,10 +173,8 @@ impl Guided {
         {
             return None;
         }
-        let (policy, spend) = (
-            self.agenda.policy,
-            state.spend().committed - self.delegated.1,
-        );
+        // Shares are of its own steps: runs that were observed are no debt to them.
+        let (policy, spend) = (self.agenda.policy, self.spent.iter().sum::<f64>());
         let owed =
             |share: f32, purpose: Purpose| self.spent[purpose as usize] < f64::from(share) * spend;
         let closing = state
