@@ -46,7 +46,7 @@ figures: bench
 	for script in memory reading workers against_tpe picture; do "$(BIN)/python" benches/$$script.py || exit; done
 	for script in learned like spaces; do "$(BIN)/python" benches/$$script.py $(SWEEPS) || exit; done
 	"$(BIN)/python" training/held_out.py $(SWEEPS)
-	for study in budgets pruners; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
+	for study in budgets pruners samplers; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
 	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk search)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg

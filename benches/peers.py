@@ -18,7 +18,7 @@ import polars as pl
 import protocol
 from cash_core._spec.features import read_features
 from cash_core._spec.pool import Pool
-from cash_core.optuna import CashPruner
+from cash_core.optuna import CashPruner, CashSampler
 
 BUDGETS = (10, 20, 40)
 ETA = 3
@@ -167,6 +167,25 @@ def pruned(name, source, seed):
     ) - found > problem.epsilon * (1 + 1e-9)
 
 
+def sampled(names, source, seed):
+    """The same for 100 trials that a sampler proposes."""
+    table, (sampler, name) = Trainer(problem := source.problem(seed)), names
+    last, spent, arms = table.steps[-1], 0, []
+    study = optuna.create_study(
+        direction="maximize",
+        sampler={"TPE": optuna.samplers.TPESampler, "CashSampler": CashSampler}[sampler](seed=seed),
+        pruner=pruner(name, last, problem.epsilon),
+        study_name=str(seed),
+    )
+    for _ in range(100):
+        trial = study.ask(dict.fromkeys(table.names, optuna.distributions.FloatDistribution(0, 1)))
+        arms.append(table.nearest(trial.params))
+        curve = zip(table.steps, problem.scores[arms[-1]].tolist(), strict=True)
+        spent += run_trial(study, trial, [pair for pair in curve if not np.isnan(pair[1])], last)
+    behind = np.nanmax(problem.scores[arms, -1]) - study.best_value
+    return spent / last / len(arms), behind > problem.epsilon * (1 + 1e-9)
+
+
 def each(workers, function, name, sources, seeds):
     """[source, seed, figure]."""
     calls = [(name, source, seed) for source in sources for seed in range(seeds)]
@@ -178,7 +197,7 @@ def each(workers, function, name, sources, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("study", choices=["budgets", "pruners"])
+    parser.add_argument("study", choices=["budgets", "pruners", "samplers"])
     parser.add_argument("names", nargs="*", help="the tuners or pruners (default: all)")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--tables", nargs="+", help="their names (default: all)")
@@ -187,10 +206,18 @@ if __name__ == "__main__":
     if options.tables:
         tables = [table for table in tables if table.name in options.tables]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        if options.study == "budgets":
-            large = [
-                table for table in tables if len(protocol.read_table(table.folder).pool) >= 400
-            ]
+        large = [table for table in tables if len(protocol.read_table(table.folder).pool) >= 400]
+        if options.study == "samplers":
+            pairs = [("TPE", "Hyperband"), ("TPE", "CashPruner"), ("CashSampler", "CashPruner")]
+            for names in pairs:
+                found = each(workers, sampled, names, large, options.seeds).mean(axis=1)
+                print(
+                    *names,
+                    f"{protocol.geometric(found[:, 0]):.1%}",
+                    f"{found[:, 1].mean():.1%}",
+                    sep=" | ",
+                )
+        elif options.study == "budgets":
             for name in options.names or ["cash-core", *TUNERS]:
                 started, found = time.monotonic(), each(workers, places, name, large, options.seeds)
                 means = np.exp(np.log(found).mean(axis=(0, 1)))

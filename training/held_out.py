@@ -55,15 +55,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
-    parser.add_argument("--steps", type=int, default=15_000)
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--trials", type=int, default=12)
     given = parser.parse_args()
     tables = protocol.tables(given.folder.resolve())
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+    with ProcessPoolExecutor(len(FOLDS), get_context("spawn")) as workers:
         heads = workers.map(partial(_weights, given.work, given.steps), FOLDS)
         of_source = {s: weights for fold, weights in zip(FOLDS, heads, strict=True) for s in fold}
         own = [of_source[table.source] for table in tables]
         rows = workers.map(partial(_trials, count=given.trials), tables, own)
         trials = pl.DataFrame([row for part in rows for row in part], infer_schema_length=None)
     protocol.show("Each source left out", trials.filter(pl.col("budget").is_null()))
+    for (source,), own in trials.filter(pl.col("budget").is_null()).group_by("source"):
+        protocol.show(f"… {source}", own)
     protocol.show_budgets(trials.drop_nulls("budget"))

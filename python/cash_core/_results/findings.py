@@ -12,8 +12,9 @@ from .frames import OWN_COLUMNS
 
 # With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
 _TAIL_RATE = 1.609
-# An answer that is within epsilon is about this share of that behind, on the shared tables.
-_WITHIN = 0.15
+# On real tables, an answer that is within epsilon is about this share of that behind, and one that
+# is not is this many times as far behind as that tail says: the best of several arms beats it.
+_WITHIN, _BEYOND = 0.05, 1.7
 _BINS = 8
 
 
@@ -25,7 +26,7 @@ def regret(seen: dict[str, Any] | None, epsilon: float) -> float | None:
     ahead = (seen["bars"] - seen["centres"]).clip(0) / seen["unit"]
     lead = np.maximum(np.log1p(ahead), median) + (high - median).clip(0, 2) / _TAIL_RATE
     total = 1 + odds.sum()
-    return float((odds @ np.expm1(lead) * seen["unit"] + _WITHIN * epsilon) / total)
+    return float((_BEYOND * odds @ np.expm1(lead) * seen["unit"] + _WITHIN * epsilon) / total)
 
 
 def importance(arms: pl.DataFrame, settings: Settings, count: int) -> pl.DataFrame:

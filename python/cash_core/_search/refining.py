@@ -16,13 +16,16 @@ from .._spec.arguments import Floats, integer, number
 from .._spec.batches import read_batch
 from .._spec.neighbours import ELITE, neighbours
 from .._spec.pool import Pool
+from .._spec.settings import Settings
 from .._spec.space import Space
+from .._spec.surface import Surface
 from .search import Search
 
 _WITHIN_TOP = 0.001
-# The points that join at a time. They do so when the spend has grown by this part, and by this many
-# trainings.
-_BATCH, _GROWTH, _AFTER = 60, 0.04, 0.5
+# Points join when the spend has grown by this part, and by this many trainings.
+_GROWTH, _AFTER = 0.04, 0.5
+# They are a few proposals for the one best arm, or else many steps from the best arms.
+_PROPOSALS, _NEIGHBOURS = 3, 60
 # Under a budget, none join for this many trainings at its start, or at its end.
 _FIRST, _LAST = 1.5, 1.0
 # With no budget, none join once the risk is this low, or the spend has grown this many times since
@@ -50,7 +53,6 @@ class Refiner:
         drawn = space._draw(count, np.random.default_rng(self._seed)) if self.endless else None
         points = np.array(list(map(space._point, space._all()))) if drawn is None else drawn
         self.first = self._pool(self._new(points))
-        self._first_size = len(self._points)
 
     def _new(self, points: Floats) -> list[tuple[dict[str, Any], dict[str, float]]]:
         """Takes in those that are not yet in the pool."""
@@ -123,8 +125,11 @@ class Refiner:
             len(self._points),
             np.random.default_rng([self._seed, len(self._points), in_vain]),
         )
-        elite = self._points[_elite(engine.arms(), summary["answer"], sign, rng)]
-        members = self._new(neighbours(self._space, elite, _BATCH, rng))
+        arms, plain = engine.arms(), settings.top_k == 1 and not settings.metrics
+        members = self._new(self._proposals(arms, settings, rng)) if plain else []
+        if not members or engine.done:
+            elite = self._points[_elite(arms, summary["answer"], sign, rng)]
+            members += self._new(neighbours(self._space, elite, _NEIGHBOURS, rng))
         try:
             # The points go first, so that no crash leaves arms without them.
             search.note(refined | {f"points {start}": self._points[start:].tolist()})
@@ -135,6 +140,16 @@ class Refiner:
             self._points = self._points[:start]
             self._known -= {repr(cells) for _, cells in members}
             raise
+
+    def _proposals(
+        self, arms: dict[str, Any], settings: Settings, rng: np.random.Generator
+    ) -> Floats:
+        failed, rungs = np.isin(arms["status"], _OUT), np.array(settings.fidelities)
+        tried = np.flatnonzero((arms["rung"] != NO_RUNG) | failed)
+        scores = np.where(failed, np.nan, arms["score"] * (-1 if settings.minimize else 1))[tried]
+        done = rungs[arms["rung"][tried].clip(max=len(rungs) - 1)] / rungs[-1]
+        surface = Surface(self._space, self._points[tried], scores, done)
+        return surface.proposals(_PROPOSALS, 0, rng)
 
 
 def _elite(arms: dict[str, Any], answer: list[int], sign: int, rng: np.random.Generator) -> Any:

@@ -11,6 +11,9 @@ import numpy as np
 
 from .settings import Settings
 
+# The policy was fitted on pools. In a space, a new arm also shows where to look next.
+_OF_A_SPACE: dict[str, Any] = {"low_budget.openers": 12.0, "low_budget.novelty": 0.5}
+
 
 def _envelope(settings: Settings) -> dict[str, Any]:
     law = {"g": settings.g, "alpha": settings.alpha, "guessed": settings.guessed}
@@ -50,6 +53,7 @@ def _earlier(settings: Settings) -> list[dict[str, Any]]:
 
 def setup_of(settings: Settings) -> dict[str, Any]:
     names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
+    tuning = (_OF_A_SPACE if settings.of_space == "sample" else {}) | dict(settings.tuning)
     return vars(settings) | {
         "signals": [] if signals is None else np.split(signals, len(names)),
         "hints": [] if settings.hints is None else np.split(settings.hints, 2),
@@ -67,6 +71,6 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         "features": _features(settings),
         "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
         "unit_cost": _unit_cost(settings),
-        "tuning": [item for item in settings.tuning.items() if item[0] != "weights"],
+        "tuning": [item for item in tuning.items() if item[0] != "weights"],
         "weights": settings.tuning.get("weights"),
     }

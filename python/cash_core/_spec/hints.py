@@ -16,12 +16,13 @@ import polars as pl
 from .arguments import Floats
 from .cells import as_column
 from .features import feature_of, identifies, read_as
+from .gaussian import ascend, kernel, squared_distances
 from .pool import Pool
 
 Fit = dict[str, Any]
 # A fit reads this many runs at most: the best half of that, and a sample of the others.
 _MOST_RUNS = 256
-_STEPS, _RATE = 20, 0.22
+_STEPS = 18
 # A fit is left out unless it predicts runs that it has not seen this many standard errors better
 # than chance.
 _LEAST_EVIDENCE = 2.0
@@ -81,15 +82,6 @@ def _encoded(values: Floats, choices: bool, seen: Floats) -> Floats:
     return np.nan_to_num(np.interp(values, distinct, ranks), nan=-0.2)[:, None]
 
 
-def _squares(a: Floats, b: Floats) -> Floats:
-    return np.asarray(((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T).clip(0))
-
-
-def _kernel(squares: Floats) -> Floats:
-    """A rational quadratic, whose long tail carries a trend to rows unlike those seen."""
-    return 1 / (1 + squares)
-
-
 def _normal_scores(values: Floats) -> Floats:
     ranks = (pl.Series(values).fill_nan(-np.inf).rank().to_numpy() - 0.5) / len(values)
     return np.asarray(np.log(ranks / (1 - ranks)) / 1.7)
@@ -98,22 +90,23 @@ def _normal_scores(values: Floats) -> Floats:
 def _process(squares: Floats, target: Floats) -> tuple[Floats, Floats, float]:
     """The weight of each column, by the marginal likelihood; the coefficient of each run; and the
     correlation of the runs with what is predicted of each when it is left out."""
-    start = np.log(np.append(np.full(len(squares), 2 / len(squares)), [1.0, 0.2]))
-    logs, first, second = start.copy(), 0 * start, 0 * start
-    for step in range(1, _STEPS + 1):
-        weights, (signal, noise) = np.exp(logs[:-2]), np.exp(logs[-2:])
-        kernel = _kernel(np.tensordot(weights, squares, 1))
-        inverse = np.linalg.inv(signal * kernel + (noise + 0.01) * np.eye(len(target)))
-        solved = inverse @ target
+
+    def solve(values: Floats) -> tuple[Floats, Floats, Floats]:
+        alike = kernel(np.tensordot(values[:-2], squares, 1))
+        inverse = np.linalg.inv(values[-2] * alike + (values[-1] + 0.01) * np.eye(len(target)))
+        return alike, inverse, inverse @ target
+
+    def slope_at(values: Floats) -> Floats:
+        alike, inverse, solved = solve(values)
         outer = (np.outer(solved, solved) - inverse) / 2
-        by_weights = -signal * weights * np.tensordot(squares, outer * kernel**2)
-        slope = np.append(by_weights, [signal * (outer * kernel).sum(), noise * outer.trace()])
-        slope -= (logs - start) / 4
-        first, second = 0.7 * first + 0.3 * slope, second + (slope**2 - second) / step
-        logs += _RATE * first / (np.sqrt(second) + 1e-9)
+        by_weights = -values[-2] * np.tensordot(squares, outer * alike**2)
+        return values * np.append(by_weights, [(outer * alike).sum(), outer.trace()])
+
+    values = ascend(slope_at, np.array([*[2 / len(squares)] * len(squares), 1.0, 0.2]), _STEPS)
+    _, inverse, solved = solve(values)
     left_out = target - solved / inverse.diagonal()
     agreement = left_out @ target / (np.linalg.norm(left_out) * np.linalg.norm(target) + 1e-12)
-    return weights, signal * solved, float(agreement)
+    return values[:-2], values[-2] * solved, float(agreement)
 
 
 def fit(columns: dict[str, pl.Series], final: Floats, early: Floats) -> Fit | None:
@@ -133,7 +126,7 @@ def fit(columns: dict[str, pl.Series], final: Floats, early: Floats) -> Fit | No
     if not read:
         return None
     blocks = [_encoded(values, choices, values) for values, choices in read.values()]
-    squares = np.stack([_squares(block, block) for block in blocks])
+    squares = np.stack([squared_distances(block, block) for block in blocks])
     targets = targets[:, rows] - targets[:, rows].mean(1, keepdims=True)
     weights, coefficients, agreement = zip(*(_process(squares, y) for y in targets), strict=True)
     if agreement[0] * np.sqrt(len(rows)) < _LEAST_EVIDENCE:
@@ -160,7 +153,7 @@ def _predicted(fit: Fit, columns: dict[str, pl.Series], rows: slice, size: int) 
     def of_target(weights: list[float], coefficients: list[float]) -> Floats:
         scale = np.repeat(np.sqrt(weights), [block.shape[1] for block in own])
         a, b = ((np.hstack(blocks) * scale).astype(np.float32) for blocks in (own, theirs))
-        return _kernel(_squares(a, b)) @ np.array(coefficients, np.float32)
+        return kernel(squared_distances(a, b)) @ np.array(coefficients, np.float32)
 
     return np.stack(list(map(of_target, fit["weights"], fit["coefficients"])))
 

@@ -15,7 +15,6 @@ from optuna.trial import FrozenTrial, TrialState
 
 from .._engine import Engine
 from .._io.logs.studies import is_feasible
-from .._spec.arguments import Floats
 from .._spec.boundary import setup_of
 from .._spec.features import feature_of, read_as
 from .._spec.ladder import ladder
@@ -134,7 +133,7 @@ class Forecast:
         names = dict.fromkeys(name for row in rows for name in row.params)
         cells = {name: [row.params.get(name) for row in rows] for name in names}
         self._features = {name: f for name in names if (f := feature_of(cells[name], named=True))}
-        self._size, minimize = len(rows), study.direction == StudyDirection.MINIMIZE
+        minimize = study.direction == StudyDirection.MINIMIZE
         self._sign = -1 if minimize else 1
         self._engine = Engine(
             setup_of(_settings(len(rows), rungs, epsilon, delta, minimize, self._features))
@@ -144,15 +143,11 @@ class Forecast:
         scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
         self._engine.observe(arm, np.zeros_like(arm), rung, scores)
 
-    def of_rows(self) -> dict[str, Floats]:
-        """For each: its `odds` against the best complete trial, its `chance` of beating
-        that, and the `low`, `median` and `high` of its final score, warped so higher is better."""
-        said, seen = np.zeros((self._size, 5)), self._engine.statistics()
-        if seen is not None:
-            said[seen["arms"]] = seen["outputs"]
-        if seen is None or not np.isfinite(seen["bars"]).all():
-            said[:, :2] = np.inf, 1
-        return dict(zip(("odds", "chance", "low", "median", "high"), said.T, strict=True))
+    def odds(self) -> float:
+        """That some unfinished trial would end more than epsilon above the best complete one."""
+        seen = self._engine.statistics()
+        guarded = seen is not None and np.isfinite(seen["bars"]).all()
+        return float(seen["outputs"][:, 0].sum()) if seen and guarded else math.inf
 
     def reads(self, row: Row) -> bool:
         """Whether it has seen each of this trial's parameters, and each of its choices."""

@@ -27,7 +27,7 @@ const _: () =
     assert!(WEIGHTS == OF_CONTEXT + INPUTS * (FIRST + OUTPUTS) + FIRST * SECOND + SECOND * OUTPUTS);
 
 /// The largest odds: they are summed by size, in bins that end here.
-const MOST_ODDS: f32 = 1000.0;
+pub(crate) const MOST_ODDS: f32 = 1000.0;
 
 /// What is predicted of one arm.
 #[derive(Debug, Clone, Copy)]

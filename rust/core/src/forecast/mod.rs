@@ -30,8 +30,8 @@ use std::sync::Arc;
 
 pub(crate) use curve::Point;
 pub(crate) use curves::Curves;
-pub(crate) use head::Prediction;
 pub use head::{CONTEXT, INPUTS};
+pub(crate) use head::{MOST_ODDS, Prediction};
 pub(crate) use levels::Levels;
 pub(crate) use statistics::Census;
 pub(crate) use warp::Warp;

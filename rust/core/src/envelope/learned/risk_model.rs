@@ -8,13 +8,16 @@ use std::sync::Arc;
 use crate::config::curve::{Curve, Stop};
 use crate::config::setup::Question;
 use crate::envelope::{Evidence, Predictive};
-use crate::forecast::{Forecaster, Goal, Levels, Point, Prediction};
+use crate::forecast::{Forecaster, Goal, Levels, MOST_ODDS, Point, Prediction};
 use crate::store::features::Column;
 
 /// The odds of an arm that no finished one stands against. It cannot be parked.
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks.
 const UNGUARDED_NEED: f32 = 0.05;
+/// A front has many guards, each with few arms like it. With the head's own odds it was wrong in 6.5%
+/// of trials on real tables.
+const FRONT_CAUTION: f32 = 2.5;
 /// With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
 const TAIL_RATE: f32 = 1.609;
 
@@ -158,6 +161,8 @@ impl RiskModel {
             chance,
             quantiles,
         } = self.forecaster.predict(level, &point, goal);
+        let front = evidence.setup.question == Question::Front;
+        let odds = (odds * if front { FRONT_CAUTION } else { 1.0 }).min(MOST_ODDS);
         let need = match evidence.setup.question {
             _ if goal.bar < 0.0 => {
                 self.forecaster

@@ -1,0 +1,103 @@
+"""Where in a space to look next, by a Gaussian process of each trial's latest score.
+
+    score(x, f) = F(x) + g(f)·(G(x) + the trial's own lag) + noise
+
+F is the final score, and g falls from 1 at the first rung to 0 at the top. The engine's forecast is
+made to judge risk near the leader; this one is made to follow a slope beyond the points tried.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .arguments import Floats
+from .gaussian import ascend, kernel, squared_distances
+from .neighbours import ELITE, neighbours
+from .space import Space
+
+# It is fitted on this many trials at most, by this many steps up the marginal likelihood.
+_MOST, _STEPS = 120, 14
+# Each proposal is the best of this many candidates, and then of as many near the best of those.
+_CANDIDATES = 400
+# Proposals take turns to add this many standard deviations to the mean.
+_BETAS = (0.0, 1.0, 0.5, 2.0)
+
+
+class Surface:
+    def __init__(
+        self,
+        space: Space,
+        points: Floats,
+        scores: Floats,
+        done: Floats,
+        hyperparameters: Floats | None = None,
+    ) -> None:
+        """Higher `scores` are better, and NaN is a failure. Each was seen at the part `done` of a
+        full training. Of many, it reads those that got furthest and the latest."""
+        sound = np.isfinite(scores)
+        scores = np.where(sound, scores, scores[sound].min())
+        rows = np.lexsort((-scores, -done * sound))
+        rows = np.concatenate([rows[: _MOST // 2], np.sort(rows[_MOST // 2 :])[-_MOST // 2 :]])
+        self._space, self._points, self._ordered = space, points[rows], space._ordered()
+        lag = np.where(sound, done, 1)[rows] ** -0.5 - 1
+        self._lag = lag / max(lag.max(), 1e-9)
+        # About linear among the better half, so that a run that blows up flattens nothing.
+        behind = scores.max() - scores[rows]
+        target = -np.arcsinh(behind / (np.median(behind) or behind.max() or 1))
+        self._target = (target - target.mean()) / (target.std() + 1e-9)
+        self._blocks = self._encoded(self._points)
+        self._squares = np.stack([squared_distances(block, block) for block in self._blocks])
+        # A weight for each setting in F and in G, and the variances of F, G, the lag and the noise.
+        start = np.array([*[1.5 / len(self._blocks)] * 2 * len(self._blocks), 2.0, 0.5, 0.05, 0.02])
+        if hyperparameters is None:
+            hyperparameters = ascend(self._slope, start, _STEPS)
+        self.hyperparameters: Floats = hyperparameters
+        _, _, self._inverse = self._covariance(self.hyperparameters)
+
+    def _encoded(self, points: Floats) -> list[Floats]:
+        """Columns for each setting. Two choices are as far apart as half a range."""
+        sizes = [*self._space._counts, *[1] * len(self._space._ranges)]
+        return [
+            own[:, None] / size if ordered else (own[:, None] == np.arange(size)) / np.sqrt(8)
+            for own, size, ordered in zip(points.T, sizes, self._ordered, strict=True)
+        ]
+
+    def _covariance(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """The kernels of F and G, the four terms, and the inverse of their sum."""
+        lag, eye = self._lag, np.eye(len(self._lag))
+        alike = kernel(np.tensordot(values[:-4].reshape(2, -1), self._squares, 1))
+        lags = np.outer(lag, lag)
+        terms = values[-4:, None, None] * np.array([alike[0], alike[1] * lags, eye * lags, eye])
+        return alike, terms, np.linalg.inv(terms.sum(0) + 4 * lags + 1 + 1e-5 * eye)
+
+    def _slope(self, values: Floats) -> Floats:
+        alike, terms, inverse = self._covariance(values)
+        solved = inverse @ self._target
+        pulls = terms * (np.outer(solved, solved) - inverse) / 2
+        by_weights = np.tensordot(pulls[:2] * alike, self._squares, ((1, 2), (1, 2)))
+        return np.append(-values[:-4] * by_weights.ravel(), pulls.sum((1, 2)))
+
+    def _predict(self, points: Floats) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of F."""
+        widths, signal = [block.shape[1] for block in self._blocks], self.hyperparameters[-4]
+        scale = np.repeat(np.sqrt(self.hyperparameters[: len(widths)]), widths)
+        own, theirs = (
+            np.hstack(blocks) * scale for blocks in (self._encoded(points), self._blocks)
+        )
+        across = 1 + signal * kernel(squared_distances(own, theirs))
+        weights = across @ self._inverse
+        return weights @ self._target, np.sqrt((1 + signal - (weights * across).sum(1)).clip(0))
+
+    def proposals(self, count: int, turn: int, rng: np.random.Generator) -> Floats:
+        elite = self._points[np.argsort(-self._predict(self._points)[0])[:ELITE]]
+        points = neighbours(self._space, elite, _CANDIDATES, rng)
+        points = np.concatenate([points, self._space._draw(_CANDIDATES // 4, rng)])
+        mean, spread = self._predict(points)
+        chosen = []
+        for at in range(turn, turn + count):
+            beta = _BETAS[at % len(_BETAS)]
+            best = points[np.argsort(-mean - beta * spread)[:ELITE]]
+            near = np.concatenate([best, neighbours(self._space, best, _CANDIDATES // 2, rng)])
+            own_mean, own_spread = self._predict(near)
+            chosen.append(near[np.argmax(own_mean + beta * own_spread)])
+        return np.array(chosen)
