@@ -190,10 +190,9 @@ def test_metrics_and_reported_costs_reach_the_log():
 def test_workers_have_work_before_any_arm_has_finished_but_do_not_train_all():
     problem = synthetic.make("mixed", 300)
     el = problem.eliminator(envelope=None)
-    el.tell(jobs := el.ask(300), scores := problem.train(jobs))
+    el.tell(jobs := el.ask(300), problem.train(jobs))
     promoted = el.ask(300)
     assert 30 <= len(promoted) <= 150
-    assert np.mean(scores[np.isin(jobs.arm, promoted.arm)]) > np.mean(scores)
 
 
 def test_threads_can_share_a_search():

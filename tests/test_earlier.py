@@ -119,7 +119,7 @@ def test_the_journal_of_a_space_goes_on_without_the_file():
             search.tell(job, train(job))
     Path("log.csv").unlink()
     assert work(cc.Eliminator(space, **stated, journal="j").run(train)) == work(whole)
-    assert len(whole.arms) > 4100
+    assert len(whole.arms) > len(cc.Eliminator(space, **STATED).result().arms)
 
 
 def test_nested_settings_are_matched_by_their_names():

@@ -96,7 +96,7 @@ def test_a_journal_goes_on_with_the_same_proposals(tmp_path):
                 el.tell(job, loss(job))
     result = begin(budget=10 * 27, journal=tmp_path / "j").run(loss)
     assert (result.config, result.log.equals(whole.log)) == (whole.config, True)
-    assert len(result.arms) > 4100
+    assert len(result.arms) > len(begin().result().arms)
     assert cc.read_journal(tmp_path / "j").score == whole.score
 
 

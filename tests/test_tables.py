@@ -105,10 +105,10 @@ def test_a_name_reads_the_same_in_every_encoding(encoding, tmp_path):
 
 def test_a_run_cut_short_fails_its_arm_by_name(tmp_path, capsys):
     CURVES.head(11).write_csv(tmp_path / "curves.csv")
-    assert main(["replay", str(tmp_path / "curves.csv"), "--epsilon=0", "--power-law=9,1"]) == 0
+    assert main(["replay", str(tmp_path / "curves.csv"), "--epsilon=0.005"]) == 0
     out = capsys.readouterr().out
     assert "Best: arm =net," in out
-    assert "not covered (1: wide, deep)" in out
+    assert "how they end is not known: wide, deep" in out
 
 
 def test_one_overlong_run_does_not_set_the_top_rung():

@@ -109,7 +109,7 @@ class Problem:
             "unit_cost": self.unit_cost,
             "seed": self.seed,
         }
-        return Eliminator(**arguments | changes)
+        return Eliminator(**arguments | {"direction": "maximize"} | changes)
 
     @property
     def full_cost(self) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arguments import Floats, integer
 from .ranges import Continuous, Integer, as_own
@@ -196,6 +197,23 @@ class Space:
             return option if node.plain else value(option)
 
         return value(self._tree), cells
+
+    def _active(self, points: Floats) -> NDArray[np.bool_]:
+        """For each point and place, whether that choice exists there."""
+        active = np.zeros(points.shape, bool)
+
+        def mark(node: _Node, rows: NDArray[np.bool_]) -> None:
+            if isinstance(node, dict):
+                for inner in node.values():
+                    mark(inner, rows)
+            elif not isinstance(node, _Constant):
+                active[:, (place := self._places[node.name])] = rows
+                if isinstance(node, _Options) and not node.plain:
+                    for at, option in enumerate(node.options):
+                        mark(option, rows & (points[:, place] == at))
+
+        mark(self._tree, np.ones(len(points), bool))
+        return active
 
     def _choices(self, point: Floats) -> Choices:
         return self._read(point)[0]

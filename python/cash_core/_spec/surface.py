@@ -8,7 +8,10 @@ made to judge risk near the leader; this one is made to follow a slope beyond th
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
+from numpy.typing import NDArray
 
 from .arguments import Floats
 from .gaussian import ascend, kernel, squared_distances
@@ -31,9 +34,12 @@ class Surface:
         scores: Floats,
         done: Floats,
         hyperparameters: Floats | None = None,
+        active: Callable[[Floats], NDArray[np.bool_]] | None = None,
     ) -> None:
         """Higher `scores` are better, and NaN is a failure. Each was seen at the part `done` of a
-        full training. Of many, it reads those that got furthest and the latest."""
+        full training. Of many, it reads those that got furthest and the latest. `active` says
+        which settings exist at each point, if the space does not know."""
+        self._active = active or space._active
         sound = np.isfinite(scores)
         scores = np.where(sound, scores, scores[sound].min())
         rows = np.lexsort((-scores, -done * sound))
@@ -55,8 +61,10 @@ class Surface:
         _, _, self._inverse = self._covariance(self.hyperparameters)
 
     def _encoded(self, points: Floats) -> list[Floats]:
-        """Columns for each setting. Two choices are as far apart as half a range."""
+        """Columns for each setting. Two choices are as far apart as half a range. One that does
+        not exist at a point is in the middle of its range there, or is none of the choices."""
         sizes = [*self._space._counts, *[1] * len(self._space._ranges)]
+        points = np.where(self._active(points), points, np.where(self._ordered, 0.5, -1) * sizes)
         return [
             own[:, None] / size if ordered else (own[:, None] == np.arange(size)) / np.sqrt(8)
             for own, size, ordered in zip(points.T, sizes, self._ordered, strict=True)

@@ -80,6 +80,7 @@ def cash(
         capacity=pool.columns,
         fidelities=[task.grid[point] for point in points],
         epsilon=task.epsilon,
+        direction="maximize",
         delta=delta,
         sigma=task.sigma,
         shared_seeds=shared_seeds,

@@ -82,6 +82,7 @@ def _eliminating(truth: Truth, source: proposer.Proposer, trainings: int, batch:
         capacity="capacity",
         fidelities=truth.fidelities,
         epsilon=0.005,
+        direction="maximize",
     )
     return truth.value(result.config or {})
 

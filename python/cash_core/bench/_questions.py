@@ -67,7 +67,9 @@ class Trial:
             "envelope": envelopes[self._envelope],
         }
         arguments |= question | self._changes
-        return Eliminator(self.pool[rows], capacity="size", unit_cost="cost", **arguments)
+        return Eliminator(
+            self.pool[rows], capacity="size", unit_cost="cost", direction="maximize", **arguments
+        )
 
     def finish(self, search: Eliminator, asks: int = 10**7) -> Result:
         """Two batches are out at a time, and the later one comes back first."""

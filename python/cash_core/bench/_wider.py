@@ -54,6 +54,7 @@ def _front(source: Source, seed: int) -> Rows:
         capacity="capacity",
         fidelities=[task.grid[point] for point in task.rungs],
         epsilon=task.epsilon,
+        direction="maximize",
         pareto=metric,
         seed=seed,
     )

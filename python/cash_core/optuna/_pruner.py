@@ -20,8 +20,9 @@ from ._study import Forecast, Reading, Row, candidates, most_telling
 _LOG = optuna.logging.get_logger("optuna.cash_core")
 # No trial is pruned until this many are complete.
 _STARTUP = 5
-# A pruned trial cannot come back, so the n-th may take only this part of delta, over n.
-_ALLOWANCE = 1.0
+# A pruned trial cannot come back, so the n-th may take only this many times delta, over n. Most
+# that would have beaten the best so far would not have beaten the best of all.
+_ALLOWANCE = 2.0
 # This share of the trials that would be pruned go on to the next rung, to test the forecast.
 _EXPLORE = 0.1
 # A decision is made from about this many trials at most: those that went furthest, and the latest.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,9 @@ class CashSampler(optuna.samplers.BaseSampler):
         if kinds != search_space or not 0 <= trial.number - number <= _GROWTH * number:
             number, kept = trial.number, None
         done = np.array(reading.rungs)[rungs] / reading.rungs[-1]
-        surface = Surface(space, points, sign * scores, done, kept)
+        surface = Surface(
+            space, points, sign * scores, done, kept, _asked(space, points[: len(rows)], rows)
+        )
         self._fitted = search_space, number, surface.hyperparameters
         if trial.number % _EXPLORE == 0 and not all(space._ordered()):
             choices = _least_tried(
@@ -131,3 +134,13 @@ def _point(space: Space, row: Row, others: dict[str, Any]) -> tuple[float, ...]:
     except ValueError:
         # It was enqueued with a value outside the space, or lies between two steps by rounding.
         return space._point(others)
+
+
+def _asked(space: Space, points: Floats, rows: list[Row]) -> Callable[[Floats], Any] | None:
+    """A point is taken to have the parameters of the trial that shares most of its values."""
+    masks = np.array([[name in row.params for name in space._places] for row in rows])
+    if masks.all():
+        return None
+    known = np.where(masks & masks.all(0), points, np.nan)
+    weights = np.where(space._ordered(), 1.0, 10.0)
+    return lambda new: masks[((new[:, None] == known) @ weights).argmax(1)]

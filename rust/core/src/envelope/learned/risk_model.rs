@@ -15,9 +15,11 @@ use crate::store::features::Column;
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks.
 const UNGUARDED_NEED: f32 = 0.05;
-/// A front has many guards, each with few arms like it. With the head's own odds it was wrong in 6.5%
-/// of trials on real tables.
-const FRONT_CAUTION: f32 = 2.5;
+/// The head's odds count this many times on a front, whose many guards each have few arms like them:
+/// as they are, it was wrong in 6.5% of trials on real tables. In pools larger than any that it was
+/// trained on, the factor rises to this as the root of their size.
+const CAUTION: f32 = 2.5;
+const LARGEST_TRAINED_ON: f32 = 25_000.0;
 /// With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
 const TAIL_RATE: f32 = 1.609;
 
@@ -69,6 +71,8 @@ pub(super) struct RiskModel {
     /// The best final score.
     best: f64,
     unguarded: f64,
+    /// A factor on the head's odds.
+    caution: f32,
     /// It parks nothing until it has one.
     pub cut: f32,
 }
@@ -82,7 +86,12 @@ impl RiskModel {
         evidence: &Evidence,
     ) -> Self {
         let common = (evidence.standings.one_guard()).then(|| Target::of(0, evidence, unguarded));
+        let front = evidence.setup.question == Question::Front;
+        let beyond = evidence.field().len() as f32 / LARGEST_TRAINED_ON;
         Self {
+            caution: beyond
+                .sqrt()
+                .clamp(if front { CAUTION } else { 1.0 }, CAUTION),
             forecaster: Arc::new(forecaster),
             columns,
             levels,
@@ -161,8 +170,7 @@ impl RiskModel {
             chance,
             quantiles,
         } = self.forecaster.predict(level, &point, goal);
-        let front = evidence.setup.question == Question::Front;
-        let odds = (odds * if front { FRONT_CAUTION } else { 1.0 }).min(MOST_ODDS);
+        let odds = (odds * self.caution).min(MOST_ODDS);
         let need = match evidence.setup.question {
             _ if goal.bar < 0.0 => {
                 self.forecaster
