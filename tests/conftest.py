@@ -59,3 +59,16 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+# Each of these files takes over ten seconds, or imports a large library.
+SLOW = ("agreement", "bench", "blame", "cluster_faults", "findings", "folders", "forecast")
+SLOW += ("frameworks", "gpu", "isolation", "journal", "observe", "optuna", "package", "processes")
+SLOW += ("proposer", "questions", "release", "report", "script", "sklearn", "slurm", "spaces")
+SLOW += ("stores", "sweep_file", "tables", "torch", "truth")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in SLOW:
+            item.add_marker("slow")

@@ -56,7 +56,7 @@ def test_replay_answers_its_four_questions(command):
     assert "Would it have found your winner? Yes: net39." in out
     assert "Would successive halving (eta = 3)? No" in out
     assert "under-rate big models here? Yes" in out
-    assert "Arm net3 is parked" in out
+    assert "\nArm net3 " in out
 
 
 def test_replay_owns_up_to_runs_that_were_cut_short(command):

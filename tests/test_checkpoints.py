@@ -37,11 +37,11 @@ def test_each_seed_keeps_only_its_latest_checkpoint(tmp_path):
 def test_the_cap_holds_and_an_evicted_arm_pays_to_train_again(tmp_path):
     store, peaks = CheckpointStore(tmp_path, max_bytes=8 * SIZE), []
     oracle = saving(store, lambda job: peaks.append(stored(store) + SIZE))
-    result = search().run(oracle, checkpoints=store, retries=0)
+    result = search(envelope=PowerLaw(1, 1)).run(oracle, checkpoints=store, retries=0)
     assert (result.best, result.certified, len(result.lost)) == (39, True, 0)
     assert max(peaks) <= 8 * SIZE
-    again = result.log.filter(start=0).filter(rung=1)
-    assert set(again["cost"]) == {3}
+    again = result.log.filter(start=0).filter(result.log.filter(start=0)["rung"] > 0)
+    assert again["cost"].to_list() == again["fidelity"].to_list() != []
     assert store.best(result).exists()
 
 

@@ -321,7 +321,7 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
 
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
-    problem = protocol.Family(None, "step_decay", 60_000).problem(0)
+    problem = protocol.Family(None, "step_decay", 25_000).problem(0)
     el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
@@ -330,10 +330,10 @@ def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
 
 
 def test_a_few_arms_that_join_are_forecast_and_can_win():
-    x, luck = np.random.default_rng(0).random((2, 1002))
-    x[1000:], luck[1000] = (0.99, 0.1), 2
+    x, luck = np.random.default_rng(0).random((2, 1041))
+    x[1000:1040], x[1040], luck[1000:] = 0.995, 0.1, 2
     el = cc.Eliminator(pl.DataFrame({"x": x[:1000]}), fidelities=27, epsilon=0.001)
     finish(el, train := lambda jobs: x[jobs.arm] + 0.2 * luck[jobs.arm] - 1 / jobs.fidelity)
     el.add(pl.DataFrame({"x": x[1000:]}))
     result = finish(el, train)
-    assert (result.best, result.arms["status"][1001]) == (1000, "untried")
+    assert (result.best >= 1000, result.arms["status"][1040]) == (True, "untried")

@@ -77,7 +77,7 @@ def test_the_cnn_space_can_be_proposed_from():
         cnn.Space().choices(),
         lambda job: math.log(job.config["params"]),
         budget=150,
-        **SETTINGS | {"capacity": "params", "batch": 8},
+        **SETTINGS | {"capacity": "params", "within_top": 0.05},
     )
     assert len(result.arms) > 8
     assert sum(p.numel() for p in cnn.build(result.config).parameters()) == result.config["params"]

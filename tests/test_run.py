@@ -16,7 +16,7 @@ def test_a_serial_run_is_ask_one_tell_one_and_shows_progress(capsys):
     assert work(result) == work(finish(search(), batch=1))
     last = capsys.readouterr().err.splitlines()[-1]
     assert last.startswith(
-        f"spend {result.cost:.0f} | 1 in the race | leader arm 39 (0.9815) | gap "
+        f"spend {result.cost:.0f} | 1 in the race | leader arm 39 (0.9815) | estimated risk "
     )
 
 
@@ -75,7 +75,7 @@ def test_a_misspelt_metric_lists_the_names_seen():
 
 
 def test_ctrl_c_loses_nothing_and_run_goes_on():
-    el, interrupts = search(), iter([False] * 50 + [True])
+    el, interrupts = search(), iter([False] * 20 + [True])
 
     def oracle(job):
         if next(interrupts, False):
@@ -84,7 +84,7 @@ def test_ctrl_c_loses_nothing_and_run_goes_on():
 
     with pytest.raises(KeyboardInterrupt):
         el.run(oracle)
-    assert len(el.result().log) == 50
+    assert len(el.result().log) == 20
     assert el.run(oracle).log.equals(search().run(plain).log)
 
 

@@ -21,8 +21,9 @@ from ._proposers import Proposer, Tried
 
 # A batch is sized to need at most this part of the budget left, so that the last one is certified.
 _PART = 0.5
-# Batches that constraints exclude cost nothing, so the budget alone would never end a run of them.
-_MOST_FREE = 100
+# A batch that is excluded, or looks hopeless, costs nothing. The search ends after this many in
+# a row, or after ten times as many if it has yet to train any arm.
+_MOST_FREE = 10
 
 
 def _tried(result: Result) -> list[Tried]:
@@ -51,7 +52,8 @@ def search(
     **arguments: Any,
 ) -> Result:
     """Proposes a batch of arms, searches until the pool so far is certified, and repeats until the
-    budget is spent. The certificate covers the arms proposed, not the whole space.
+    budget is spent, or new batches no longer look worth training. The certificate covers the arms
+    proposed, not the whole space.
 
     Args:
         space: The space. Each arm's `config` is its choices, and what the space's `row` adds.
@@ -73,14 +75,15 @@ def search(
             return eliminator.run(oracle, **(run or {}))
     pool = [space.row(choices) for choices in proposer.propose(batch, [])]
     with Eliminator(pool, budget=budget, **arguments) as eliminator:
-        spent = 0.0
+        spent, free = 0.0, 0
         while (result := eliminator.run(oracle, **(run or {}))).stop_reason != "budget":
+            free = free + 1 if result.cost == spent else 0
             per_arm, spent = (result.cost - spent) / count, result.cost
             per_arm = max(per_arm, spent / len(inside(result).configs))
             wanted = min(batch, int(_PART * (budget - spent) / per_arm)) if per_arm else batch
             proposed = proposer.propose(wanted, _tried(result)) if wanted > 0 else []
             count = len(proposed)
-            if not count or (not spent and len(inside(result).configs) > _MOST_FREE * batch):
+            if not count or free > _MOST_FREE * (1 if spent else 10):
                 break
             eliminator.add([space.row(choices) for choices in proposed])
     return result
