@@ -109,7 +109,8 @@ class Problem:
             "unit_cost": self.unit_cost,
             "seed": self.seed,
         }
-        return Eliminator(**arguments | {"direction": "maximize"} | changes)
+        arguments["direction"] = "maximize"
+        return Eliminator(**arguments | changes)
 
     @property
     def full_cost(self) -> float:
