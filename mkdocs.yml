@@ -15,6 +15,7 @@ plugins:
         python:
           paths: [python]
           options:
+            extensions: ["docs/_site.py:Doctests"]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import griffe
 from cash_core.cli import parser
 from mkdocs.structure.files import File, Files
 
@@ -24,6 +25,15 @@ def _commands() -> str:
         f"## `{n}`\n\n```text\n{own.format_help()}```\n" for n, own in commands.choices.items()
     )
     return "\n".join(["# The command line\n", *helps])
+
+
+class Doctests(griffe.Extension):
+    """A docstring's examples are shown as code."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring and ">>> " in obj.docstring.value:
+            text, mark, examples = obj.docstring.value.partition(">>> ")
+            obj.docstring.value = f"{text}```pycon\n{mark}{examples}\n```"
 
 
 def on_files(files: Files, config: Any) -> Files:

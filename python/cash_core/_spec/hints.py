@@ -100,7 +100,7 @@ def _process(squares: Floats, target: Floats) -> tuple[Floats, Floats, float]:
         alike, inverse, solved = solve(values)
         outer = (np.outer(solved, solved) - inverse) / 2
         by_weights = -values[-2] * np.tensordot(squares, outer * alike**2)
-        return values * np.append(by_weights, [(outer * alike).sum(), outer.trace()])
+        return np.asarray(values * np.append(by_weights, [(outer * alike).sum(), outer.trace()]))
 
     values = ascend(slope_at, np.array([*[2 / len(squares)] * len(squares), 1.0, 0.2]), _STEPS)
     _, inverse, solved = solve(values)
@@ -153,7 +153,7 @@ def _predicted(fit: Fit, columns: dict[str, pl.Series], rows: slice, size: int) 
     def of_target(weights: list[float], coefficients: list[float]) -> Floats:
         scale = np.repeat(np.sqrt(weights), [block.shape[1] for block in own])
         a, b = ((np.hstack(blocks) * scale).astype(np.float32) for blocks in (own, theirs))
-        return kernel(squared_distances(a, b)) @ np.array(coefficients, np.float32)
+        return np.asarray(kernel(squared_distances(a, b)) @ np.array(coefficients, np.float32))
 
     return np.stack(list(map(of_target, fit["weights"], fit["coefficients"])))
 

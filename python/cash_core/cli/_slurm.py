@@ -127,7 +127,8 @@ class Slurm(SLURMCluster):
     def _submit(self, connected: Collection[str]) -> bool:
         self._submitted += 1
         name, script = f"cash-core-{self._submitted}", self._folder / "job.sh"
-        script.write_text(self.job_script().replace("--name dummy-name", f"--name {name}"))
+        text = self.job_script()  # type: ignore[no-untyped-call]
+        script.write_text(text.replace("--name dummy-name", f"--name {name}"))
         answer = _call("sbatch", str(script))
         number = re.search(r"\d+", answer.stdout)
         if answer.returncode == 0 and number:
@@ -148,7 +149,7 @@ class Slurm(SLURMCluster):
 
     def __exit__(self, *exception: Any) -> None:
         try:
-            super().__exit__(*exception)
+            super().__exit__(*exception)  # type: ignore[no-untyped-call]
         finally:
             self._cancel([*self._jobs.values(), *self._unseen])
             for name in ("ca_file", "cert", "key"):
