@@ -31,12 +31,7 @@ def regret(seen: dict[str, Any] | None, epsilon: float) -> float | None:
 
 def importance(arms: pl.DataFrame, settings: Settings, count: int) -> pl.DataFrame:
     """The share of the variance of the first `count` arms' ranks that each column explains."""
-    values = settings.features
-    columns = [] if values is None else np.split(values, len(settings.feature_names))
-    named = [
-        (name, choices, own)
-        for (name, choices), own in zip(settings.feature_kinds or (), columns, strict=True)
-    ]
+    named = settings.feature_columns()
     if np.ptp(settings.capacity):
         same = (
             c.name for c in arms.drop(OWN_COLUMNS) if c.dtype.is_numeric() and c.name != "capacity"

@@ -73,7 +73,7 @@ class Refiner:
             pl.Series(name, [cells.get(name) for _, cells in members], pl.Float64)
             for name in space._places
         ]
-        ordered = zip(columns, space._ordered(), strict=True)
+        ordered = zip(columns, space._ordered, strict=True)
         columns = [cells if own else cells.cast(pl.String) for cells, own in ordered]
         added = [name for name in rows[0] if isinstance(name, str) and name not in space.choices]
         columns += [

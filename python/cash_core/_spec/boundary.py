@@ -38,12 +38,6 @@ def _metrics(settings: Settings) -> list[dict[str, Any]]:
     return [m | {"source": source(m["name"], m["measured"])} for m in settings.metrics or ()]
 
 
-def _features(settings: Settings) -> list[tuple[Any, bool]]:
-    kinds, values = settings.feature_kinds or [], settings.features
-    columns = [] if values is None else np.split(values, len(kinds))
-    return [(column, choices) for column, (_, choices) in zip(columns, kinds, strict=True)]
-
-
 def _earlier(settings: Settings) -> list[dict[str, Any]]:
     return [
         curve | {"features": list(map(curve.get("features", {}).get, settings.feature_names))}
@@ -68,7 +62,7 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         },
         "envelope": _envelope(settings),
         "earlier": _earlier(settings),
-        "features": _features(settings),
+        "features": [(values, choices) for _, choices, values in settings.feature_columns()],
         "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
         "unit_cost": _unit_cost(settings),
         "tuning": [item for item in tuning.items() if item[0] != "weights"],

@@ -17,7 +17,7 @@ def neighbours(space: Space, elite: Floats, count: int, rng: np.random.Generator
     """`elite` has the best point first. A third each of the new ones change a few settings of a
     good point, change all of them, or are drawn around the elite as a whole."""
     lists, width = len(space._counts), elite.shape[1]
-    sizes, ordered = np.array([*space._counts, *[1] * (width - lists)]), np.array(space._ordered())
+    sizes, ordered = np.array([*space._counts, *[1] * (width - lists)]), np.array(space._ordered)
     units = (elite + 0.5 * (np.arange(width) < lists)) / sizes
     ranks = np.minimum(rng.geometric(2 / _PARENTS, count) - 1, len(elite) - 1)
     kind, parents = np.arange(count)[:, None] % 3, units[ranks]

@@ -156,8 +156,6 @@ def _table(pool: Any) -> Table | None:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in pool.dtypes):
             return pl.DataFrame({str(name): np.array(pool[name]) for name in pool.columns})
         return list(pool.to_dict("records"))
-    if isinstance(pool, Mapping):
-        raise TypeError("pool is a dict: pass polars.DataFrame(pool), or a list of dicts")
     if isinstance(pool, Sequence) and isinstance(pool[0], Mapping):
         for at, row in enumerate(pool):
             if not isinstance(row, Mapping):

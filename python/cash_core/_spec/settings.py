@@ -86,6 +86,12 @@ class Settings:
         columns = [] if self.metric_values is None else np.split(self.metric_values, len(names))
         return dict(zip(names, columns, strict=True))
 
+    def feature_columns(self) -> list[tuple[str, bool, Floats]]:
+        """Each one's name, whether it holds choices, and its values."""
+        kinds = self.feature_kinds or []
+        columns = [] if self.features is None else np.split(self.features, len(kinds))
+        return [(name, choices, own) for (name, choices), own in zip(kinds, columns, strict=True)]
+
     @property
     def feature_names(self) -> list[str]:
         return [name for name, _ in self.feature_kinds or ()]

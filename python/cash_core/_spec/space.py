@@ -6,6 +6,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -242,6 +243,7 @@ class Space:
             raise ValueError(f"these choices are not in the space: {dict(choices)}")
         return tuple(found.get(name, 0.0) for name in self._places)
 
+    @cached_property
     def _ordered(self) -> list[bool]:
         """For each place of a point, whether its neighbouring values are alike."""
 

@@ -44,7 +44,7 @@ class Surface:
         scores = np.where(sound, scores, scores[sound].min())
         rows = np.lexsort((-scores, -done * sound))
         rows = np.concatenate([rows[: _MOST // 2], np.sort(rows[_MOST // 2 :])[-_MOST // 2 :]])
-        self._space, self._points, self._ordered = space, points[rows], space._ordered()
+        self._space, self._points, self._ordered = space, points[rows], space._ordered
         lag = np.where(sound, done, 1)[rows] ** -0.5 - 1
         self._lag = lag / max(lag.max(), 1e-9)
         # About linear among the better half, so that a run that blows up flattens nothing.

@@ -195,7 +195,7 @@ class _Fit:
             and study.study_name == self.study.study_name
             and len(self.others) >= _LARGE
             and 0 <= trial.number - self.trial.number <= _GROWTH * len(self.others)
-            and self.forecast.reads(Row(trial.state, trial.params, {}))
+            and self.forecast.reads(trial.params)
         )
 
 

@@ -76,13 +76,14 @@ class CashSampler(optuna.samplers.BaseSampler):
     ) -> dict[str, Any]:
         trials = study.get_trials(deepcopy=False)
         reading, rng = Reading(trials, None), self._rng(trial)
-        rows = [reading.row(other) for other in most_telling(study, candidates(trials), _MOST)]
+        usable = candidates(trials)
+        rows = [reading.row(other) for other in most_telling(study, usable, _MOST)]
         rows = [row for row in rows if row.scores and math.isfinite(row.scores[max(row.scores)])]
         if not search_space or len(rows) < _STARTUP:
             return {}
         space, sign = Space(search_space), -1 if study.direction == StudyDirection.MINIMIZE else 1
         # A trial that failed or is infeasible says that points like it end badly.
-        bad = [Row(t.state, t.params, {0: np.nan}) for t in _unusable(trials)[-_MOST // 3 :]]
+        bad = [Row(t.params, {0: np.nan}) for t in _unusable(trials, usable)[-_MOST // 3 :]]
         middle = space._choices(np.array([*[0] * len(space._counts), *[0.5] * len(space._ranges)]))
         known = [(_point(space, row, middle), *max(row.scores.items())) for row in [*rows, *bad]]
         points, rungs, scores = map(np.array, zip(*known, strict=True))
@@ -94,7 +95,7 @@ class CashSampler(optuna.samplers.BaseSampler):
             space, points, sign * scores, done, kept, _asked(space, points[: len(rows)], rows)
         )
         self._fitted = search_space, number, surface.hyperparameters
-        if trial.number % _EXPLORE == 0 and not all(space._ordered()):
+        if trial.number % _EXPLORE == 0 and not all(space._ordered):
             choices = _least_tried(
                 list(map(space._choices, space._draw(_UNIFORM, rng))), rows, search_space
             )
@@ -122,9 +123,9 @@ def _least_tried(
     return sorted(choices, key=lambda own: min((uses[n, repr(own[n])] for n in names), default=0))
 
 
-def _unusable(trials: list[FrozenTrial]) -> list[FrozenTrial]:
-    usable = {trial.number for trial in candidates(trials)}
-    return [trial for trial in trials if trial.number not in usable]
+def _unusable(trials: list[FrozenTrial], usable: list[FrozenTrial]) -> list[FrozenTrial]:
+    numbers = {trial.number for trial in usable}
+    return [trial for trial in trials if trial.number not in numbers]
 
 
 def _point(space: Space, row: Row, others: dict[str, Any]) -> tuple[float, ...]:
@@ -142,5 +143,5 @@ def _asked(space: Space, points: Floats, rows: list[Row]) -> Callable[[Floats], 
     if masks.all():
         return None
     known = np.where(masks & masks.all(0), points, np.nan)
-    weights = np.where(space._ordered(), 1.0, 10.0)
+    weights = np.where(space._ordered, 1.0, 10.0)
     return lambda new: masks[((new[:, None] == known) @ weights).argmax(1)]

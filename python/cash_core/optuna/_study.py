@@ -33,7 +33,6 @@ _SUMMARIES: tuple[Summary, ...] = (lambda _, report: report, max, min)
 class Row(NamedTuple):
     """One trial, with a score at some of the rungs that it has passed."""
 
-    state: TrialState
     params: dict[str, Any]
     scores: dict[int, float]
 
@@ -74,7 +73,7 @@ class Reading:
                 scores.setdefault(rung, self._slope * summary + self._offset)
         if trial.state == TrialState.COMPLETE and trial.value is not None:
             scores[top] = trial.value
-        return Row(trial.state, trial.params, scores)
+        return Row(trial.params, scores)
 
     def diverged(self, trial: FrozenTrial) -> bool:
         """Whether it has given no number for longer than a trial that recovers is likely to."""
@@ -149,25 +148,25 @@ class Forecast:
         guarded = seen is not None and np.isfinite(seen["bars"]).all()
         return float(seen["outputs"][:, 0].sum()) if seen and guarded else math.inf
 
-    def reads(self, row: Row) -> bool:
+    def reads(self, params: dict[str, Any]) -> bool:
         """Whether it has seen each of this trial's parameters, and each of its choices."""
-        return row.params.keys() <= self._features.keys() and all(
+        return params.keys() <= self._features.keys() and all(
             value in values
             for value, (values, choices) in zip(
-                self._values(row), self._features.values(), strict=True
+                self._values(params), self._features.values(), strict=True
             )
             if choices and not math.isnan(value)
         )
 
-    def _values(self, row: Row) -> list[float]:
+    def _values(self, params: dict[str, Any]) -> list[float]:
         kinds = self._features.items()
-        return [float(read_as([row.params.get(name)], own[1])[0]) for name, own in kinds]
+        return [float(read_as([params.get(name)], own[1])[0]) for name, own in kinds]
 
     def chance_of(self, row: Row) -> float:
         """Of any trial that is under way."""
         curve = {
             "capacity": [0.0],
-            "features": self._values(row),
+            "features": self._values(row.params),
             "rungs": list(row.scores),
             "scores": [self._sign * score for score in row.scores.values()],
             "noise": [0.0] * len(row.scores),
