@@ -1,7 +1,7 @@
 """Library time, as pytest-benchmark cases: `make bench`. Each group holds its own yardstick.
 
 The clock stops while an oracle runs. SWEEPS names a folder with a module families.py of synthetic
-sweeps; without it, those beside this file are timed.
+sweeps; without it, those that ship are timed.
 """
 
 import logging
@@ -17,15 +17,15 @@ import cash_core as cc
 import numpy as np
 import optuna
 import polars as pl
-import protocol
 import pytest
 from cash_core import synthetic
+from cash_core.bench._sources import sweeps
 from cash_core.optuna import CashPruner, CashSampler
 
 MILLION = 10**6
 _MODULE = Path(os.environ.get("SWEEPS", "."), "families.py").resolve()
-FAMILIES = protocol.families(_MODULE if _MODULE.exists() else None, MILLION)
-each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+FAMILIES = sweeps(MILLION, _MODULE if _MODULE.exists() else None)
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.family)
 optuna.logging.set_verbosity(logging.ERROR)
 
 

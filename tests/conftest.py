@@ -14,7 +14,7 @@ os.environ |= {
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_MODE": "offline",
 }
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "benches", "training")]
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("examples", "training")]
 
 settings.register_profile(
     "seeded",

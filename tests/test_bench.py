@@ -3,6 +3,7 @@
 import bz2
 import os
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from cash_core import synthetic
 from cash_core.bench import read_jahs_bench, read_nats_bench
 from cash_core.bench._meter import Meter
 from cash_core.bench._methods import METHODS, read_method
+from cash_core.bench._protocol import trial
+from cash_core.bench._sources import Family, Table, tables
 from cash_core.bench._studies import STUDIES
-from cash_core.bench._tasks import Table, Task, task_of
+from cash_core.bench._tasks import Task, task_of
 from cash_core.cli import main
-from cash_core.cnn.fashion import FOLDER
 from cash_core.tables import CurveTable
 from driving import finish
 
@@ -45,6 +47,20 @@ def test_the_meter_charges_what_the_engine_does(resume):
     assert meter.spent == pytest.approx(
         finish(problem.eliminator(resume=resume), problem.train).cost
     )
+
+
+@pytest.mark.parametrize("source", [Table(None), Family("optimisers", 200)], ids=str)
+def test_the_meter_sees_the_search_of_the_protocol(source):
+    metered, plain = run("cash", source.task(0)).row(), trial(source, 0)
+    assert (metered["cost"], metered["wrong"]) == (pytest.approx(plain["cost"]), plain["wrong"])
+
+
+def test_a_table_that_cannot_resume_charges_baselines_for_each_start():
+    task = replace(steady(), resume=False)
+    assert run("halving", task).spent == 27 + 9 * 3 + 3 * 9 + 27
+    meter = Meter(task)
+    meter.climb(0, 1), meter.climb(0, 2)
+    assert meter.spent == 3 + 9
 
 
 @pytest.mark.parametrize(
@@ -85,14 +101,12 @@ def test_the_default_holds_a_good_arm_no_later_than_asha(real_tables):
     def first_good(method, table):
         return np.median([run(method, table.task(seed)).row()["first_good"] for seed in range(15)])
 
-    tables = [Table(folder) for folder in real_tables.iterdir() if folder.name != "gemstones"]
-    assert np.prod([first_good("cash", t) / first_good("asha", t) for t in tables]) <= 1
+    ratios = [first_good("cash", t) / first_good("asha", t) for t in tables(real_tables)]
+    assert np.prod(ratios) <= 1
 
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_quick_form_runs(study, tmp_path, capsys):
-    if study == "live" and not FOLDER.is_dir():
-        pytest.skip("Debian's dataset-fashion-mnist is not installed")
     assert main(["bench", study, "--quick", "--workers", "1", "--output", str(tmp_path)]) == 0
     assert len(pl.read_parquet(tmp_path / f"{study}.parquet")) > 1
     assert (tmp_path / f"{study}.md").read_text(encoding="utf-8") in capsys.readouterr().out

@@ -7,12 +7,13 @@ from pathlib import Path
 import cash_core as cc
 import numpy as np
 import polars as pl
-import protocol
 import pytest
 from cash_core import synthetic
+from cash_core.bench._protocol import trial
+from cash_core.bench._sources import Family, sweeps, tables
 from driving import finish, work
 
-UNSEEN = [family for family in protocol.families(None, 200) if family.name != "random_walk"]
+UNSEEN = [family for family in sweeps(200) if family.family != "random_walk"]
 
 
 def run(problem, **changes):
@@ -20,14 +21,12 @@ def run(problem, **changes):
 
 
 def wrong(sources, seeds, **changes):
-    return np.mean(
-        [protocol.trial(s, seed, **changes)["wrong"] for s in sources for seed in range(seeds)]
-    )
+    return np.mean([trial(s, seed, **changes)["wrong"] for s in sources for seed in range(seeds)])
 
 
 @pytest.fixture(scope="module")
 def problem():
-    return protocol.Family(None, "optimisers", 400).problem(0)
+    return Family("optimisers", 400).problem(0)
 
 
 def test_slow_starters_are_found():
@@ -44,11 +43,11 @@ def test_winners_that_start_deep_in_a_large_pool_are_found_without_columns():
 
 
 def test_the_tables_and_their_families(real_tables):
-    tables = protocol.tables(real_tables.parent)
+    real = tables(real_tables.parent)
     # 0.03 is the rate in the docs, and the rest is two standard errors of these 328 trials.
-    assert wrong([table for table in tables if table.source != "nasbench201"], 4) <= 0.05
-    assert wrong([table for table in tables if table.name == "taskset_imdb_vrnn128"], 20) <= 0.2
-    assert wrong(protocol.families(real_tables.parent / "families.py", 200), 10) <= 0.05
+    assert wrong([table for table in real if table.maker != "nasbench201"], 4) <= 0.05
+    assert wrong([table for table in real if table.name == "taskset_imdb_vrnn128"], 20) <= 0.2
+    assert wrong(sweeps(200, real_tables.parent / "families.py"), 10) <= 0.05
 
 
 def test_columns_leave_many_arms_untried(problem):
@@ -111,7 +110,7 @@ def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
 
 def test_a_saved_envelope_carries_the_columns(problem, tmp_path):
     run(problem).envelope.save(tmp_path / "e.json")
-    other = protocol.Family(None, "optimisers", 400).problem(1)
+    other = Family("optimisers", 400).problem(1)
     result = run(other, envelope=cc.FittedEnvelope.load(tmp_path / "e.json"))
     assert other.place(result.best) == 1
     assert result.cost < run(other).cost
@@ -168,7 +167,7 @@ def test_a_budget_samples_a_grid_evenly(envelope):
 def test_within_top_does_not_grow_with_the_pool():
     costs = []
     for arms in (2000, 200_000):
-        problem = protocol.Family(None, "step_decay", arms).problem(0)
+        problem = Family("step_decay", arms).problem(0)
         result = run(problem, within_top=0.01)
         assert (result.certified, problem.place(result.best) <= 1 + arms / 100) == (True, True)
         assert f"at most 1% of {arms:,} arms end more than 0.005 better" in str(result)
@@ -270,13 +269,13 @@ def test_the_forecast_is_an_expected_score_with_an_interval():
 
 @pytest.mark.parametrize("arms", [12, 400])
 def test_every_search_audits_an_arm(arms):
-    result = run(protocol.Family(None, "optimisers", arms).problem(0))
+    result = run(Family("optimisers", arms).problem(0))
     assert len(result._summary["audited"]) >= 1
 
 
 def test_the_audit_reaches_untried_arms():
     def audits_one(seed):
-        result = run(protocol.Family(None, "optimisers", 2000).problem(seed), seed=seed)
+        result = run(Family("optimisers", 2000).problem(seed), seed=seed)
         first = result.log.unique("arm", keep="first").filter(
             pl.col("arm").is_in(result._summary["audited"])
         )
@@ -321,7 +320,7 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
 
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
-    problem = protocol.Family(None, "step_decay", 25_000).problem(0)
+    problem = Family("step_decay", 25_000).problem(0)
     el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()

@@ -5,8 +5,6 @@ import math
 import numpy as np
 import pytest
 from cash_core import cnn, proposer
-from cash_core.bench._proposing import _eliminating, _in_full
-from cash_core.bench._spaces import Chain
 from cash_core.proposer import Continuous, GradientProposer, Integer, RandomProposer, Space
 
 SPACE = Space(
@@ -32,11 +30,23 @@ def test_draws_cover_the_space_and_keep_to_it():
 
 
 def test_the_proposer_beats_four_times_as_many_random_trainings():
+    """Sixteen operators of five kinds, of which neighbours interact."""
+    space, slots = Space({f"op{slot}": range(5) for slot in range(16)}), np.arange(16)
+    rng = np.random.default_rng(0)
+    own, pairs = rng.normal(0, 0.004, (16, 5)), rng.normal(0, 0.003, (15, 5, 5))
+
+    def value(row):
+        ops = np.array([row[f"op{slot}"] for slot in slots])
+        return own[slots, ops].sum() + pairs[slots[:-1], ops[:-1], ops[1:]].sum()
+
     for seed in range(2):
-        chain = Chain(0.7, seed)
-        assert chain.space._counts == [5] * 16
-        ours = _eliminating(chain, GradientProposer(chain.space, seed), 100, 48)
-        assert chain.best >= ours > _in_full(chain, RandomProposer(chain.space, seed), 400, 400)
+        result = proposer.search(
+            space,
+            lambda job: value(job.config) - 0.1 / job.fidelity,
+            proposer=GradientProposer(space, seed),
+            **{"budget": 100 * 81, "fidelities": [1, 3, 9, 27, 81], "epsilon": 0.005, "batch": 48},
+        )
+        assert value(result.config) > max(map(value, RandomProposer(space, seed).propose(400, [])))
 
 
 def test_it_minimises_past_failures_within_the_budget_and_goes_on_from_a_journal(tmp_path):

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 from cash_core import synthetic
 from cash_core.bench._questions import QUESTIONS, Trial, covered
-from cash_core.bench._tasks import Table
-from cash_core.bench._wider import _front
+from cash_core.bench._sources import Table
+from cash_core.bench._wider import answer
 from cash_core.cli import main
 from driving import ENVELOPES, SIZES, curve, finish, search, train, work
 from hypothesis import given
@@ -233,13 +233,15 @@ def test_a_stage_closed_under_paired_seeds_holds_for_the_arm_that_is_named():
 
 
 def test_the_front_of_naap440(real_tables):
-    trials = pl.DataFrame([_front(Table(real_tables / "naap440"), seed)[0] for seed in range(60)])
+    trials = pl.DataFrame(
+        [answer(Table(real_tables / "naap440"), seed, "A front")[0] for seed in range(60)]
+    )
     assert trials["cost"].mean() <= 0.7
     assert trials["wrong"].mean() <= 0.05
 
 
 def test_a_learned_front_allows_for_small_arms_that_lag():
-    trials = pl.DataFrame([_front(Table(None), seed)[0] for seed in range(400)])
+    trials = pl.DataFrame([answer(Table(None), seed, "A front")[0] for seed in range(400)])
     assert trials["wrong"].mean() <= 0.05
 
 

@@ -1,4 +1,4 @@
-"""Certificates are right as often as they promise. benches/truth.py runs far more trials."""
+"""Certificates are right as often as they promise. `cash-core bench truth` runs far more trials."""
 
 import cash_core as cc
 import numpy as np

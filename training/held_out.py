@@ -6,18 +6,16 @@ not fitted again, and the stored states came from searches under the whole forec
 """
 
 import argparse
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "benches"))
-
 import numpy as np
 import polars as pl
-import protocol
 import train
+from cash_core.bench import _protocol as protocol
+from cash_core.bench._sources import Table, seed_of, tables
 
 # Tables of one maker or one kind of model stay together.
 FOLDS = (
@@ -41,11 +39,10 @@ def _weights(work: Path, steps: int, fold: tuple[str, ...]) -> np.ndarray:
     return network.export()
 
 
-def _trials(table: protocol.Table, weights: np.ndarray, count: int) -> list[dict]:
-    seeds = range(max(1, count // 5) if table.source == "nasbench201" else count)
+def _trials(table: Table, weights: np.ndarray, count: int) -> list[dict]:
+    seeds = range(max(1, count // 5) if table.arms > 10_000 else count)
     return [
-        protocol.trial(table, protocol.seed_of(table, seed), {"weights": weights}, budget)
-        | {"budget": budget}
+        protocol.trial(table, seed_of(table, seed), budget, {"weights": weights})
         for budget in (None, *protocol.BUDGETS)
         for seed in seeds[: None if budget is None else max(1, count // 4)]
     ]
@@ -58,14 +55,14 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--trials", type=int, default=12)
     given = parser.parse_args()
-    tables = protocol.tables(given.folder.resolve())
+    all_tables = tables(given.folder.resolve())
     with ProcessPoolExecutor(len(FOLDS), get_context("spawn")) as workers:
         heads = workers.map(partial(_weights, given.work, given.steps), FOLDS)
         of_source = {s: weights for fold, weights in zip(FOLDS, heads, strict=True) for s in fold}
-        own = [of_source[table.source] for table in tables]
-        rows = workers.map(partial(_trials, count=given.trials), tables, own)
+        own = [of_source[table.maker] for table in all_tables]
+        rows = workers.map(partial(_trials, count=given.trials), all_tables, own)
         trials = pl.DataFrame([row for part in rows for row in part], infer_schema_length=None)
-    protocol.show("Each source left out", trials.filter(pl.col("budget").is_null()))
-    for (source,), own in trials.filter(pl.col("budget").is_null()).group_by("source"):
-        protocol.show(f"… {source}", own)
-    protocol.show_budgets(trials.drop_nulls("budget"))
+    stopped, short = trials.filter(pl.col("budget").is_null()), trials.drop_nulls("budget")
+    with pl.Config(tbl_rows=-1, fmt_str_lengths=200):
+        print(protocol.outcomes({"Each source left out": stopped} | protocol.by_maker(stopped)))
+        print(protocol.places(short), protocol.risk_bands(short), sep="\n")

@@ -9,7 +9,7 @@ import math
 import cash_core as cc
 import numpy as np
 import polars as pl
-from protocol import Problem
+from cash_core.bench._tabulated import Tabulated
 
 Rng = np.random.Generator
 
@@ -134,7 +134,7 @@ def _noisy(rng: Rng, errors: np.ndarray, spread: float) -> np.ndarray:
     return errors + spread * log_uniform(rng, 0.01, 0.6) * size * noise
 
 
-def synthetic(rng: Rng, arms: int) -> Problem:
+def synthetic(rng: Rng, arms: int) -> Tabulated:
     settings, rungs = _Settings(rng, arms), _ladder(rng)
     t = np.array(rungs) / rungs[-1]
     errors = _errors(rng, settings, t)
@@ -161,4 +161,4 @@ def synthetic(rng: Rng, arms: int) -> Problem:
         blown = hot & (t > t[0] ** rng.random((arms, 1)))
         errors = np.where(blown, rng.choice([1.0, 1e6, np.nan]), errors)
     share = log_uniform(rng, 0.015, 0.5)
-    return Problem(rungs, -errors, settings.table(), float(spread * share), rng.random() > 0.12)
+    return Tabulated(rungs, -errors, settings.table(), float(spread * share), rng.random() > 0.12)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from protocol import Problem
+from cash_core.bench._tabulated import Tabulated
 
 _ARMS, _WIDTH = 240, 48
 _SCHEDULES = {
@@ -44,7 +44,7 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> np.ndarra
     return np.exp(rng.uniform(math.log(low), math.log(high), _ARMS))
 
 
-def networks(seed: int) -> list[Problem]:
+def networks(seed: int) -> list[Tabulated]:
     """One sweep, judged by accuracy and by loss."""
     import torch
 
@@ -100,10 +100,10 @@ def networks(seed: int) -> list[Problem]:
     loss, accuracy = np.stack(curves, 2).astype(np.float64)
     accuracy[~np.isfinite(loss)] = np.nan
     rungs, table = list(range(1, epochs + 1)), pl.DataFrame(pool)
-    return [Problem(rungs, accuracy, table, 0.005), Problem(rungs, -loss, table, 0.01)]
+    return [Tabulated(rungs, accuracy, table, 0.005), Tabulated(rungs, -loss, table, 0.01)]
 
 
-def boosting(seed: int) -> list[Problem]:
+def boosting(seed: int) -> list[Tabulated]:
     import lightgbm
 
     rng, (x, x_valid, y, y_valid), rounds = np.random.default_rng(seed), _data(seed), 60
@@ -130,10 +130,10 @@ def boosting(seed: int) -> list[Problem]:
         curves.append([seen["valid_0"][name] for name in fixed["metric"]])
     loss, auc = np.array(curves).transpose(1, 0, 2)
     rungs = list(range(1, rounds + 1))
-    return [Problem(rungs, -loss, pool, 0.005), Problem(rungs, auc, pool, 0.002)]
+    return [Tabulated(rungs, -loss, pool, 0.005), Tabulated(rungs, auc, pool, 0.002)]
 
 
-def own_sweeps(cache: Path) -> list[Problem]:
+def own_sweeps(cache: Path) -> list[Tabulated]:
     if not cache.exists():
         sweeps = [*map(networks, range(12)), *map(boosting, range(4))]
         cache.write_bytes(pickle.dumps([problem for sweep in sweeps for problem in sweep]))

@@ -9,9 +9,9 @@ import cash_core as cc
 import numpy as np
 import polars as pl
 import prior
-import protocol
+from cash_core.bench._sources import Table, sweeps, tables
+from cash_core.bench._tabulated import Tabulated
 from prior import Rng, log_uniform
-from protocol import Problem
 from sweeps import own_sweeps
 
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
@@ -22,7 +22,7 @@ SYNTHETIC, FAMILIES, OWN = "synthetic", "families", "own"
 @dataclass(frozen=True)
 class Task:
     source: str
-    problem: Problem
+    problem: Tabulated
     seed: int
     batch: int
     # A budget, in full trainings.
@@ -32,14 +32,14 @@ class Task:
     arguments: dict = field(default_factory=dict)
 
 
-def _thinned(rng: Rng, problem: Problem) -> Problem:
+def _thinned(rng: Rng, problem: Tabulated) -> Tabulated:
     """From a score at every epoch to the rungs of a ladder."""
     top = len(problem.rungs)
     at = np.array(cc.ladder(1, top, 1.6 if rng.random() < 0.85 else 3)) - 1
     return replace(problem, rungs=[problem.rungs[k] for k in at], scores=problem.scores[:, at])
 
 
-def _recast(rng: Rng, problem: Problem) -> Problem:
+def _recast(rng: Rng, problem: Tabulated) -> Tabulated:
     rungs, scores, pool = problem.rungs, problem.scores, problem.pool
     if rng.random() < 0.3:
         last = rng.integers(min(3, len(rungs)), len(rungs) + 1)
@@ -62,7 +62,9 @@ def _recast(rng: Rng, problem: Problem) -> Problem:
         pool = pool.drop(name for name in names if rng.random() < hidden)
     pool = pool if pool.width else pl.DataFrame({"arm": range(len(scores))})
     epsilon = problem.epsilon * log_uniform(rng, 0.3, 3)
-    return Problem(rungs, scores[rows], pool[rows], epsilon, problem.resume and rng.random() > 0.1)
+    return Tabulated(
+        rungs, scores[rows], pool[rows], epsilon, problem.resume and rng.random() > 0.1
+    )
 
 
 @dataclass(frozen=True)
@@ -72,24 +74,22 @@ class Tasks:
     left_out: tuple[str, ...] = ()
 
     @cached_property
-    def _tables(self) -> tuple[list[protocol.Table], np.ndarray]:
+    def _tables(self) -> tuple[list[Table], np.ndarray]:
         """Tables of one source are alike, so each of many counts for less."""
         unused = (*NEVER_TRAINED_ON, *self.left_out)
-        tables = [table for table in protocol.tables(self.shared) if table.source not in unused]
-        sizes = Counter(table.source for table in tables)
-        weights = np.array([sizes[table.source] ** -0.35 for table in tables])
-        return tables, weights / weights.sum()
+        used = [table for table in tables(self.shared) if table.maker not in unused]
+        sizes = Counter(table.maker for table in used)
+        weights = np.array([sizes[table.maker] ** -0.35 for table in used])
+        return used, weights / weights.sum()
 
     @cached_property
-    def own(self) -> list[Problem]:
+    def own(self) -> list[Tabulated]:
         return own_sweeps(self.work / "sweeps.pickle")
 
-    def _problem(self, rng: Rng) -> tuple[str, Problem]:
+    def _problem(self, rng: Rng) -> tuple[str, Tabulated]:
         kind = rng.random()
         if kind < 0.06 and FAMILIES not in self.left_out:
-            families = protocol.families(
-                self.shared / "families.py", round(log_uniform(rng, 50, 12_000))
-            )
+            families = sweeps(round(log_uniform(rng, 50, 12_000)), self.shared / "families.py")
             return FAMILIES, families[rng.integers(len(families))].problem(
                 rng.integers(10**6, 2**32)
             )
@@ -99,10 +99,10 @@ class Tasks:
         if kind < 0.51:
             source, problem = OWN, _thinned(rng, self.own[rng.integers(len(self.own))])
         else:
-            tables, weights = self._tables
-            table = tables[rng.choice(len(tables), p=weights)]
-            run = rng.integers(10) if table.source == "arlbench" and rng.random() < 0.5 else 0
-            source, problem = table.source, protocol.read_table(table.folder, int(run))
+            used, weights = self._tables
+            table = used[rng.choice(len(used), p=weights)]
+            run = rng.integers(10) if table.maker == "arlbench" and rng.random() < 0.5 else 0
+            source, problem = table.maker, replace(table, run=int(run)).whole()
         plain = rng.random() < 0.45
         return source, problem.half(rng.integers(2**32)) if plain else _recast(rng, problem)
 

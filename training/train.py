@@ -8,14 +8,11 @@ inputs have changed. A run that is stopped goes on from its last round.
 
 import argparse
 import pickle
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "benches"))
 
 import numpy as np
 import options

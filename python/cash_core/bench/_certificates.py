@@ -10,7 +10,7 @@ import polars as pl
 
 from .. import synthetic
 from . import _plots
-from ._tasks import Family
+from ._sources import Family
 from ._trials import Bench, Rows, failures
 
 _DELTAS = (0.2, 0.1, 0.05, 0.01)

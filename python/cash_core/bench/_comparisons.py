@@ -9,8 +9,9 @@ import polars as pl
 from scipy.stats import kendalltau
 
 from . import _plots
-from ._tasks import Family, Source
-from ._trials import Bench, Rows, by_source, over_sources, shown
+from ._meter import SHARES
+from ._sources import Family, Source
+from ._trials import Bench, Rows, by_source, over_sources, percent, shown
 
 _USUAL = ("cash", "halving", "asha", "hyperband", "top_few", "random")
 _LABELS = {
@@ -28,7 +29,7 @@ _LABELS = {
 }
 _STARTS = (0, 0.06, 0.12, 0.25)
 _ABLATIONS = (
-    *("cash", "low_rung", "top_rung", "one_envelope"),
+    *("cash", "cash:columns=false", "low_rung", "top_rung", "one_envelope"),
     *(f"cash:capacity={signal}" for signal in ("shuffled", "flops", "depth", "mix")),
     "cash:resume=false",
     *(f"cash:envelope={name}" for name in ("true", "calibrated", "heuristic")),
@@ -53,20 +54,32 @@ def _taus(source: Source, seed: int) -> Rows:
 
 def _compare(bench: Bench, sources: Sequence[Source], methods: Sequence[str], seeds: int) -> None:
     trials = bench.trials(sources, methods, seeds, traced=True)
-    taus = bench.map(
-        _taus, ((s, seed) for s in sources for seed in range(min(20, bench.count(seeds))))
-    )
+    taus = bench.each(_taus, sources, seeds)
     taus = taus.group_by("source", "share", maintain_order=True).agg(
         pl.mean("tau"), error=(pl.std("tau") / pl.len().sqrt()).fill_null(0)
     )
     taus.write_parquet(bench.path("-tau.parquet"))
     _plots.progress(bench.path(".png"), trials, taus)
-    bench.save(trials, shown(over_sources(trials)), shown(by_source(trials)))
+    bench.save(
+        trials, shown(over_sources(trials)), _along_the_way(trials), shown(by_source(trials))
+    )
+
+
+def _along_the_way(trials: pl.DataFrame) -> pl.DataFrame:
+    """Means over all trials at three costs. A method that has stopped keeps what it had."""
+    cells = {}
+    for share in (0.03, 0.1, 0.3):
+        at = int(np.abs(SHARES - share).argmin())
+        good = pl.col("first_good") <= SHARES[at]
+        cells[f"Has held a good arm by {percent(SHARES[at], 2)}"] = good.mean().round(2)
+        rho = pl.col("spearman_at").list.get(at)
+        cells[f"Spearman's ρ at {percent(SHARES[at], 2)}"] = rho.mean().round(2)
+    return trials.group_by("method", maintain_order=True).agg(**cells)
 
 
 def compare(bench: Bench) -> None:
     """--methods on --family or --tables, with every metric."""
-    _compare(bench, bench.families or bench.tables, bench.methods or _USUAL, 200)
+    _compare(bench, bench.families or bench.tables, bench.methods or _USUAL, 20)
 
 
 def peers(bench: Bench) -> None:

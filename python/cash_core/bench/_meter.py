@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from .._spec.arguments import Floats, Integers
+from ._tabulated import ROUNDING
 from ._tasks import Task, quarters
 
 # The shares of training all at which a method's progress is noted.
@@ -21,7 +22,7 @@ class Meter:
     """Trains for a method, and charges it. A seed resumes from the point where it last stopped."""
 
     def __init__(self, task: Task, traced: bool = False) -> None:
-        self.task, self.resume, self.scores = task, True, task.scores
+        self.task, self.resume, self.scores = task, task.resume, task.scores
         self.certified = False
         self.held: int | None = None
         self.spent = 0.0
@@ -51,7 +52,7 @@ class Meter:
 
     def climb(self, arm: int, point: int) -> float:
         """`train` and `hold_furthest` for seed 0 of one arm, without the cost of arrays."""
-        span = self._fidelity[point] - self._fidelity[self.reached[arm]]
+        span = self._fidelity[point] - self._fidelity[self.reached[arm] if self.resume else -1]
         cost = float(self.task.unit_cost[arm] * span)
         self._note_until(self.spent + cost)
         self.spent += cost
@@ -73,7 +74,7 @@ class Meter:
     def hold(self, arm: int | None) -> None:
         """Says which arm the method would return if it were stopped now."""
         self.held = arm
-        if self._first_good is None and self.regret() <= self.task.epsilon:
+        if self._first_good is None and self.regret() <= self.task.epsilon * ROUNDING:
             self._first_good = self.spent
 
     def hold_furthest(self, arms: ArrayLike) -> None:
@@ -113,7 +114,7 @@ class Meter:
             "first_good": first_good / self._full,
             "certified": self.certified,
             "regret": self.regret(),
-            "wrong": self.regret() > self.task.epsilon,
+            "wrong": self.regret() > self.task.epsilon * ROUNDING,
             "spend_by_quarter": spend.tolist(),
             **dict(zip(("regret_at", "spearman_at", "overlap_at"), traces, strict=True)),
         }

@@ -61,6 +61,7 @@ def cash(
     envelope: str = "learned",
     alpha: float | str | None = None,
     capacity: str = "own",
+    columns: bool = True,
     only: str | None = None,
     rounds: float | None = None,
     resume: bool = True,
@@ -68,16 +69,21 @@ def cash(
     delta: float = 0.05,
 ) -> None:
     """cash-core, through ask and tell. `only` keeps the "first" or the "top" rung alone. `rounds`
-    turns to CASH rounds, whose seeds then grow by that factor a round."""
+    turns to CASH rounds, whose seeds then grow by that factor a round. It reads a table's `columns`
+    unless it is given another `capacity`."""
     task = meter.task
     if only not in (None, "first", "top"):
         raise ValueError(f"only must be first or top, got {only!r}")
     points = np.array({"first": task.rungs[:1], "top": task.rungs[-1:]}.get(only or "", task.rungs))
     pool = pl.DataFrame(_signals(task, capacity, seed))
+    names: list[str] | None = pool.columns
+    if columns and capacity == "own" and task.columns is not None:
+        pool, names = task.columns, ["params"] if "params" in task.columns else None
+    meter.resume &= resume
     schedule = Rounds(seeds=lambda r: int(min((rounds or 1) ** (r - 1), 2**24)))
     search = Eliminator(
         pool,
-        capacity=pool.columns,
+        capacity=names,
         fidelities=[task.grid[point] for point in points],
         epsilon=task.epsilon,
         direction="maximize",
@@ -88,10 +94,9 @@ def cash(
         envelope=PowerLaw(0, 1) if only else _envelope(task, envelope, alpha, capacity == "none"),
         policy="best_first" if rounds is None else schedule,
         unit_cost=task.unit_cost,
-        resume=resume,
+        resume=meter.resume,
         seed=seed,
     )
-    meter.resume = resume
     if shared_seeds and task.shared_scores is not None:
         meter.scores = task.shared_scores
     batch = 8 if len(task) < 10_000 else 256

@@ -1,167 +1,108 @@
-"""The study of the proposer, beside random proposals, Optuna's TPE and largest-first."""
+"""The study of searches of spaces, at equal training cost."""
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from .. import proposer
-from . import _plots
-from ._spaces import Chain, Choices, Listed, Truth
-from ._tasks import Table
+from .._eliminator import Eliminator
+from .._spec.jobs import Job
+from . import _peers
+from ._sources import Table
+from ._spaces import EPOCHS, EPSILON, SURROGATES, SYNTHETIC, Landscape, surrogate
 from ._trials import Bench, Rows
 
-_TANGLES = (0.7, 2.0)
-_VARIANTS: dict[str, dict[str, Any]] = {
-    "Gradient proposer": {},
-    "… without weights": {"weighted": False},
-    "… without shrinking": {"shrink": math.inf},
+_STATED: dict[str, Any] = {"fidelities": EPOCHS, "epsilon": EPSILON, "direction": "minimize"}
+
+
+def _eliminator(problem: Landscape, seed: int, budget: int, source: str = "space") -> float:
+    def loss(job: Job) -> float:
+        return problem.loss(seed, job.config, job.fidelity)
+
+    space = problem.space()
+    if source == "gradient":
+        own = proposer.GradientProposer(space, seed)
+        result = proposer.search(space, loss, proposer=own, budget=budget, **_STATED)
+    else:
+        pool = space.sample(4000, seed) if source == "pool" else space
+        result = Eliminator(pool, budget=budget, seed=seed, **_STATED).run(loss, progress=False)
+    return problem.loss(seed, result.config or {}, EPOCHS)
+
+
+def _asha_cqr(problem: Landscape, seed: int, budget: int) -> float:
+    tuner = _peers.AshaCqr(problem.names(0), EPOCHS, seed, problem.kinds)
+    seen: list[tuple[int, float, dict[str, Any]]] = []
+
+    def curve(config: dict[str, Any]) -> Iterator[tuple[int, float]]:
+        for epoch in range(1, min(EPOCHS, budget - len(seen)) + 1):
+            seen.append((epoch, -problem.loss(seed, config, epoch), config))
+            yield seen[-1][:2]
+
+    while len(seen) < budget:
+        tuner.run(curve)
+    return problem.loss(seed, max(seen, key=lambda own: own[:2])[2], EPOCHS)
+
+
+def _in_a_study(sampler: str, pruner: str, problem: Landscape, seed: int, budget: int) -> float:
+    from optuna import TrialPruned
+
+    study, spent = _peers.study(sampler, pruner, EPOCHS, seed, EPSILON), 0
+
+    def objective(trial: Any) -> float:
+        nonlocal spent
+        config = problem.suggest(trial)
+        for epoch in range(1, EPOCHS + 1):
+            trial.report(score := -problem.loss(seed, config, epoch), epoch)
+            spent += 1
+            if spent > budget or (epoch < EPOCHS and trial.should_prune()):
+                raise TrialPruned
+        return score
+
+    while spent < budget:
+        study.optimize(objective, n_trials=1)
+    return float(-study.best_value)
+
+
+_BASELINE = "tpe_hyperband"
+_TUNERS: dict[str, Callable[[Landscape, int, int], float]] = {
+    _BASELINE: partial(_in_a_study, "tpe", "hyperband"),
+    "cash": _eliminator,
+    "cash_sampler": partial(_in_a_study, "cash", "cash"),
+    "tpe_cash_pruner": partial(_in_a_study, "tpe", "cash"),
+    "sampled_pool": partial(_eliminator, source="pool"),
+    "gradient": partial(_eliminator, source="gradient"),
+    "gp_median": partial(_in_a_study, "gp", "median"),
+    "asha_cqr": _asha_cqr,
 }
 
 
-@dataclass
-class _Counted:
-    """Notes how many samples had been drawn, and how many proposed, after each batch."""
-
-    inner: proposer.GradientProposer
-    counts: list[tuple[int, int]] = field(default_factory=list)
-
-    def propose(self, count: int, tried: Sequence[proposer.Tried]) -> list[Choices]:
-        fresh = self.inner.propose(count, tried)
-        self.counts.append((self.inner.drawn, len(tried) + len(fresh)))
-        return fresh
-
-
-class _Tpe:
-    """Optuna's TPE, told the final score of every trial."""
-
-    def __init__(self, space: proposer.Space, seed: int) -> None:
-        import optuna
-        from optuna import distributions as kinds
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-        self._kinds: dict[str, Any] = {
-            own.name: kinds.CategoricalDistribution(own.options) for own in space._options
-        }
-        for name, span in space._ranges:
-            kind: Any = (
-                kinds.IntDistribution
-                if isinstance(span, proposer.Integer)
-                else kinds.FloatDistribution
-            )
-            self._kinds[name] = kind(span.low, span.high, log=span.log)
-
-    def propose(self, count: int, tried: Sequence[proposer.Tried]) -> list[Choices]:
-        if tried:
-            self._study.tell(len(tried) - 1, min(tried[-1].losses.values()))
-        return [self._study.ask(self._kinds).params]
-
-
-def _in_full(truth: Truth, source: proposer.Proposer, trainings: int, batch: int) -> float:
-    source = truth.snapped(source)
-    tried: list[proposer.Tried] = []
-    while len(tried) < trainings and (fresh := source.propose(batch, tried)):
-        tried += [proposer.Tried(row, {1: -truth.value(row)}) for row in fresh]
-    return max(truth.value(arm.row) for arm in tried)
-
-
-def _eliminating(truth: Truth, source: proposer.Proposer, trainings: int, batch: int) -> float:
-    result = proposer.search(
-        truth.space,
-        truth,
-        budget=trainings * truth.fidelities[-1],
-        proposer=truth.snapped(source),
-        batch=batch,
-        capacity="capacity",
-        fidelities=truth.fidelities,
-        epsilon=0.005,
-        direction="maximize",
-    )
-    return truth.value(result.config or {})
-
-
-def _methods(where: float | Table, trainings: int, seed: int) -> Rows:
-    import torch
-
-    torch.set_num_threads(1)
-    truth: Truth = Listed(where, seed) if isinstance(where, Table) else Chain(where, seed)
-    batch = 16 if isinstance(where, Table) else min(48, trainings)
-    random = proposer.RandomProposer(truth.space, seed)
-    # The slow comparisons are left out on the more tangled space.
-    thorough = where != _TANGLES[-1]
-    counted = {
-        name: _Counted(proposer.GradientProposer(truth.space, seed, **options))
-        for name, options in _VARIANTS.items()
-        if thorough or not options
-    }
-    found = {
-        (name, trainings): _eliminating(truth, source, trainings, batch)
-        for name, source in counted.items()
-    }
-    found["Random proposals, in full", 4 * trainings] = _in_full(
-        truth, random, 4 * trainings, 4 * trainings
-    )
-    found["Random proposals, eliminated", trainings] = _eliminating(
-        truth, random, trainings, 2 * trainings
-    )
-    if thorough:
-        found["Optuna's TPE, in full", trainings] = _in_full(
-            truth, _Tpe(truth.space, seed), trainings, 1
-        )
-    found["Largest first, in full", trainings] = max(truth.largest(trainings))
-    space = where.name if isinstance(where, Table) else f"chain, tangle {where:g}"
-    return [
-        {
-            "space": space,
-            "method": name,
-            "trainings": budget,
-            "seed": seed,
-            "regret": truth.best - value,
-        }
-        | {"counts": [list(pair) for pair in counted[name].counts] if name in counted else []}
-        for (name, budget), value in found.items()
-    ]
+def _trial(tuner: str, numbered: tuple[int, Landscape], seed: int, trainings: int) -> Rows:
+    (number, problem), began = numbered, time.process_time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        regret = _TUNERS[tuner](problem, seed, trainings * EPOCHS)
+    about = {"tuner": tuner, "problem": number, "real": isinstance(problem.shape, Table)}
+    found = {"regret": regret, "seconds": time.process_time() - began}
+    return [about | {"seed": seed, "trainings": trainings} | found]
 
 
 def proposals(bench: Bench) -> None:
-    """Regret for a budget of full trainings, on synthetic spaces, and on naap440 if it is given."""
-    spaces: list[tuple[Any, int]] = [(tangle, bench.size(250, 12)) for tangle in _TANGLES]
-    listed = [table for table in bench.tables if table.name == "naap440"]
-    spaces += itertools.product(listed, (16, 40))
-    calls = itertools.product(spaces, range(bench.count(30)))
-    trials = bench.map(_methods, ((*space, seed) for space, seed in calls))
-    regrets, growth = [], []
-    with _plots.panels(bench.path(".png"), 1, 1, (6.5, 4.0)) as (panel,):
-        for (space, method, budget), rows in trials.group_by(
-            "space", "method", "trainings", maintain_order=True
-        ):
-            regret = rows["regret"].to_numpy()
-            regrets.append(
-                (
-                    space,
-                    method,
-                    budget,
-                    f"{regret.mean():.4f} ± {regret.std() / len(rows) ** 0.5:.4f}",
-                )
-            )
-            counts = np.array([pair for pairs in rows["counts"].to_list() for pair in pairs])
-            if len(counts) > len(rows) and "weights" not in method:
-                slope = np.polyfit(np.log(counts[:, 0]), np.log(counts[:, 1]), 1)[0]
-                growth.append((space, method, budget, f"{slope:.2f}"))
-                label = f"{space}, {budget} trainings: {method}, slope {slope:.2f}"
-                panel.loglog(*counts.T, ".", alpha=0.3, label=label)
-        panel.set(xlabel="Samples drawn", ylabel="Samples evaluated")
-        panel.legend(frameon=False, fontsize=7)
-    heads = ["Space", "Method", "Full trainings"]
-    bench.save(
-        trials,
-        pl.DataFrame(regrets, [*heads, "Regret"], orient="row"),
-        pl.DataFrame(growth, [*heads, "Exponent of evaluations in samples"], orient="row"),
-    )
+    """Regret plus ε, as a geometric mean, over that of Optuna's TPE with Hyperband."""
+    real = [surrogate(table) for table in bench.tables if table.name in SURROGATES]
+    problems = enumerate(SYNTHETIC[bench.size(0, -1) :] + real)
+    names = dict.fromkeys([_BASELINE, *bench.chosen(list(_TUNERS))])
+    budgets = [2] if bench.quick else [20, 60]
+    trials = bench.map(_trial, itertools.product(names, problems, range(bench.count(3)), budgets))
+    logs = (pl.col("regret") + EPSILON).log()
+    paired = trials.with_columns(ratio=logs - logs.first().over("problem", "seed", "trainings"))
+    parts = {"All": pl.lit(True), "Synthetic": ~pl.col("real"), "Surrogates": pl.col("real")}
+    means = {name: pl.when(own).then("ratio").mean().exp().round(2) for name, own in parts.items()}
+    groups = paired.group_by("tuner", "trainings", maintain_order=True)
+    bench.save(trials, groups.agg(**means, seconds=pl.mean("seconds").round(1)))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import _certificates, _comparisons, _proposing, _theory, _wider
+from . import _certificates, _comparisons, _forecast, _like, _proposing, _theory, _tuners, _wider
 from ._trials import Bench
 
 
 def live(bench: Bench) -> None:
-    """The default, halving and fixed fidelities on one pool of CNNs. It needs PyTorch."""
+    """The best validation loss of live LightGBM and PyTorch searches. It needs PyTorch."""
     from . import _live
 
     _live.live(bench)
@@ -25,6 +25,10 @@ def sklearn(bench: Bench) -> None:
 STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__: study
     for study in (
+        *(_forecast.forecast, _forecast.recast, _forecast.budgets, _forecast.within_top),
+        *(_forecast.direction, _forecast.regret, _forecast.remaining),
+        *(_tuners.tuners, _tuners.pruners, _tuners.samplers),
+        _like.like,
         _comparisons.compare,
         _comparisons.peers,
         _comparisons.mixed,
@@ -35,6 +39,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _theory.law,
         _wider.questions,
         _wider.front,
+        _wider.loops,
         _wider.pairs,
         _proposing.proposals,
         sklearn,

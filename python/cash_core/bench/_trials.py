@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from tqdm import tqdm
 
 from ._meter import Meter
 from ._methods import NotApplicableError, read_method
-from ._tasks import Source
+from ._sources import Source, Table, seed_of
 
 Rows = list[dict[str, Any]]
 
@@ -27,12 +28,14 @@ class Bench:
     """What every study is given: the user's choices, and a place for what it finds."""
 
     folder: Path
-    tables: Sequence[Source]
+    tables: Sequence[Table]
     quick: bool = False
     seeds: int | None = None
     workers: int = 1
     families: Sequence[Source] = ()
     methods: Sequence[str] = ()
+    tuners: Sequence[str] = ()
+    sweeps: Path | None = None
     study: str = field(default="", init=False)
 
     def count(self, full: int) -> int:
@@ -50,14 +53,27 @@ class Bench:
             shown = tqdm(parts, self.study, len(columns[0]), disable=None, leave=False)
             return pl.DataFrame(list(itertools.chain(*shown)), infer_schema_length=None)
 
+    def each(self, work: Callable[..., Rows], sources: Sequence[Source], full: int) -> pl.DataFrame:
+        """The rows of `work` on each source and seed. A very large table has a fifth as many."""
+
+        def seeds(source: Source) -> range:
+            large = isinstance(source, Table) and source.arms > 10_000
+            return range(max(1, self.count(full) // (5 if large else 1)))
+
+        return self.map(work, ((own, seed_of(own, at)) for own in sources for at in seeds(own)))
+
+    def chosen(self, known: list[str]) -> Sequence[str]:
+        for name in set(self.tuners) - set(known):
+            raise ValueError(f"{self.study} has the tuners {', '.join(known)}; got {name!r}")
+        return self.tuners or known
+
     def trials(
         self, sources: Sequence[Source], methods: Sequence[str], seeds: int, traced: bool = False
     ) -> pl.DataFrame:
         """A row for each source, method and seed."""
         for method in methods:
             read_method(method)
-        calls = itertools.product(sources, [methods], range(self.count(seeds)), [traced])
-        return self.map(_trials, calls)
+        return self.each(partial(_trials, methods=methods, traced=traced), sources, seeds)
 
     def path(self, suffix: str) -> Path:
         return self.folder / f"{self.study}{suffix}"
@@ -70,7 +86,7 @@ class Bench:
         print(f"## {self.study}\n\n{text}", flush=True)
 
 
-def _trials(source: Source, methods: Sequence[str], seed: int, traced: bool) -> Rows:
+def _trials(source: Source, seed: int, methods: Sequence[str], traced: bool) -> Rows:
     task, rows = source.task(seed), []
     for method in methods:
         meter, started = Meter(task, traced), time.perf_counter()

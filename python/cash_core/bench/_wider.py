@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .. import synthetic
-from .._eliminator import Eliminator
-from ._meter import Meter
-from ._questions import QUESTIONS, Trial, covered
-from ._tasks import Source
-from ._trials import Bench, Rows, failures, percent
+from .._spec.jobs import Job
+from ._protocol import outcomes
+from ._questions import QUESTIONS, Trial
+from ._sources import Table
+from ._tabulated import ROUNDING
+from ._trials import Bench, Rows
 
 _MODES = {
     "Given": ("given", {}),
@@ -45,47 +49,58 @@ def questions(bench: Bench) -> None:
     bench.save(trials, sums.with_columns(cells).pivot("mode", index="question", values="cell"))
 
 
-def _front(source: Source, seed: int) -> Rows:
-    task = source.task(seed)
-    metric, meter = "flops" if "flops" in task.signals else "capacity", Meter(task)
-    rungs = np.array(task.rungs)
-    search = Eliminator(
-        pl.DataFrame(task.signals),
-        capacity="capacity",
-        fidelities=[task.grid[point] for point in task.rungs],
-        epsilon=task.epsilon,
-        direction="maximize",
-        pareto=metric,
-        seed=seed,
-    )
-    while not search.done:
-        jobs = search.ask(8)
-        search.tell(jobs, meter.train(jobs.arm, rungs[jobs.rung]))
-    members = search.result().front or []
-    right = covered(
-        np.nan_to_num(task.values, nan=-np.inf),
-        task.signals[metric][:, None],
-        members,
-        task.epsilon,
-    )
-    found = {"cost": meter.spent / task.full_cost, "wrong": not right, "members": len(members)}
-    return [{"source": source.name, "against": metric, **found}]
+def answer(source: Table, seed: int, question: str) -> Rows:
+    """The limit is the median of the first numeric column, and the front is against that."""
+    problem = source.problem(seed)
+    numeric = problem.pool.drop("arm").select(pl.selectors.numeric())
+    if not numeric.width or len(problem.pool) > 1500:
+        return []
+    size = numeric[:, 0].cast(pl.Float64).fill_nan(None).fill_null(0).to_numpy()
+    problem = replace(problem, pool=problem.pool.with_columns(size=size))
+    asked: dict[str, dict[str, Any]] = {
+        "Top 5": {"top_k": 5},
+        "A limit": {"constraints": {"size": np.median(size)}},
+        "A front": {"pareto": "size"},
+    }
+    result = problem.search(seed=seed, **asked[question])
+    members, finals = result.front or result.top, np.nan_to_num(problem.scores[:, -1], nan=-np.inf)
+    bars = np.full(len(size), finals[members].min(initial=np.inf))
+    if question == "A front":
+        bars = np.where(size[members][:, None] <= size, finals[members][:, None], -np.inf).max(0)
+    ahead = finals > bars + problem.epsilon * ROUNDING
+    ahead[members] = False
+    ahead &= (size <= np.median(size)) | (question != "A limit")
+    return [{"source": source.name, "cost": problem.share(result.cost), "wrong": bool(ahead.any())}]
 
 
 def front(bench: Bench) -> None:
-    """The front of score against FLOPs, or else capacity, on the tables."""
-    trials = bench.map(_front, itertools.product(bench.tables, range(bench.count(400))))
-    summary = pl.DataFrame(
-        {
-            "Table": f"`{source}`",
-            "Against": against,
-            "Cost": percent(rows["cost"].to_numpy().mean()),
-            "Wrong": failures(int(rows["wrong"].sum()), len(rows)),
-            "Members": f"{rows['members'].to_numpy().mean():.1f}",
-        }
-        for (source, against), rows in trials.group_by("source", "against", maintain_order=True)
+    """Top 5, a limit and a front, on the tables of up to 3,000 arms."""
+    groups = {
+        question: bench.each(partial(answer, question=question), bench.tables, 3)
+        for question in ("Top 5", "A limit", "A front")
+    }
+    trials = pl.concat(own.with_columns(question=pl.lit(name)) for name, own in groups.items())
+    bench.save(trials, outcomes(groups))
+
+
+def _loop(source: Table, seed: int) -> Rows:
+    problem = source.problem(seed)
+
+    def loop(job: Job) -> Iterator[tuple[float, float]]:
+        yield from zip(problem.rungs, problem.scores[job.arm], strict=True)
+
+    looped = problem.eliminator(seed=seed).run(loop, progress=False)
+    free = problem.eliminator(seed=seed).run(
+        lambda job: problem.scores[job.arm, job.rung], progress=False
     )
-    bench.save(trials, summary)
+    wrong = problem.place(looped.best) > 1
+    return [{"source": source.name, "cost": looped.cost / free.cost, "wrong": wrong}]
+
+
+def loops(bench: Bench) -> None:
+    """The cost of a generator that cannot resume, over that of a function that can."""
+    trials = bench.each(_loop, [table for table in bench.tables if table.whole().resume], 3)
+    bench.save(trials, outcomes({"A generator": trials}))
 
 
 def _paired(arms: int, sigma: float, common: float, seed: int) -> Rows:

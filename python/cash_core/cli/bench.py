@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 from .._spec.arguments import integer
+from ..bench._families import SWEEPS
 from ..synthetic import FAMILIES
 
 
@@ -22,11 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="for compare, such as: cash halving:eta=2,start=0.1",
     )
+    add("--tuners", nargs="+", default=[], help="for tuners, pruners and proposals (default: all)")
     add(
         "--family",
         nargs="+",
         default=[],
-        choices=FAMILIES,
+        choices=[*FAMILIES, *(sweep.__name__ for sweep in SWEEPS)],
         metavar="NAME",
         help="for compare, in place of tables",
     )
@@ -37,11 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="FOLDER",
-        help="with curves.parquet and arms.parquet (default: the table that ships)",
+        help="a table, or a folder of tables (default: the table that ships)",
     )
-    add("--capacity", default="params", metavar="COLUMN", help="of the tables (default: params)")
+    add("--sweeps", type=Path, metavar="FILE", help="a module of synthetic sweeps of your own")
+    add("--capacity", metavar="COLUMN", help="of the tables (default: params)")
     add("--direction", choices=["maximize", "minimize"], help="of the tables")
-    add("--epsilon", type=float, default=0.005, help="for the tables (default: 0.005)")
+    add("--epsilon", type=float, help="for the tables (default: their own, or 0.005)")
     add("--seeds", type=int, help="trials of each method on each source")
     add("--quick", action="store_true", help="small pools and two seeds, to see that all runs")
     add(
@@ -51,24 +54,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    from ..bench._sources import Family, Table, tables
     from ..bench._studies import STUDIES
-    from ..bench._tasks import Family, Table, table_folders
     from ..bench._trials import Bench
 
     names = list(STUDIES) if arguments.studies == ["all"] else arguments.studies or ["compare"]
     for name in names:
         if name not in STUDIES:
             raise ValueError(f"STUDY must be all, or among {', '.join(STUDIES)}; got {name!r}")
-    folders = [folder for path in arguments.tables for folder in table_folders(path)]
-    protocol = (arguments.capacity, arguments.direction, arguments.epsilon)
+    stated = {name: getattr(arguments, name) for name in ("capacity", "direction", "epsilon")}
     bench = Bench(
         arguments.output,
-        [Table(folder, *protocol) for folder in folders] or [Table(None)],
+        [own for path in arguments.tables for own in tables(path, **stated)] or [Table(None)],
         arguments.quick,
         None if arguments.seeds is None else integer("--seeds", arguments.seeds, 1),
         integer("--workers", arguments.workers, 1),
         [Family(family, arguments.arms) for family in arguments.family],
         arguments.methods,
+        arguments.tuners,
+        arguments.sweeps,
     )
     bench.folder.mkdir(parents=True, exist_ok=True)
     for bench.study in names:

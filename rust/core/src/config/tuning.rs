@@ -143,7 +143,7 @@ options! {
 }
 
 options! {
-    /// For earlier sweeps. `benches/like.py` shows their effect.
+    /// For earlier sweeps. `cash-core bench like` shows their effect.
     LikeOptions {
         /// The share of the first arms that they choose. The rest are random, to test them.
         opening: f64 = 0.8,

@@ -2,7 +2,7 @@
 
 /// A search doubts its direction when the falls are at least this many, plus this many for each
 /// rise. The arms that go on were lucky, so noisy curves fall about as often as they rise.
-/// `benches/learned.py direction` counts the false alarms.
+/// `cash-core bench direction` counts the false alarms.
 const RULES: [(f64, f64); 2] = [(16.0, 3.0), (20.0, 1.5)];
 /// The same for a search that would end before it has that many.
 const LAST_RULE: (f64, f64) = (4.0, 12.0);
