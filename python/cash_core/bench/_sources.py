@@ -165,5 +165,5 @@ def sweeps(arms: int, module: Path | None = None) -> list[Family]:
 
 
 def seed_of(source: Source, trial: int) -> int:
-    """Tables of one size would otherwise all be halved alike, and err together."""
-    return trial + isinstance(source, Table) * (zlib.crc32(source.name.encode()) % 1000 * 1000)
+    """Sources of one size would otherwise all be drawn alike, and err together."""
+    return zlib.crc32(source.name.encode()) % 1000 * 1000 + trial

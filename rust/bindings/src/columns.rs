@@ -102,7 +102,9 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     let violations: Vec<_> = violations
         .map(|v| (v.arm, v.rung, v.bound, v.score))
         .collect();
-    let best = summary.best.map(|arm| search.arm_row(arm, summary.best));
+    let best = summary
+        .best
+        .map(|arm| search.arm_rows(arm..arm + 1, summary.best)[0]);
     let dict = PyDict::new(py);
     dict.set_item("best", summary.best)?;
     dict.set_item("answer", summary.answer)?;
@@ -148,9 +150,7 @@ fn put<T: Element>(
 
 pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
     let (best, capacity) = (search.best(), &search.setup().capacity);
-    let rows: Vec<_> = (0..capacity.len() as u32)
-        .map(|arm| search.arm_row(arm, best))
-        .collect();
+    let rows = search.arm_rows(0..capacity.len() as u32, best);
     let rows = || rows.iter();
     let mut costs = vec![0.0; capacity.len()];
     for &id in search.counted() {

@@ -9,4 +9,5 @@ pub(crate) mod listed;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
 pub(crate) mod queue;
+pub(crate) mod transcendental;
 pub(crate) mod vectors;

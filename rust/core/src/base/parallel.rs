@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::panic::resume_unwind;
+use std::sync::LazyLock;
 use std::thread;
 
 /// A thread is worth starting for this many items.
@@ -24,8 +25,10 @@ pub(crate) fn in_parts_of<T: Send, R: Send>(
     if wanted < 2 {
         return vec![work(0, items)];
     }
-    let threads = thread::available_parallelism().map_or(1, NonZero::get);
-    let size = items.len().div_ceil(threads.min(wanted));
+    // Asking reads several files.
+    static THREADS: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+    let size = items.len().div_ceil(THREADS.min(wanted));
     let (own, others) = items.split_at_mut(size);
     thread::scope(|scope| {
         let work = &work;

@@ -9,8 +9,12 @@ use crate::goal::Terms;
 use crate::goal::sample::sample;
 use crate::goal::shortlist::{FIRST_STAGE, Shortlist};
 use crate::stats::tally::Tally;
+use crate::store::arms::Arm;
 use crate::store::log::{Fate, Job};
 use crate::store::metrics::Finding;
+
+/// How many jobs ahead an arm is fetched into cache.
+const LOOK_AHEAD: usize = 24;
 
 impl State {
     /// Logs a job, at this price. It is `fresh` unless it repeats lost work.
@@ -188,47 +192,43 @@ impl State {
         self.spend.committed - before
     }
 
-    /// Takes in the leading scores of a batch, for as long as each is the first of its arm, and
-    /// returns how many that was. This is `record` with all that cannot happen to such a score left
-    /// out: they are most of a large pool's.
+    /// Takes in the leading scores of a batch, for as long as each takes an arm's one seed to a rung
+    /// that gives no L, and lists those arms in `climbed`. This is `record` with all that cannot happen
+    /// to such a score left out, and with the forecasts made together.
+    ///
+    /// `admits` sees each such job, with its arm as it was, and may end the run before it.
     #[inline]
-    pub fn record_firsts(
+    pub fn record_climbs(
         &mut self,
-        ids: &[u32],
-        scores: &[f64],
-        costs: Option<&[f64]>,
-        retried: impl Fn(&Job) -> bool,
-    ) -> usize {
-        if self.bounds.lower_from == 0 || self.bounds.batch(self.arms.len() as u32) > 0 {
-            return 0;
-        }
-        let mut run = 0;
-        for (&id, &score) in ids.iter().zip(scores) {
+        (ids, scores, costs): (&[u32], &[f64], Option<&[f64]>),
+        climbed: &mut Vec<u32>,
+        mut admits: impl FnMut(&Job, &Arm, f64) -> bool,
+    ) {
+        climbed.clear();
+        for (at, (&id, &score)) in ids.iter().zip(scores).enumerate() {
+            if let Some(&soon) = ids.get(at + LOOK_AHEAD) {
+                self.prefetch(self.log.jobs[soon as usize].arm);
+            }
             let job = &self.log.jobs[id as usize];
-            if job.rung != 0
+            let record = &self.arms[job.arm];
+            if job.rung >= self.bounds.lower_from
                 || job.fate != Fate::Out
                 || !score.is_finite()
-                || !self.arms[job.arm].awaits_first()
-                || retried(job)
+                || !record.climbs()
+                || !admits(job, record, self.arms.sign * score)
             {
                 break;
             }
-            self.note_score(id, score, costs.map(|costs| costs[run]));
-            self.log.settle(id, Fate::Scored);
+            climbed.push(job.arm);
+            self.note_score(id, score, costs.map(|costs| costs[at]));
+            self.settle(id, Fate::Scored);
             self.arms.record(id, &mut self.log, |_, _| {});
-            self.spend.count(id, &self.log, &self.ladder);
-            run += 1;
         }
-        if run > 0 {
-            self.stale |=
-                self.with_evidence(|envelope, seen| envelope.note_first_scores(&ids[..run], seen));
-            let margin = self.bounds.upper_margin(0, &Tally::single(0, 0.0));
-            let jobs = &self.log.jobs;
-            self.bounds
-                .envelope
-                .set_first_uppers(&mut self.arms, jobs, &ids[..run], margin);
+        if !climbed.is_empty() {
+            self.stale |= self.with_evidence(|envelope, seen| envelope.note_scores(climbed, seen));
+            let margin = |arm, rung| self.bounds.upper_margin(arm, &Tally::single(rung, 0.0));
+            (self.bounds.envelope).set_uppers_after(&mut self.arms, climbed, &margin);
         }
-        run
     }
 
     /// Takes in the finite score of job `id`.
@@ -250,7 +250,7 @@ impl State {
         }
         let score = self.arms[arm].score;
         let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
-        self.stale |= self.with_evidence(|envelope, seen| envelope.note_score(arm, seen));
+        self.stale |= self.with_evidence(|envelope, seen| envelope.note_scores(&[arm], seen));
         let plain = !before.repeated() && rung < self.ladder.top();
         let upper = if plain {
             let margin = self.bounds.upper_margin(arm, &Tally::single(rung, score));

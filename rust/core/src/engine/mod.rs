@@ -39,6 +39,8 @@ pub struct Engine {
     stop: Option<StopReason>,
     /// The jobs counted and their cost, at the last refresh.
     refreshed: (usize, f64),
+    /// Room for the arms of a batch, which is kept so that a `tell` allocates nothing.
+    climbed: Vec<u32>,
 }
 
 impl Engine {
@@ -58,6 +60,7 @@ impl Engine {
             adopted: false,
             stop: None,
             refreshed: (0, 0.0),
+            climbed: Vec::new(),
         };
         if !engine.setup().earlier.is_empty() {
             engine.refresh();

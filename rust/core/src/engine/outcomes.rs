@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use crate::base::error::{Result, ensure, ensure_positive};
 use crate::config::setup::{Metric, Source};
 use crate::engine::Engine;
-use crate::store::log::{Fate, Job};
+use crate::store::log::Fate;
 use crate::store::metrics::Finding;
-
-/// How many jobs ahead an arm is fetched into cache.
-const LOOK_AHEAD: usize = 64;
 
 /// Whether some id may be there twice. The ids of one batch lie close together, so a bit each tells.
 fn may_repeat(ids: &[u32]) -> bool {
@@ -51,28 +48,24 @@ impl Engine {
     ) -> Result<()> {
         self.check_tell(ids, scores, costs)?;
         self.check_readings(ids, scores, readings)?;
-        let (mut at, mut fetched) = (0, 0);
+        let (mut at, mut climbed) = (0, std::mem::take(&mut self.climbed));
         while at < ids.len() {
             if readings.is_empty() {
-                let retried = |job: &Job| self.attempts.knows(job);
-                let run = self.state.record_firsts(
-                    &ids[at..],
-                    &scores[at..],
-                    costs.map(|c| &c[at..]),
-                    retried,
-                );
-                self.scheduler
-                    .take_back_firsts(&self.state, &ids[at..at + run]);
-                at += run;
+                let rest = (&ids[at..], &scores[at..], costs.map(|costs| &costs[at..]));
+                self.state
+                    .record_climbs(rest, &mut climbed, |job, before, score| {
+                        let admitted = !self.attempts.knows(job);
+                        if admitted {
+                            self.trend.note(before.score, score);
+                        }
+                        admitted
+                    });
+                // What is left of a step was planned without these results.
+                self.step = self.step.filter(|step| !climbed.contains(&step.arm));
+                self.scheduler.take_back_all(&self.state, &climbed);
+                at += climbed.len();
             }
             if at < ids.len() {
-                // Many at once, as each one that misses the page tables holds up what follows it.
-                if at >= fetched {
-                    fetched = ids.len().min(at + LOOK_AHEAD);
-                    for &soon in &ids[at..fetched] {
-                        self.state.prefetch(self.jobs()[soon as usize].arm);
-                    }
-                }
                 let counts = self.take(ids[at], scores[at], costs.map(|costs| costs[at]));
                 if counts && !readings.is_empty() {
                     self.read(ids[at], readings.iter().map(|column| column[at]).collect());
@@ -80,6 +73,7 @@ impl Engine {
                 at += 1;
             }
         }
+        self.climbed = climbed;
         if costs.is_some() {
             self.state.reprice();
         }

@@ -1,5 +1,7 @@
 //! Reading a search: the verdict, and a row for each arm and job.
 
+use std::ops::Range;
+
 use std::borrow::Cow;
 
 use crate::certify::stop::StopReason;
@@ -249,9 +251,17 @@ impl Engine {
         }
     }
 
-    /// The row of one arm of the pool, given the [`best`](Engine::best) arm. It is for the caller to
-    /// mark the rest of the [`answer`](Engine::answer) as chosen.
-    pub fn arm_row(&self, arm: u32, best: Option<u32>) -> ArmRow {
+    /// The rows of these arms of the pool, given the [`best`](Engine::best) arm. It is for the caller
+    /// to mark the rest of the [`answer`](Engine::answer) as chosen.
+    pub fn arm_rows(&self, arms: Range<u32>, best: Option<u32>) -> Vec<ArmRow> {
+        let quantiles =
+            (self.state.bounds().envelope()).quantiles(arms.clone(), &self.state.evidence());
+        arms.zip(quantiles)
+            .map(|(arm, own)| self.arm_row(arm, own, best))
+            .collect()
+    }
+
+    fn arm_row(&self, arm: u32, quantiles: Option<[f64; 3]>, best: Option<u32>) -> ArmRow {
         let state = &self.state;
         let (record, sign) = (&state.arms()[arm], state.arms().sign);
         let member = || {
@@ -265,7 +275,6 @@ impl Engine {
             true => member().map_or(state.lower(arm), |member| member.lower),
             false => f64::NEG_INFINITY,
         };
-        let quantiles = state.bounds().envelope().quantiles(arm, &state.evidence());
         let [low, median, high] = quantiles.unwrap_or([f64::NAN; 3]).map(|score| sign * score);
         ArmRow {
             status: self.status(arm, best),
@@ -310,8 +319,7 @@ impl Engine {
     pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
         let top = self.state.ladder().top();
         let envelope = self.state.bounds().envelope();
-        (curve.stops.iter().all(|stop| stop.rung <= top))
-            .then(|| envelope.chance_of(curve, &self.state.evidence()))?
+        (curve.stops.iter().all(|stop| stop.rung <= top)).then(|| envelope.chance_of(curve))?
     }
 
     /// Moments of the search so far, spaced by the growth of its spend.

@@ -23,7 +23,6 @@ use crate::config::curve::Curve;
 use crate::config::setup::{EnvelopeSetup, Setup};
 use crate::stats::ledger::Ledger;
 use crate::store::arms::Arms;
-use crate::store::log::Job;
 
 /// Where an envelope comes from, and so what a certificate rests on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -121,24 +120,23 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         0
     }
 
-    /// Sets the U of the arms of these jobs at the first rung, with `margin` added for noise.
-    fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], margin: f64) {
-        for &id in ids {
-            let arm = jobs[id as usize].arm;
-            arms.set_upper(arm, self.forecast(arm, 0, arms[arm].score).ceiling + margin);
+    /// Sets the U of these arms, which have just `climbed`, by [`Envelope::upper_after`].
+    fn set_uppers_after(&self, arms: &mut Arms, climbed: &[u32], margin: &dyn Fn(u32, u8) -> f64) {
+        for &arm in climbed {
+            let (record, rung) = (arms[arm], arms[arm].rung().unwrap_or(0));
+            arms.set_upper(
+                arm,
+                self.upper_after(arm, rung, record.score, margin(arm, rung), record.upper),
+            );
         }
     }
 
     /// Hints that `arm` will soon be forecast.
     fn prefetch(&self, _arm: u32) {}
 
-    /// Sees an arm's new score, before its U is asked for. Returns whether that is worth a refit.
-    fn note_score(&mut self, _arm: u32, _evidence: &Evidence) -> bool {
-        false
-    }
-
-    /// The same for the arms of these jobs at the first rung.
-    fn note_first_scores(&mut self, _ids: &[u32], _evidence: &Evidence) -> bool {
+    /// Sees the new score of one arm, or those of several below the top, before their U is asked for.
+    /// Returns whether that is worth a refit.
+    fn note_scores(&mut self, _arms: &[u32], _evidence: &Evidence) -> bool {
         false
     }
 
@@ -170,13 +168,13 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
         None
     }
 
-    /// The 10%, 50% and 90% quantiles of an unfinished arm's final score, by such an envelope.
-    fn quantiles(&self, _arm: u32, _evidence: &Evidence) -> Option<[f64; 3]> {
-        None
+    /// The 10%, 50% and 90% quantiles of each unfinished arm's final score, by such an envelope.
+    fn quantiles(&self, arms: Range<u32>, _evidence: &Evidence) -> Vec<Option<[f64; 3]>> {
+        vec![None; arms.len()]
     }
 
     /// The chance that an arm outside the pool, with this curve so far, passes the bar.
-    fn chance_of(&self, _curve: &Curve, _evidence: &Evidence) -> Option<f64> {
+    fn chance_of(&self, _curve: &Curve) -> Option<f64> {
         None
     }
 

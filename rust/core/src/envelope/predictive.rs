@@ -66,7 +66,7 @@ pub struct Statistics {
     pub inputs: Vec<f32>,
     /// A row of [`CONTEXT`](crate::CONTEXT) for each level.
     pub contexts: Vec<f32>,
-    /// For each: the odds, the chance and three quantiles.
+    /// For each: the odds as the risk counts them, the chance and three quantiles.
     pub outputs: Vec<f32>,
     /// For each, the score that it is measured from. Higher is better.
     pub centres: Vec<f64>,

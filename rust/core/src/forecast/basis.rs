@@ -4,8 +4,8 @@
 use faer::{Mat, MatRef, Par};
 use pulp::{Simd, WithSimd};
 
-use super::kernel::{Inputs, Kernel, LANES, Lanes, blocks};
-use crate::base::vectors::widest;
+use super::kernel::{Inputs, Kernel, blocks};
+use crate::base::vectors::{LANES, Lanes, widest};
 
 /// The most points in a basis.
 pub(super) const SIZE: usize = 3 * LANES;
@@ -14,7 +14,7 @@ const SPANNED: f32 = 2e-3;
 
 #[derive(Debug, Clone)]
 pub(super) struct Basis {
-    pub points: Vec<Inputs<Lanes>>,
+    pub points: Vec<Inputs>,
     /// From a point's covariances with the basis to its coordinates. Lower triangular.
     pub whiten: Mat<f32>,
 }
@@ -25,6 +25,8 @@ pub(super) struct Spanned {
     pub coordinates: Mat<f32>,
     /// The variance of each that the basis leaves.
     pub left: Vec<f32>,
+    /// All of its variance.
+    pub own: Vec<f32>,
 }
 
 pub(super) fn choose(kernel: &Kernel, samples: &[Inputs]) -> (Basis, Spanned) {
@@ -43,7 +45,8 @@ impl WithSimd for Choose<'_> {
     fn with_simd<S: Simd>(self, _: S) -> Self::Output {
         let Self { kernel, samples } = self;
         let (all, n) = (blocks(samples.iter().copied()), samples.len());
-        let mut left: Vec<f32> = samples.iter().map(|x| kernel.own(x)).collect();
+        let own: Vec<f32> = all.iter().flat_map(|x| kernel.own(x)).take(n).collect();
+        let mut left = own.clone();
         let scale: Vec<f32> = left.iter().map(|own| 1.0 / own).collect();
         let mut columns: Vec<Lanes> = Vec::with_capacity(SIZE * all.len());
         let mut pivots = Vec::new();
@@ -86,11 +89,18 @@ impl WithSimd for Choose<'_> {
         let coordinates = MatRef::from_column_major_slice(columns.as_flattened(), rows, m);
         let factor = Mat::from_fn(m, m, |i, j| coordinates[(pivots[i], j)]);
         let basis = Basis {
-            points: blocks(pivots.iter().map(|&at| samples[at])),
+            points: pivots.iter().map(|&at| samples[at]).collect(),
             whiten: inverse_of_lower(factor.as_ref()),
         };
         let coordinates = coordinates.subrows(0, n).to_owned();
-        (basis, Spanned { coordinates, left })
+        (
+            basis,
+            Spanned {
+                coordinates,
+                left,
+                own,
+            },
+        )
     }
 }
 
@@ -121,6 +131,7 @@ mod tests {
             column: 0,
             weight: 1.0,
             furthest: f32::INFINITY,
+            sloped: 1.0,
         };
         let kernel = Kernel {
             columns: vec![column],
@@ -135,13 +146,21 @@ mod tests {
             curve_sharpness: [1.0; 2],
             shared: 0.5,
         };
-        let (_, Spanned { coordinates, left }) = choose(&kernel, &samples);
+        let (
+            _,
+            Spanned {
+                coordinates,
+                left,
+                own,
+            },
+        ) = choose(&kernel, &samples);
         let (product, all) = (
             &coordinates * coordinates.transpose(),
             blocks(samples.iter().copied()),
         );
         for (i, x) in samples.iter().enumerate() {
-            assert!((product[(i, i)] + left[i] - kernel.own(x)).abs() < 1e-3);
+            assert!((product[(i, i)] + left[i] - own[i]).abs() < 1e-3);
+            assert!((kernel.across(x, &all[i / LANES])[i % LANES] - own[i]).abs() < 1e-3);
             for j in 0..samples.len() {
                 let exact = kernel.across(x, &all[j / LANES])[j % LANES];
                 assert!((product[(i, j)] - exact).abs() < 0.03);

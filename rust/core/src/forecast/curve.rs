@@ -3,81 +3,134 @@
 use super::kernel::{Inputs, WIDTH};
 use super::levels::Levels;
 use super::profile::mean;
+use crate::base::vectors::Lanes;
 use crate::config::fitted::ForecastOptions;
 
 const QUANTILES: usize = 8;
 
-/// An arm at one level. Scores are warped, and are all 0 before it has run.
+/// What is read of an arm's curve. All are 0 before it has run.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Point {
-    pub score: f32,
+pub(super) struct Scores<T = f32> {
+    pub score: T,
     /// Its two scores before that. The first stands for those that it lacks.
-    pub(super) previous: f32,
-    pub(super) earlier: f32,
-    pub(super) first: f32,
-    pub(super) highest: f32,
+    pub previous: T,
+    pub earlier: T,
+    pub first: T,
+    pub highest: T,
     /// How often its last step doubled its training. 0 for the first.
-    pub(super) step: f32,
-    pub(super) columns: [f32; WIDTH],
+    pub step: T,
+}
+
+/// An arm at one level, or with [`Lanes`] several. Its scores are warped.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Point<T = f32> {
+    pub scores: Scores<T>,
+    pub columns: [T; WIDTH],
 }
 
 impl Point {
-    /// `scores` are by rising level.
-    #[inline]
-    pub(super) fn after(
-        mut scores: impl Iterator<Item = (u8, f32)>,
+    /// A curve as it stood at a level that it has a score for, or at level 0. `scores` are by rising
+    /// level.
+    pub fn at(
+        level: u8,
+        scores: &[(u8, f32)],
         ladder: &Levels,
         columns: [f32; WIDTH],
-    ) -> Self {
-        let (mut level, first) = scores.next().unwrap_or_default();
-        let [score, previous, earlier, highest] = [first; 4];
-        let mut point = Self {
+    ) -> Option<Self> {
+        let so_far = scores.iter().rev().filter(|score| score.0 <= level);
+        let (reached, scores) = Scores::new(so_far.copied(), ladder);
+        (reached == level).then_some(Self { scores, columns })
+    }
+}
+
+impl Point<Lanes> {
+    pub fn of<'a>(points: impl Iterator<Item = &'a Point>) -> Self {
+        let mut all = Self::default();
+        for (lane, point) in points.enumerate() {
+            all.scores.set(lane, point.scores);
+            (all.columns.iter_mut().zip(point.columns)).for_each(|(all, own)| all[lane] = own);
+        }
+        all
+    }
+}
+
+impl Scores<Lanes> {
+    #[inline(always)]
+    pub fn lane(&self, lane: usize) -> Scores {
+        Scores {
+            score: self.score[lane],
+            previous: self.previous[lane],
+            earlier: self.earlier[lane],
+            first: self.first[lane],
+            highest: self.highest[lane],
+            step: self.step[lane],
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, lane: usize, own: Scores) {
+        let values = [own.score, own.previous, own.earlier, own.first, own.highest];
+        for (all, value) in self.warpable().into_iter().zip(values) {
+            all[lane] = value;
+        }
+        self.step[lane] = own.step;
+    }
+
+    #[inline(always)]
+    pub fn warpable(&mut self) -> [&mut Lanes; 5] {
+        [
+            &mut self.score,
+            &mut self.previous,
+            &mut self.earlier,
+            &mut self.first,
+            &mut self.highest,
+        ]
+    }
+}
+
+impl Scores {
+    /// With the level reached. `scores` are by falling level, and of several at one the first counts.
+    #[inline(always)]
+    pub fn new(mut scores: impl Iterator<Item = (u8, f32)>, ladder: &Levels) -> (u8, Self) {
+        let (reached, score) = scores.next().unwrap_or_default();
+        let [previous, earlier, first, highest] = [score; 4];
+        let mut own = Self {
             score,
             previous,
             earlier,
             first,
             highest,
             step: 0.0,
-            columns,
         };
-        for (next, score) in scores {
-            (point.earlier, point.previous, point.score) = (point.previous, point.score, score);
-            point.highest = point.highest.max(score);
-            point.step = ladder.log_fidelity[next as usize] - ladder.log_fidelity[level as usize];
-            level = next;
+        let (mut above, mut steps) = (reached, 0);
+        for (level, score) in scores {
+            if std::mem::replace(&mut above, level) == level {
+                continue;
+            }
+            steps += 1;
+            if steps == 1 {
+                own.previous = score;
+                own.step =
+                    ladder.log_fidelity[reached as usize] - ladder.log_fidelity[level as usize];
+            }
+            if steps <= 2 {
+                own.earlier = score;
+            }
+            (own.first, own.highest) = (score, own.highest.max(score));
         }
-        point
-    }
-
-    /// A curve as it stood at a level that it has a score for, or at level 0.
-    pub(super) fn at(
-        level: u8,
-        scores: &[(u8, f32)],
-        ladder: &Levels,
-        columns: [f32; WIDTH],
-    ) -> Option<Self> {
-        let count = if level == 0 {
-            0
-        } else {
-            1 + scores.iter().position(|s| s.0 == level)?
-        };
-        Some(Self::after(
-            scores[..count].iter().copied(),
-            ladder,
-            columns,
-        ))
+        (reached, own)
     }
 
     /// What is expected before any sample is seen, up to a constant. One bad epoch lowers it little.
     #[inline(always)]
-    pub(super) fn base(&self, stage: Stage, options: &ForecastOptions) -> f32 {
+    pub fn base(&self, stage: Stage, options: &ForecastOptions) -> f32 {
         let start = self.score + options.dip * (self.previous - self.score).max(0.0);
         (1.0 - options.forgetting * stage.left) * start
     }
 
     /// The prior spread of its final score, until arms like it have gone on.
     #[inline(always)]
-    fn unseen(&self, stage: Stage, options: &ForecastOptions) -> f32 {
+    pub fn unseen(&self, stage: Stage, options: &ForecastOptions) -> f32 {
         if !stage.tried {
             return options.unseen_untried;
         }
@@ -90,36 +143,40 @@ impl Point {
 
 /// What a regression says of an arm's final score.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Estimate {
-    pub mean: f32,
+pub(super) struct Estimate<T = f32> {
+    pub mean: T,
     /// The arm's own, as the residuals of samples with such a mean have it.
-    pub residual_variance: f32,
+    pub residual_variance: T,
     /// That of the mean, which similar arms share.
-    pub model_variance: f32,
+    pub model_variance: T,
     /// The part of its prior variance that the samples leave.
-    pub unexplained: f32,
+    pub unexplained: T,
     /// Among similar samples: the spread of their own targets, and their errors when left out, both
     /// in size and upward.
-    pub inherited: f32,
-    pub error: f32,
-    pub upward: f32,
+    pub inherited: T,
+    pub error: T,
+    pub upward: T,
+}
+
+impl Estimate<Lanes> {
+    #[inline(always)]
+    pub fn lane(&self, lane: usize) -> Estimate {
+        Estimate {
+            mean: self.mean[lane],
+            residual_variance: self.residual_variance[lane],
+            model_variance: self.model_variance[lane],
+            unexplained: self.unexplained[lane],
+            inherited: self.inherited[lane],
+            error: self.error[lane],
+            upward: self.upward[lane],
+        }
+    }
 }
 
 impl Estimate {
     pub fn exact(mean: f32) -> Self {
         Self {
             mean,
-            ..Self::default()
-        }
-    }
-
-    /// At a level from which no arm has gone on.
-    pub fn prior(point: &Point, stage: Stage, options: &ForecastOptions) -> Self {
-        Self {
-            mean: point.base(stage, options),
-            residual_variance: options.prior_variance * stage.left,
-            model_variance: point.unseen(stage, options).powi(2),
-            unexplained: 1.0,
             ..Self::default()
         }
     }
@@ -153,6 +210,7 @@ pub(super) struct Scale {
 impl Scale {
     /// Differences much below `least` are not blown up.
     pub fn new(mut values: Vec<f32>, least: f32) -> Self {
+        values.resize(values.len().max(1), 0.0);
         values.sort_unstable_by(f32::total_cmp);
         let centre = mean(values.iter().copied());
         let spread = mean(values.iter().map(|v| (v - centre).powi(2))).sqrt();
@@ -186,7 +244,7 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn new<'a>(
-        points: impl Iterator<Item = &'a Point>,
+        points: impl Iterator<Item = &'a Scores>,
         stage: Stage,
         options: &ForecastOptions,
     ) -> Self {
@@ -201,7 +259,7 @@ impl Reader {
 
     /// An arm is not expected to end below this, as a collapse says nothing of how high others end.
     #[inline(always)]
-    pub fn floor(&self, point: &Point) -> f32 {
+    pub fn floor(&self, point: &Scores) -> f32 {
         match self.stage.tried {
             true => point.score - self.options.fall,
             false => f32::NEG_INFINITY,
@@ -209,8 +267,8 @@ impl Reader {
     }
 
     #[inline(always)]
-    pub fn inputs(&self, point: &Point) -> Inputs {
-        let (options, columns) = (&self.options, point.columns);
+    pub fn inputs(&self, point: &Scores, columns: [f32; WIDTH]) -> Inputs {
+        let options = &self.options;
         let unseen = point.unseen(self.stage, options);
         if !self.stage.tried {
             return Inputs {

@@ -7,9 +7,9 @@
 //! out = h₂·W + inputs·W + c·W + b
 //! ```
 
-use pulp::{Simd, WithSimd};
+use pulp::Simd;
 
-use crate::base::vectors::widest;
+use crate::base::vectors::{Aligned, BLOCK, LANES, Lanes, add_product};
 use crate::config::fitted::WEIGHTS;
 
 /// How many numbers the head reads of an arm.
@@ -19,8 +19,8 @@ pub const CONTEXT: usize = 44;
 const SUMMARY: usize = 32;
 const FIRST: usize = 48;
 const SECOND: usize = 32;
-/// Five are used. A whole vector register costs no more.
-const OUTPUTS: usize = 8;
+/// Five are used.
+const OUTPUTS: usize = BLOCK;
 
 const OF_CONTEXT: usize = (CONTEXT + 1) * SUMMARY + (SUMMARY + 1) * (FIRST + SECOND + OUTPUTS);
 const _: () =
@@ -29,16 +29,30 @@ const _: () =
 /// The largest odds: they are summed by size, in bins that end here.
 pub(crate) const MOST_ODDS: f32 = 1000.0;
 
-/// What is predicted of one arm.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Prediction {
+/// What is predicted of one arm, or with [`Lanes`] of several.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Prediction<T = f32> {
     /// Its part of the odds that the answer is wrong. Arms that would pass the bar together split
     /// those between them, so a sum A over all arms gives the risk A / (1 + A).
-    pub odds: f32,
+    pub odds: T,
+    /// The same if its bar were no lower than the score that it is measured from.
+    pub raised_odds: T,
     /// The chance that it ends above the bar.
-    pub chance: f32,
+    pub chance: T,
     /// The 10%, 50% and 90% quantiles of its final score, warped.
-    pub quantiles: [f32; 3],
+    pub quantiles: [T; 3],
+}
+
+impl Prediction<Lanes> {
+    #[inline(always)]
+    pub(super) fn lane(&self, lane: usize) -> Prediction {
+        Prediction {
+            odds: self.odds[lane],
+            raised_odds: self.raised_odds[lane],
+            chance: self.chance[lane],
+            quantiles: std::array::from_fn(|k| self.quantiles[k][lane]),
+        }
+    }
 }
 
 /// What a level's context adds to each layer.
@@ -54,27 +68,43 @@ impl<'a> Head<'a> {
         Self(weights)
     }
 
-    /// Adds the product with the next matrix. It rounds each term, so that every width of vector
-    /// gives the same.
     #[inline(always)]
-    fn add<const N: usize>(&mut self, mut sums: [f32; N], inputs: &[f32]) -> [f32; N] {
+    fn matrix<const N: usize>(&mut self, rows: usize) -> &'a [[f32; N]] {
         let matrix;
-        (matrix, self.0) = self.0.split_at(inputs.len() * N);
-        for (row, input) in matrix.as_chunks::<N>().0.iter().zip(inputs) {
-            for i in 0..N {
-                sums[i] += input * row[i];
-            }
+        (matrix, self.0) = self.0.split_at(rows * N);
+        matrix.as_chunks().0
+    }
+
+    fn affine<const N: usize>(&mut self, inputs: &[f32]) -> [f32; N] {
+        let mut sums = [0.0; N];
+        for (row, input) in self
+            .matrix::<N>(inputs.len() + 1)
+            .iter()
+            .zip(inputs.iter().chain(&[1.0]))
+        {
+            (sums.iter_mut().zip(row)).for_each(|(sum, weight)| *sum += input * weight);
         }
         sums
     }
 
-    fn affine<const N: usize>(&mut self, inputs: &[f32]) -> [f32; N] {
-        let sums = self.add([0.0; N], inputs);
-        self.add(sums, &[1.0])
+    /// Sets `sums` to the `biases` plus the product with the next matrix.
+    #[inline(always)]
+    fn layer<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        sums: &mut [Lanes; N],
+        biases: &[f32; N],
+        inputs: &[Lanes],
+    ) {
+        for (sum, &bias) in sums.iter_mut().zip(biases) {
+            *sum = [bias; LANES];
+        }
+        add_product(simd, sums, inputs, self.matrix(inputs.len()));
     }
 
     pub fn biases(mut self, context: &[f32; CONTEXT]) -> Biases {
-        let summary: [f32; SUMMARY] = relu(self.affine(context));
+        let mut summary: [f32; SUMMARY] = self.affine(context);
+        relu(&mut summary);
         Biases(
             self.affine(&summary),
             self.affine(&summary),
@@ -82,36 +112,30 @@ impl<'a> Head<'a> {
         )
     }
 
-    #[inline]
-    pub fn predict(self, biases: &Biases, inputs: &[f32; INPUTS]) -> Prediction {
-        struct Pass<'a>(Head<'a>, &'a Biases, &'a [f32; INPUTS]);
-        impl WithSimd for Pass<'_> {
-            type Output = [f32; OUTPUTS];
-
-            #[inline(always)]
-            fn with_simd<S: Simd>(self, _: S) -> Self::Output {
-                let Self(mut head, biases, inputs) = self;
-                let first = relu(head.add(biases.0, inputs));
-                let second = relu(head.add(biases.1, &first));
-                let outputs = head.add(biases.2, &second);
-                head.add(outputs, inputs)
-            }
-        }
-        let [odds, logit, low, median, high, ..] =
-            widest().dispatch(Pass(Self(&self.0[OF_CONTEXT..]), biases, inputs));
-        Prediction {
-            // `min` turns odds that cannot be worked out into the highest.
-            odds: odds.exp().min(MOST_ODDS),
-            chance: (1.0 / (1.0 + (-logit).exp())).min(1.0),
-            quantiles: [low.min(median), median, high.max(median)],
-        }
+    /// The logarithm of the odds, the logit of the chance, and the three quantiles.
+    #[inline(always)]
+    pub fn outputs<S: Simd>(
+        self,
+        simd: S,
+        biases: &Biases,
+        inputs: &[Lanes; INPUTS],
+    ) -> [Lanes; OUTPUTS] {
+        let (mut head, mut outputs) = (Self(&self.0[OF_CONTEXT..]), [[0.0; LANES]; OUTPUTS]);
+        let Aligned((first, second)) =
+            &mut Aligned(([[0.0; LANES]; FIRST], [[0.0; LANES]; SECOND]));
+        head.layer(simd, first, &biases.0, inputs);
+        relu(first.as_flattened_mut());
+        head.layer(simd, second, &biases.1, first);
+        relu(second.as_flattened_mut());
+        head.layer(simd, &mut outputs, &biases.2, second);
+        add_product(simd, &mut outputs, inputs, head.matrix(INPUTS));
+        outputs
     }
 }
 
 #[inline(always)]
-fn relu<const N: usize>(mut values: [f32; N]) -> [f32; N] {
-    for value in &mut values {
+fn relu(values: &mut [f32]) {
+    for value in values {
         *value = if *value < 0.0 { 0.0 } else { *value };
     }
-    values
 }

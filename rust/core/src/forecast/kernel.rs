@@ -8,13 +8,10 @@
 //! arm's distance to the leader, which it may still climb until arms that are `near` it in curve and `alike`
 //! in columns have gone on. That is how parking is earned.
 
+use crate::base::vectors::{LANES, Lanes};
+
 /// The most columns that are read at once.
 pub(crate) const WIDTH: usize = 12;
-/// Points are compared this many at a time, which compiles to vector instructions.
-pub(super) const LANES: usize = 16;
-
-pub(super) type Lanes = [f32; LANES];
-
 /// A point as the kernel reads it, or with [`Lanes`] several. Each pair is (score, last rise).
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Inputs<T = f32> {
@@ -28,16 +25,24 @@ pub(super) struct Inputs<T = f32> {
     pub columns: [T; WIDTH],
 }
 
+impl Inputs<Lanes> {
+    /// All but the columns.
+    #[inline(always)]
+    pub fn set_curve(&mut self, lane: usize, point: &Inputs) {
+        for i in 0..2 {
+            self.place[i][lane] = point.place[i];
+            self.standard[i][lane] = point.standard[i];
+            self.rank[i][lane] = point.rank[i];
+        }
+        self.unseen[lane] = point.unseen;
+    }
+}
+
 pub(super) fn blocks(points: impl ExactSizeIterator<Item = Inputs>) -> Vec<Inputs<Lanes>> {
     let mut blocks = vec![Inputs::<Lanes>::default(); points.len().div_ceil(LANES)];
     for (at, point) in points.enumerate() {
         let (block, lane) = (&mut blocks[at / LANES], at % LANES);
-        for i in 0..2 {
-            block.place[i][lane] = point.place[i];
-            block.standard[i][lane] = point.standard[i];
-            block.rank[i][lane] = point.rank[i];
-        }
-        block.unseen[lane] = point.unseen;
+        block.set_curve(lane, &point);
         for (column, value) in block.columns.iter_mut().zip(point.columns) {
             column[lane] = value;
         }
@@ -54,16 +59,19 @@ pub(crate) struct Weighted {
     pub weight: f32,
     /// The largest squared distance: any two choices are equally far apart.
     pub furthest: f32,
+    /// Its weight as a number. Choices have no slope.
+    pub sloped: f32,
 }
 
 impl Weighted {
-    /// Its weight as a number. Choices have no slope.
+    /// The squared distance between two places.
     #[inline(always)]
-    fn sloped(&self) -> f32 {
-        if self.furthest.is_finite() {
-            0.0
+    pub(super) fn apart(&self, own: f32, other: f32) -> f32 {
+        let squared = (own - other) * (own - other);
+        if squared < self.furthest {
+            squared
         } else {
-            self.weight
+            self.furthest
         }
     }
 }
@@ -101,15 +109,10 @@ impl Kernel {
     pub fn across(&self, x: &Inputs, block: &Inputs<Lanes>) -> Lanes {
         let [mut apart, mut single, mut slopes] = [[0.0; LANES]; 3];
         for ((column, own), others) in self.columns.iter().zip(&x.columns).zip(&block.columns) {
-            let sloped = column.sloped() * own;
+            let sloped = column.sloped * own;
             for i in 0..LANES {
                 slopes[i] += sloped * others[i];
-                let squared = (own - others[i]) * (own - others[i]);
-                let squared = if squared < column.furthest {
-                    squared
-                } else {
-                    column.furthest
-                };
+                let squared = column.apart(*own, others[i]);
                 apart[i] += column.weight * squared;
                 single[i] += column.weight / (1.0 + self.sharpness[1] * squared);
             }
@@ -136,25 +139,24 @@ impl Kernel {
         covariance
     }
 
-    /// A point's covariance with itself.
+    /// Each point's covariance with itself.
     #[inline(always)]
-    pub fn own(&self, x: &Inputs) -> f32 {
-        let line: f32 = x.standard.iter().chain(&x.rank).map(|v| v * v).sum();
-        let single = if self.columns.is_empty() {
-            0.0
-        } else {
-            self.single
+    pub fn own(&self, block: &Inputs<Lanes>) -> Lanes {
+        let single = self.single * f32::from(!self.columns.is_empty());
+        let mut own = [self.joint + single + self.curve + self.both + self.constant; LANES];
+        let mut add = |weight: f32, values: &Lanes| {
+            for (own, value) in own.iter_mut().zip(values) {
+                *own += weight * value * value;
+            }
         };
-        let slopes: f32 = (self.columns.iter().zip(&x.columns))
-            .map(|(c, x)| c.sloped() * x * x)
-            .sum();
-        self.joint
-            + single
-            + self.slopes * slopes
-            + self.curve
-            + self.both
-            + self.line * line
-            + self.constant
-            + x.unseen * x.unseen
+        for (column, places) in self.columns.iter().zip(&block.columns) {
+            add(self.slopes * column.sloped, places);
+        }
+        for k in 0..2 {
+            add(self.line, &block.standard[k]);
+            add(self.line, &block.rank[k]);
+        }
+        add(1.0, &block.unseen);
+        own
     }
 }

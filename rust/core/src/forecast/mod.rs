@@ -24,37 +24,29 @@ mod profile;
 mod regression;
 mod relevance;
 mod statistics;
+mod tile;
 mod warp;
 
 use std::sync::Arc;
 
-pub(crate) use curve::Point;
 pub(crate) use curves::Curves;
 pub use head::{CONTEXT, INPUTS};
 pub(crate) use head::{MOST_ODDS, Prediction};
 pub(crate) use levels::Levels;
 pub(crate) use statistics::Census;
+pub(crate) use tile::{Goal, Query, Tile};
 pub(crate) use warp::Warp;
 
 use crate::config::fitted::{ForecastOptions, Weights};
-use curve::{Estimate, Sample};
+use curve::{Estimate, Point, Reader, Sample};
 use head::{Biases, Head};
 use kernel::{WIDTH, Weighted};
 use regression::Regression;
 use statistics::{Finishers, Peers};
 
-/// What the score to beat is, for one arm. Both are warped.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Goal {
-    pub bar: f32,
-    /// How far the best finished arm is ahead of the score that this arm is measured from.
-    pub depth: f32,
-    /// Whether any finished arm stands against this one yet.
-    pub guarded: bool,
-}
-
 #[derive(Debug)]
 struct Level {
+    reader: Reader,
     /// `None` where no arm has gone on.
     regression: Option<Regression>,
     peers: Peers,
@@ -68,12 +60,10 @@ pub(crate) struct Forecaster {
     /// The lowest warped score that any curve has had.
     pub lowest: f32,
     pub columns: Vec<Weighted>,
-    ladder: Levels,
     /// One for each level below the top.
     levels: Vec<Level>,
     /// The columns of the best arm so far.
     leader: [f32; WIDTH],
-    options: ForecastOptions,
     weights: Weights,
 }
 
@@ -123,13 +113,15 @@ impl Forecaster {
             };
             let samples: Vec<Sample> = (0..curves.len()).filter_map(sample).collect();
             let stage = ladder.stages[level as usize];
-            let regression = Regression::fit(&samples, &columns, stage, options);
-            for (at, own) in scores.iter().enumerate() {
-                if own.last().is_some_and(|last| last.0 == level) {
-                    let estimate = |point| estimate(regression.as_ref(), &point, stage, options);
-                    estimates[at] = point(at).map(estimate);
-                }
-            }
+            let reader = Reader::new(samples.iter().map(|s| &s.point.scores), stage, options);
+            let regression = Regression::fit(&samples, &columns, &reader);
+            let stopped = |at: &usize| scores[*at].last().is_some_and(|last| last.0 == level);
+            let (rows, points): (Vec<usize>, Vec<Point>) = (0..curves.len())
+                .filter(stopped)
+                .filter_map(|at| Some((at, point(at)?)))
+                .unzip();
+            let found = regression::estimates(regression.as_ref(), &reader, &points);
+            (rows.into_iter().zip(found)).for_each(|(at, own)| estimates[at] = Some(own));
             let peers = Peers::new(level, &scores, &finishers);
             let fit = regression
                 .as_ref()
@@ -138,6 +130,7 @@ impl Forecaster {
             let context = statistics::context(level, stage, census, &finishers, &peers, &fit);
             let biases = Head::new(weights).biases(&context);
             levels.push(Level {
+                reader,
                 regression,
                 peers,
                 context,
@@ -153,61 +146,19 @@ impl Forecaster {
             warp,
             lowest: scores.iter().flatten().fold(0.0, |low, s| s.1.min(low)),
             columns,
-            ladder: ladder.clone(),
             levels,
-            options: *options,
             weights: Arc::clone(weights),
         }
     }
 
-    /// An arm as it stands after these scores, which are by rising level and ahead of the one to beat.
-    /// `place` gives its place in any column of the pool.
-    #[inline]
-    pub fn point(
-        &self,
-        scores: impl Iterator<Item = (u8, f64)>,
-        place: impl Fn(usize) -> f32,
-    ) -> Point {
-        let warped = scores.map(|(level, ahead)| (level, self.warp.apply(ahead)));
-        Point::after(warped, &self.ladder, chosen(&self.columns, place))
+    /// The warped score of a middling arm at this level, if any has been there.
+    pub fn median(&self, level: u8) -> Option<f32> {
+        self.levels.get(level as usize)?.peers.median()
     }
 
-    /// A middling arm at this level, if any has been there.
-    pub fn middling(&self, level: u8, place: impl Fn(usize) -> f32) -> Option<Point> {
-        let median = self.levels.get(level as usize)?.peers.median()?;
-        let scores = std::iter::once((level, median));
-        Some(Point::after(
-            scores,
-            &self.ladder,
-            chosen(&self.columns, place),
-        ))
-    }
-
-    /// What the head reads of an arm at a level below the top.
-    #[inline]
-    pub fn inputs(&self, level: u8, point: &Point, goal: Goal) -> [f32; INPUTS] {
-        let (own, stage) = (
-            &self.levels[level as usize],
-            self.ladder.stages[level as usize],
-        );
-        let estimate = estimate(own.regression.as_ref(), point, stage, &self.options);
-        let apart = |(column, (own, other)): (&Weighted, (&f32, &f32))| {
-            column.weight * (own - other).powi(2).min(column.furthest)
-        };
-        let pairs = point.columns.iter().zip(&self.leader);
-        let from_leader = self.columns.iter().zip(pairs).map(apart).sum();
-        statistics::inputs(point, &estimate, &own.peers, from_leader, goal)
-    }
-
-    /// What it reads of each level.
+    /// What the head reads of each level.
     pub fn contexts(&self) -> impl Iterator<Item = &[f32; CONTEXT]> {
         self.levels.iter().map(|level| &level.context)
-    }
-
-    #[inline]
-    pub fn predict(&self, level: u8, point: &Point, goal: Goal) -> Prediction {
-        let inputs = self.inputs(level, point, goal);
-        Head::new(&self.weights).predict(&self.levels[level as usize].biases, &inputs)
     }
 }
 
@@ -218,17 +169,4 @@ fn chosen(columns: &[Weighted], place: impl Fn(usize) -> f32) -> [f32; WIDTH] {
         *own = place(chosen.column);
     }
     places
-}
-
-#[inline]
-fn estimate(
-    regression: Option<&Regression>,
-    point: &Point,
-    stage: curve::Stage,
-    options: &ForecastOptions,
-) -> Estimate {
-    regression.map_or_else(
-        || Estimate::prior(point, stage, options),
-        |fit| fit.estimate(point),
-    )
 }

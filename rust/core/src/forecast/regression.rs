@@ -7,62 +7,25 @@ use pulp::{Simd, WithSimd};
 
 use super::basis::{self, SIZE, Spanned};
 use super::curve::{Estimate, Point, Reader, Sample, Stage};
-use super::kernel::{Inputs, Kernel, LANES, Lanes, Weighted};
+use super::kernel::{Inputs, Kernel, WIDTH, Weighted};
 use super::posterior::{LEAST_NOISE, Posterior, product};
 use super::profile::{Profile, mean, with_prior};
-use crate::base::vectors::widest;
+use crate::base::vectors::{Aligned, BLOCK, LANES, Lanes, add_product, widest};
 use crate::config::fitted::ForecastOptions;
 
 /// The fit and the noise that it assumes are each estimated from the other this many times.
 const PASSES: usize = 2;
 
-/// Two weights for each of some points. Aligned, so that no load spans two lines of cache.
-#[derive(Debug, Clone, Copy, Default)]
-#[repr(align(64))]
-struct Pair([Lanes; 2]);
-
-impl Pair {
-    fn new([first, second]: [&[f32]; 2], block: usize) -> Self {
-        let lanes = |of: &[f32]| from_fn(|i| of.get(block * LANES + i).copied().unwrap_or(0.0));
-        Self([lanes(first), lanes(second)])
-    }
-
-    #[inline(always)]
-    fn splat(value: f32) -> Self {
-        Self([[value; LANES]; 2])
-    }
-
-    /// Adds a · b. It rounds twice, so that every width of vector gives the same.
-    #[inline(always)]
-    fn add<S: Simd>(&mut self, simd: S, a: &Self, b: &Self) {
-        let a = S::as_simd_f32s(a.0.as_flattened()).0;
-        let b = S::as_simd_f32s(b.0.as_flattened()).0;
-        let sums = S::as_mut_simd_f32s(self.0.as_flattened_mut()).0;
-        for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
-            *sum = simd.add_f32s(*sum, simd.mul_f32s(a, b));
-        }
-    }
-
-    #[inline(always)]
-    fn sums(self) -> [f32; 2] {
-        let quarter = |of: &Lanes, i: usize| (of[i] + of[i + 4]) + (of[i + 8] + of[i + 12]);
-        let sum =
-            |of: &Lanes| (quarter(of, 0) + quarter(of, 2)) + (quarter(of, 1) + quarter(of, 3));
-        [sum(&self.0[0]), sum(&self.0[1])]
-    }
-}
-
 #[derive(Debug, Clone)]
 pub(super) struct Regression {
-    reader: Reader,
     kernel: Kernel,
-    basis: Vec<Inputs<Lanes>>,
-    /// What a unit of covariance with each point of the basis adds to the mean and the inherited
-    /// spread; and to the two errors.
-    sums: Vec<[Pair; 2]>,
-    /// The same for the coordinates in the basis and their posterior errors, block after block. Both
-    /// maps are triangular, so later points add nothing to a block.
-    maps: Vec<Pair>,
+    basis: Vec<Inputs>,
+    /// What a unit of covariance with each point of the basis adds to the mean, the inherited spread
+    /// and the two errors.
+    sums: Vec<[f32; BLOCK]>,
+    /// The same for the coordinates in the basis, and for their posterior errors, block after block.
+    /// Both maps are triangular, so later points add nothing to a block.
+    maps: [Vec<[f32; BLOCK]>; 2],
     /// What the weighted sums are added to.
     offsets: [f32; 4],
     residuals: Profile,
@@ -96,12 +59,15 @@ impl Quality {
     fn new(samples: &[Sample], signal: f32, misses: &[(f32, f32)], noise: &[f32]) -> Self {
         let of = |value: fn(&Sample) -> f32| samples.iter().map(value);
         let highest = |values: &mut dyn Iterator<Item = f32>| values.fold(f32::MIN, f32::max);
-        let (score, target) = (mean(of(|s| s.point.score)), mean(of(|s| s.target.mean)));
+        let (score, target) = (
+            mean(of(|s| s.point.scores.score)),
+            mean(of(|s| s.target.mean)),
+        );
         let moment = |value: &dyn Fn(f32, f32) -> f32| {
             mean(
                 samples
                     .iter()
-                    .map(|s| value(s.point.score - score, s.target.mean - target)),
+                    .map(|s| value(s.point.scores.score - score, s.target.mean - target)),
             )
         };
         let weights: Vec<f32> = of(|s| (2.0 * s.target.mean.min(0.0)).exp()).collect();
@@ -127,7 +93,7 @@ impl Quality {
                 / (moment(&|x, _| x * x) * moment(&|_, y| y * y) + 1e-6).sqrt(),
             gain: target - score,
             gain_variance: moment(&|x, y| (y - x) * (y - x)),
-            largest_gain: highest(&mut of(|s| s.target.mean - s.point.score)),
+            largest_gain: highest(&mut of(|s| s.target.mean - s.point.scores.score)),
             finished: mean(of(|s| f32::from(s.target.model_variance == 0.0))),
             best_target: highest(&mut of(|s| s.target.mean)),
         }
@@ -136,18 +102,13 @@ impl Quality {
 
 impl Regression {
     /// `None` without samples, or if rounding defeats the fit.
-    pub fn fit(
-        samples: &[Sample],
-        columns: &[Weighted],
-        stage: Stage,
-        options: &ForecastOptions,
-    ) -> Option<Self> {
+    pub fn fit(samples: &[Sample], columns: &[Weighted], reader: &Reader) -> Option<Self> {
         let n = samples.first().map(|_| samples.len())?;
-        let reader = Reader::new(samples.iter().map(|s| &s.point), stage, options);
-        let target = |s: &Sample| s.target.mean.max(reader.floor(&s.point));
+        let (stage, options) = (reader.stage, &reader.options);
+        let target = |s: &Sample| s.target.mean.max(reader.floor(&s.point.scores));
         let rests = |s: &Sample| {
             [
-                target(s) - s.point.base(stage, options),
+                target(s) - s.point.scores.base(stage, options),
                 s.target.model_variance.sqrt(),
             ]
         };
@@ -161,8 +122,18 @@ impl Regression {
             options,
         );
         let kernel = kernel(signal, columns, stage, options);
-        let inputs: Vec<Inputs> = samples.iter().map(|s| reader.inputs(&s.point)).collect();
-        let (basis, Spanned { coordinates, left }) = basis::choose(&kernel, &inputs);
+        let inputs: Vec<Inputs> = samples
+            .iter()
+            .map(|s| reader.inputs(&s.point.scores, s.point.columns))
+            .collect();
+        let (
+            basis,
+            Spanned {
+                coordinates,
+                left,
+                own,
+            },
+        ) = basis::choose(&kernel, &inputs);
 
         let mut noise = vec![options.first_noise * signal; n];
         let (mut forecasts, mut squares, mut posterior) = (vec![0.0; n], vec![0.0; n], None);
@@ -175,7 +146,7 @@ impl Regression {
                     .collect();
             }
             let blur = |i: usize| options.blur * samples[i].target.model_variance;
-            let least = |i: usize| LEAST_NOISE * kernel.own(&inputs[i]);
+            let least = |i: usize| LEAST_NOISE * own[i];
             // Samples below the fit count for less, so that it follows a ridge and does not level it.
             let below = |i: usize| pass > 0 && target(&samples[i]) < forecasts[i];
             let discount = |i: usize| if below(i) { options.below_weight } else { 1.0 };
@@ -200,80 +171,114 @@ impl Regression {
         let errors = product(posterior.root.as_ref(), whiten);
         let sums =
             [&posterior.slopes, &sizes].map(|slopes| product(whiten.transpose(), slopes.as_ref()));
-        let blocks = 0..basis.points.len();
-        let column = |j: usize| match j < whiten.ncols() {
-            true => [&basis.whiten, &errors].map(|of| of.col_as_slice(j)),
-            false => [&[][..]; 2],
+        let size = basis.points.len();
+        let at = |of: &Mat<f32>, i: usize, j: usize| {
+            if i < size && j < size {
+                of[(i, j)]
+            } else {
+                0.0
+            }
         };
-        let map = |block: usize| (0..(block + 1) * LANES).map(move |j| Pair::new(column(j), block));
-        let sum = |block| {
-            sums.each_ref()
-                .map(|sums| Pair::new([0, 1].map(|k| sums.col_as_slice(k)), block))
+        let map = |of: &Mat<f32>| {
+            let rows = |first| (0..first + BLOCK).map(move |j| from_fn(|i| at(of, first + i, j)));
+            (0..size).step_by(BLOCK).flat_map(rows).collect()
         };
+        let sum = |j| from_fn(|k| sums.get(k / 2).map_or(0.0, |sums| sums[(j, k % 2)]));
         Some(Self {
-            sums: blocks.clone().map(sum).collect(),
-            maps: blocks.flat_map(map).collect(),
+            sums: (0..size).map(sum).collect(),
+            maps: [&basis.whiten, &errors].map(map),
             residuals: Profile::with_prior(&forecasts, &squares, stage, options),
             quality: Quality::new(samples, signal, misses, &noise),
             offsets: [offsets[0], offsets[1], usual[0], usual[1]],
             basis: basis.points,
-            reader,
             kernel,
         })
     }
+}
 
-    #[inline]
-    pub fn estimate(&self, point: &Point) -> Estimate {
-        struct Forecast<'a>(&'a Regression, &'a Point);
-        impl WithSimd for Forecast<'_> {
-            type Output = Estimate;
-
-            #[inline(always)]
-            fn with_simd<S: Simd>(self, simd: S) -> Estimate {
-                self.0.estimate_with(simd, self.1)
-            }
-        }
-        widest().dispatch(Forecast(self, point))
+/// Without a `fit`, as no arm has gone on from the level, it is the prior.
+#[inline(always)]
+pub(super) fn estimate<S: Simd>(
+    simd: S,
+    fit: Option<&Regression>,
+    reader: &Reader,
+    points: &Point<Lanes>,
+) -> Estimate<Lanes> {
+    let (stage, options, mut all) = (reader.stage, &reader.options, Estimate::<Lanes>::default());
+    let Aligned(x) = &mut Aligned(Inputs {
+        columns: points.columns,
+        ..Inputs::default()
+    });
+    let mut floors = [0.0; LANES];
+    for (lane, floor) in floors.iter_mut().enumerate() {
+        let scores = points.scores.lane(lane);
+        x.set_curve(lane, &reader.inputs(&scores, [0.0; WIDTH]));
+        (all.mean[lane], *floor) = (scores.base(stage, options), reader.floor(&scores));
     }
-
-    #[inline(always)]
-    fn estimate_with<S: Simd>(&self, simd: S, point: &Point) -> Estimate {
-        let x = self.reader.inputs(point);
-        let mut across = [[0.0; LANES]; SIZE / LANES];
-        let ([mut sums, mut sizes, mut squares], mut maps) = ([Pair::default(); 3], &self.maps[..]);
-        for ((across, block), weights) in across.iter_mut().zip(&self.basis).zip(&self.sums) {
-            *across = self.kernel.across(&x, block);
-            sums.add(simd, &weights[0], &Pair([*across; 2]));
-            sizes.add(simd, &weights[1], &Pair([*across; 2]));
-        }
-        for block in 1..=self.basis.len() {
-            let map;
-            (map, maps) = maps.split_at(block * LANES);
-            let mut mapped = Pair::default();
-            for (weights, &covariance) in map.iter().zip(across.as_flattened()) {
-                mapped.add(simd, weights, &Pair::splat(covariance));
+    let Some(fit) = fit else {
+        return Estimate {
+            residual_variance: [options.prior_variance * stage.left; LANES],
+            model_variance: x.unseen.map(|unseen| unseen * unseen),
+            unexplained: [1.0; LANES],
+            ..all
+        };
+    };
+    let Aligned(across) = &mut Aligned([[0.0; LANES]; SIZE]);
+    for (across, point) in across.iter_mut().zip(&fit.basis) {
+        *across = fit.kernel.across(point, x);
+    }
+    let mut sums = [[0.0; LANES]; BLOCK];
+    add_product(simd, &mut sums, across, &fit.sums);
+    let [mut spanned, mut unsure] = [[0.0; LANES]; 2];
+    for (squares, map) in [&mut spanned, &mut unsure].into_iter().zip(&fit.maps) {
+        let mut rest = &map[..];
+        for blocks in 1..=fit.basis.len().div_ceil(BLOCK) {
+            let (mut mapped, rows) = ([[0.0; LANES]; BLOCK], &rest[..blocks * BLOCK]);
+            add_product(simd, &mut mapped, across, rows);
+            for values in &mapped {
+                for (sum, value) in squares.iter_mut().zip(values) {
+                    *sum += value * value;
+                }
             }
-            squares.add(simd, &mapped, &mapped);
-        }
-        let ([mean, inherited], [spanned, unsure]) = (sums.sums(), squares.sums());
-        let ([error, upward], reader) = (sizes.sums(), &self.reader);
-        let mean = mean + self.offsets[0] + point.base(reader.stage, &reader.options);
-        let (mean, inherited) = (
-            mean.max(reader.floor(point)),
-            (inherited + self.offsets[1]).max(0.0),
-        );
-        let own = self.kernel.own(&x);
-        let left = (own - spanned).max(0.0) + unsure;
-        Estimate {
-            mean,
-            residual_variance: self.residuals.at(mean),
-            model_variance: left + reader.options.inherited * inherited * inherited,
-            unexplained: left / own,
-            inherited,
-            error: error + self.offsets[2],
-            upward: upward + self.offsets[3],
+            rest = &rest[rows.len()..];
         }
     }
+    let own = fit.kernel.own(x);
+    for lane in 0..LANES {
+        let sum = |k: usize| sums[k][lane] + fit.offsets[k];
+        let inherited = sum(1).max(0.0);
+        let left = (own[lane] - spanned[lane]).max(0.0) + unsure[lane];
+        all.mean[lane] = (sum(0) + all.mean[lane]).max(floors[lane]);
+        all.model_variance[lane] = left + options.inherited * inherited * inherited;
+        all.unexplained[lane] = left / own[lane];
+        (all.inherited[lane], all.error[lane], all.upward[lane]) = (inherited, sum(2), sum(3));
+    }
+    for (variance, &mean) in all.residual_variance.iter_mut().zip(&all.mean) {
+        *variance = fit.residuals.at(mean);
+    }
+    all
+}
+
+/// The same for any number of points.
+pub(super) fn estimates(
+    fit: Option<&Regression>,
+    reader: &Reader,
+    points: &[Point],
+) -> Vec<Estimate> {
+    struct Pass<'a>(Option<&'a Regression>, &'a Reader, &'a Point<Lanes>);
+    impl WithSimd for Pass<'_> {
+        type Output = Estimate<Lanes>;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
+            estimate(simd, self.0, self.1, self.2)
+        }
+    }
+    let of_tile = |some: &[Point]| {
+        let all = widest().dispatch(Pass(fit, reader, &Point::of(some.iter())));
+        (0..some.len()).map(move |lane| all.lane(lane))
+    };
+    points.chunks(LANES).flat_map(of_tile).collect()
 }
 
 fn kernel(signal: f32, columns: &[Weighted], stage: Stage, options: &ForecastOptions) -> Kernel {
@@ -302,17 +307,13 @@ mod tests {
     use crate::config::tuning::Tuning;
 
     fn point(score: f32, column: f32) -> Point {
-        let mut point = Point {
-            score,
-            previous: score,
-            ..Point::default()
-        };
-        point.columns[0] = column;
+        let mut point = Point::default();
+        (point.scores.score, point.scores.previous, point.columns[0]) = (score, score, column);
         point
     }
 
     /// The samples start between −1 and 0, gain half of their column, and have this much noise.
-    fn fitted(count: usize, noise: f32) -> Regression {
+    fn fitted(count: usize, noise: f32) -> impl Fn(Point) -> Estimate {
         let mut rng = fastrand::Rng::with_seed(5);
         let sample = |_| {
             let (score, column) = (-rng.f32(), rng.f32());
@@ -327,25 +328,22 @@ mod tests {
             column: 0,
             weight: 1.0,
             furthest: f32::INFINITY,
+            sloped: 1.0,
         }];
         let stage = Stage {
             tried: true,
             left: 0.9,
             doublings_left: 3.3,
         };
-        Regression::fit(&samples, &columns, stage, &Tuning::default().forecast).unwrap()
-    }
-
-    #[test]
-    fn vector_instructions_change_no_bit() {
-        let (fit, point) = (fitted(500, 0.1), point(-0.5, 0.8));
-        let plain = fit.estimate_with(pulp::Scalar::new(), &point);
-        assert_eq!(format!("{plain:?}"), format!("{:?}", fit.estimate(&point)));
+        let scores = samples.iter().map(|s| &s.point.scores);
+        let reader = Reader::new(scores, stage, &Tuning::default().forecast);
+        let fit = Regression::fit(&samples, &columns, &reader).unwrap();
+        move |point| estimates(Some(&fit), &reader, &[point])[0]
     }
 
     #[test]
     fn it_finds_the_gain_and_the_noise() {
-        let estimate = fitted(500, 0.1).estimate(&point(-0.5, 0.8));
+        let estimate = fitted(500, 0.1)(point(-0.5, 0.8));
         // The true mean is −0.1. The fit follows the upper side.
         assert!((-0.12..0.0).contains(&estimate.mean), "{estimate:?}");
         assert!(
@@ -359,7 +357,7 @@ mod tests {
     fn exact_look_alikes_say_little_of_an_arm_unlike_them() {
         let fit = fitted(200, 0.0);
         let [known, lagging, other] =
-            [point(-0.5, 0.5), point(-4.0, 0.5), point(-0.5, -3.0)].map(|p| fit.estimate(&p));
+            [point(-0.5, 0.5), point(-4.0, 0.5), point(-0.5, -3.0)].map(fit);
         assert!(lagging.model_variance.min(other.model_variance) > 10.0 * known.model_variance);
     }
 }

@@ -71,6 +71,7 @@ pub(super) fn weigh(
             } else {
                 f32::INFINITY
             },
+            sloped: 0.0,
         }
     };
     let mut all: Vec<Weighted> = curves
@@ -82,6 +83,9 @@ pub(super) fn weigh(
     all.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     all.truncate(WIDTH);
     let total: f32 = all.iter().map(|column| column.weight).sum();
-    all.iter_mut().for_each(|column| column.weight /= total);
+    for own in &mut all {
+        own.weight /= total;
+        own.sloped = own.weight * f32::from(!curves.categorical[own.column]);
+    }
     (all, in_all.min(1.5))
 }

@@ -2,10 +2,11 @@
 //! Any change to them calls for `make train`.
 
 use super::Goal;
-use super::curve::{Estimate, Point, Scale, Stage};
+use super::curve::{Estimate, Scale, Scores, Stage};
 use super::head::{CONTEXT, INPUTS};
 use super::profile::mean;
 use super::regression::Quality;
+use crate::base::transcendental::ln;
 
 /// Counts are read up to this, the largest that training has seen. Odds are for one arm among so many.
 const MOST_ARMS: f32 = 1e5;
@@ -127,7 +128,7 @@ impl Peers {
 /// A variance, on a scale that stays finite at 0.
 #[inline(always)]
 fn log(variance: f32) -> f32 {
-    (variance + 1e-4).ln()
+    ln(variance + 1e-4)
 }
 
 fn log_count(count: usize) -> f32 {
@@ -142,13 +143,13 @@ fn soften(value: f32) -> f32 {
 
 #[inline(always)]
 pub(super) fn inputs(
-    point: &Point,
+    point: &Scores,
     estimate: &Estimate,
     peers: &Peers,
     from_leader: f32,
     goal: Goal,
 ) -> [f32; INPUTS] {
-    let Point { score, .. } = *point;
+    let Scores { score, .. } = *point;
     let variance = estimate.residual_variance + estimate.model_variance + 1e-4;
     [
         soften((goal.bar - estimate.mean) / variance.sqrt()),
@@ -171,11 +172,11 @@ pub(super) fn inputs(
         soften(4.0 * (score - peers.slowest)),
         // The rise that it needs, over the one that it made last.
         soften((goal.bar - score) / ((score - point.previous).abs() + 0.1)),
-        ((score - peers.quantiles[1]).abs() + 0.01).ln(),
+        ln((score - peers.quantiles[1]).abs() + 0.01),
         from_leader.sqrt(),
         goal.bar,
         goal.depth,
-        f32::from(goal.guarded),
+        goal.guarded,
     ]
 }
 

@@ -3,6 +3,7 @@
 //! So a loss of 10^30 does no harm, and neither the unit nor the offset of scores changes anything.
 
 use super::curves::Curves;
+use crate::base::transcendental::{exp, ln};
 use crate::config::fitted::ForecastOptions;
 
 /// No warped score lies further from 0.
@@ -51,19 +52,28 @@ impl Warp {
         }
     }
 
+    #[inline(always)]
+    pub fn units(self, ahead: f64) -> f32 {
+        (ahead / self.unit) as f32
+    }
+
     /// Warps a score that is `ahead` of the one to beat.
     #[inline]
     pub fn apply(self, ahead: f64) -> f32 {
-        let units = (ahead / self.unit) as f32;
-        // `min` turns the NaN of an overflow into a number.
-        (1.0 + units.abs()).ln().min(FURTHEST).copysign(units)
+        warped(self.units(ahead))
     }
 
     /// The inverse.
     #[inline]
     pub fn invert(self, warped: f32) -> f64 {
-        f64::from((warped.abs().exp() - 1.0).copysign(warped)) * self.unit
+        f64::from((exp(warped.abs()) - 1.0).copysign(warped)) * self.unit
     }
+}
+
+/// The logarithm makes a number even of the NaN of an overflow.
+#[inline(always)]
+pub(super) fn warped(units: f32) -> f32 {
+    ln(1.0 + units.abs()).min(FURTHEST).copysign(units)
 }
 
 #[cfg(test)]

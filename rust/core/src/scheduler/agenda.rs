@@ -6,6 +6,7 @@ use crate::base::buckets::Buckets;
 use crate::base::draw::draw;
 use crate::base::prefetch::prefetch;
 use crate::base::queue::Queue;
+use crate::base::transcendental::{exp, ln};
 use crate::certify::state::State;
 use crate::config::fitted::Policy;
 use crate::envelope::Predictive;
@@ -130,7 +131,7 @@ impl Agenda {
                 prefetch(&predictions[soon as usize]);
             }
             if free(state, arm) {
-                self.add(state, arm);
+                self.enter(state, arm, &predictions[arm as usize]);
             }
         }
     }
@@ -147,43 +148,49 @@ impl Agenda {
 
     /// The rank of an arm's next step, if it `restarts` or not.
     #[inline]
-    fn rank(&self, state: &State, arm: u32, restarts: bool) -> f32 {
-        let (own, at, policy) = (predictive(state, arm), place(state, arm), &self.policy);
+    fn rank(&self, state: &State, arm: u32, own: &Predictive, restarts: bool) -> f32 {
+        let (at, policy) = (place(state, arm), &self.policy);
         let bonus = policy.greed * own.median
             + policy.curiosity * own.spread
             + policy.novelty * f32::from(at == 0)
             + self.liking * self.hint(state, arm);
-        own.need * self.prices[at].weights[usize::from(restarts)] * bonus.clamp(-20.0, 20.0).exp()
+        own.need * self.prices[at].weights[usize::from(restarts)] * exp(bonus.clamp(-20.0, 20.0))
     }
 
     #[inline]
-    fn rough_need(&self, state: &State, arm: u32) -> f32 {
-        self.rank(state, arm, self.volatile || !state.resumes(arm))
+    fn rough_need(&self, state: &State, arm: u32, own: &Predictive) -> f32 {
+        self.rank(state, arm, own, self.volatile || !state.resumes(arm))
     }
 
     #[inline]
     fn need_key(&self, state: &State, arm: u32) -> f64 {
         // The jitter breaks ties evenly over the pool, and not by row.
-        f64::from(self.rough_need(state, arm) * (1.0 + 0.01 * draw(state.setup().seed ^ 1, arm)))
+        let jitter = 1.0 + 0.01 * draw(state.setup().seed ^ 1, arm);
+        f64::from(self.rough_need(state, arm, predictive(state, arm)) * jitter)
     }
 
     #[inline]
     fn promise_key(&self, state: &State, arm: u32) -> f64 {
         let (own, policy) = (predictive(state, arm), &self.policy);
         let progress = policy.promise_progress * self.prices[place(state, arm)].done;
-        let chance = policy.promise_chance * own.chance.max(LEAST_PROMISE).ln();
+        let chance = policy.promise_chance * ln(own.chance.max(LEAST_PROMISE));
         let hint = state.setup().tuning.like.promise * self.hint(state, arm);
         f64::from(own.median + policy.ucb_beta * own.spread + chance + progress + hint)
     }
 
     /// Takes in an arm that is `free`.
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, state: &State, arm: u32) {
-        let (own, at) = (predictive(state, arm), place(state, arm));
+        self.enter(state, arm, predictive(state, arm));
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, state: &State, arm: u32, own: &Predictive) {
+        let at = place(state, arm);
         self.left += f64::from(own.need);
         if own.need > self.least_need {
             match self.coarse {
-                true => self.rough_needs.push(self.rough_need(state, arm), arm),
+                true => self.rough_needs.push(self.rough_need(state, arm, own), arm),
                 false => self.needs.push(self.need_key(state, arm), arm),
             }
         }
@@ -223,7 +230,9 @@ impl Agenda {
     pub fn neediest(&mut self, state: &State) -> Option<u32> {
         while let Some((bucket, arm)) = self.rough_needs.pop() {
             (self.rough_needs.upcoming()).for_each(|soon| state.prefetch(soon));
-            if free(state, arm) && bucket == Buckets::of(self.rough_need(state, arm)) {
+            if free(state, arm)
+                && bucket == Buckets::of(self.rough_need(state, arm, predictive(state, arm)))
+            {
                 return Some(arm);
             }
         }
@@ -253,7 +262,9 @@ impl Agenda {
     /// odds, and for its promise.
     pub fn stays(&mut self, state: &State, arm: u32) -> [bool; 2] {
         let options = &state.setup().tuning.restart;
-        let need = f64::from(self.rank(state, arm, false) * options.stay_for_odds.exp());
+        let need = f64::from(
+            self.rank(state, arm, predictive(state, arm), false) * options.stay_for_odds.exp(),
+        );
         let promise = self.promise_key(state, arm) + f64::from(options.stay_for_promise);
         [
             self.top_need(state).is_some_and(|(top, _)| need >= top),

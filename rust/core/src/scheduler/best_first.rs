@@ -429,12 +429,6 @@ impl Scheduler for BestFirst {
         self.champion.note_score(state, arm);
     }
 
-    fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
-        for &id in ids {
-            self.take_back(state, state.log().jobs[id as usize].arm);
-        }
-    }
-
     fn take_back_leader(&mut self, state: &State, arm: u32) {
         if state.arms()[arm].idle() {
             self.enqueue(state, arm);

@@ -150,9 +150,12 @@ impl Guided {
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
         let half = options.refit_at * self.plan.need;
+        let aim = options.risk_allowance * state.allowed_odds();
         match self.plan.passed_over > 0.0 {
             true => half,
-            false => half.min(options.risk_allowance * state.allowed_odds()),
+            // Less risk than was asked for is not worth buying, while seeds or the audit run on.
+            false if self.plan.need <= aim => aim,
+            false => half.min(aim),
         }
     }
 
@@ -307,12 +310,6 @@ impl Scheduler for Guided {
         if !self.opening && free(state, arm) && !self.finished.probes(arm) {
             self.agenda.add(state, arm);
             self.paused.extend(self.agenda.volatile.then_some(arm));
-        }
-    }
-
-    fn take_back_firsts(&mut self, state: &State, ids: &[u32]) {
-        for &id in ids {
-            self.take_back(state, state.log().jobs[id as usize].arm);
         }
     }
 

@@ -40,8 +40,9 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// Takes back an arm whose jobs have all returned.
     fn take_back(&mut self, state: &State, arm: u32);
 
-    /// The same for the arms of these jobs, each of which gave its arm a first score.
-    fn take_back_firsts(&mut self, _state: &State, _ids: &[u32]) {}
+    fn take_back_all(&mut self, state: &State, arms: &[u32]) {
+        arms.iter().for_each(|&arm| self.take_back(state, arm));
+    }
 
     /// Takes in a score at the top rung.
     fn note_finished(&mut self, _state: &State, _arm: u32) {}

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use crate::base::listed::Listed;
 use crate::base::parallel::for_arms;
+use crate::base::prefetch::prefetch;
 use crate::config::setup::Setup;
 use crate::stats::round_seeds::RoundSeeds;
 use crate::stats::tally::Tally;
@@ -17,7 +18,9 @@ use crate::store::log::{Job, Log, NO_JOB};
 
 const NO_RUNG: u8 = u8::MAX;
 /// A thread is worth starting for this many bounds.
-const LEAST_PART: usize = 16_384;
+const LEAST_PART: usize = 8192;
+/// How many arms ahead a pass over them fetches into cache.
+const LOOK_AHEAD: usize = 32;
 
 const STARTED: u8 = 1;
 const BUSY: u8 = 2;
@@ -109,10 +112,10 @@ impl Arm {
         self.flags & REPEATED != 0
     }
 
-    /// Waiting for its first score, and for nothing else.
+    /// Waiting for the score of its one seed at a higher rung, and for nothing else.
     #[inline]
-    pub fn awaits_first(&self) -> bool {
-        self.flags == STARTED | BUSY && self.rung == NO_RUNG
+    pub fn climbs(&self) -> bool {
+        self.flags == STARTED | BUSY
     }
 
     /// Not failed, and waiting for a result.
@@ -274,11 +277,20 @@ impl Arms {
         self.records[arm as usize].set_upper(upper);
     }
 
-    /// Sets the U of these arms, on several threads if they are many.
+    /// Sets the U of these arms, on several threads if they are many. `fetch` sees each a while before.
     #[inline]
-    pub fn set_uppers(&mut self, arms: &[u32], upper: impl Fn(u32, &Arm) -> f64 + Sync) {
+    pub fn set_uppers(
+        &mut self,
+        arms: &[u32],
+        fetch: impl Fn(u32) + Sync,
+        upper: impl Fn(u32, &Arm) -> f64 + Sync,
+    ) {
         for_arms(LEAST_PART, arms, &mut self.records, |arms, first, part| {
-            for &arm in arms {
+            for (at, &arm) in arms.iter().enumerate() {
+                if let Some(&soon) = arms.get(at + LOOK_AHEAD) {
+                    prefetch(&part[soon as usize - first]);
+                    fetch(soon);
+                }
                 let record = &mut part[arm as usize - first];
                 record.set_upper(upper(arm, record));
             }
@@ -315,6 +327,24 @@ impl Arms {
             Some(Tally::single(job.rung, self.sign * job.score))
         });
         chained.chain(listed.iter().filter(|tally| tally.n > 0).copied())
+    }
+
+    /// Fetches into cache the scores of some arms. It goes down their chains side by side, so that the
+    /// waits for memory overlap.
+    #[inline]
+    pub fn fetch_scores(&self, arms: &[u32], log: &Log) {
+        let (mut links, mut count) = ([NO_JOB; 64], 0);
+        for &arm in arms.iter().take(links.len()) {
+            let record = &self[arm];
+            links[count] = record.link;
+            count += usize::from(record.rung() > Some(0) && !record.repeated());
+        }
+        while count > 0 {
+            for at in 0..std::mem::take(&mut count) {
+                links[count] = log.jobs[links[at] as usize].previous;
+                count += usize::from(links[count] != NO_JOB);
+            }
+        }
     }
 
     /// The highest rung that a started arm has had a job for.

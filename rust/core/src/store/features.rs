@@ -2,9 +2,8 @@
 //!
 //! Numbers are placed by rank, so units, logarithms and outliers change nothing.
 
-use std::sync::Arc;
-
-use crate::base::parallel::in_parts;
+use crate::base::parallel::in_parts_of;
+use crate::base::prefetch::prefetch;
 use crate::config::curve::Curve;
 use crate::config::setup::Setup;
 
@@ -14,6 +13,8 @@ const SAMPLE: usize = 8192;
 /// The steps of a binary search for a code, and how many cells are searched for at once.
 const STEPS: [u8; 8] = [128, 64, 32, 16, 8, 4, 2, 1];
 const ABREAST: usize = 64;
+/// A thread is worth starting for this many such groups.
+const LEAST_PART: usize = 256;
 /// The standard deviation of a uniform rank.
 const RANK_SPREAD: f32 = 0.29;
 /// What stands for a missing value. It ranks below every number.
@@ -33,7 +34,6 @@ pub(crate) struct Column {
     pub origin: Origin,
     /// Whether its values are choices with no order.
     pub categorical: bool,
-    codes: Arc<[u8]>,
     /// The least value of each code, and then ∞.
     edges: [f64; CODES],
     places: [f32; CODES],
@@ -78,37 +78,28 @@ impl Column {
                 false => place_of_rank(among_arms.midpoint(among_values)),
             }
         });
-        let mut codes = vec![0; values.len()];
-        in_parts(&mut codes, |first, part| {
-            for (codes, values) in part
-                .chunks_mut(ABREAST)
-                .zip(values[first..].chunks(ABREAST))
-            {
-                // One search is a chain of loads, so several go side by side.
-                for step in STEPS {
-                    for (code, &value) in codes.iter_mut().zip(values) {
-                        *code |= step * u8::from(edges[(*code | step) as usize] <= present(value));
-                    }
-                }
-            }
-        });
         Some(Self {
             origin,
             categorical,
-            codes: codes.into(),
             edges,
             places,
         })
     }
 
-    #[inline]
-    pub fn code(&self, arm: u32) -> u8 {
-        self.codes[arm as usize]
+    fn encode<'a>(&self, values: &[f64], cells: impl Iterator<Item = &'a mut u8>) {
+        let mut codes = [0; ABREAST];
+        // One search is a chain of loads, so several go side by side.
+        for step in STEPS {
+            for (code, &value) in codes.iter_mut().zip(values) {
+                *code |= step * u8::from(self.edges[(*code | step) as usize] <= present(value));
+            }
+        }
+        cells.zip(codes).for_each(|(cell, code)| *cell = code);
     }
 
     /// Numbers lie about 0, with a spread of 1. Choices lie far apart.
     #[inline]
-    pub fn place(&self, code: u8) -> f32 {
+    fn place(&self, code: u8) -> f32 {
         self.places[code as usize]
     }
 
@@ -152,34 +143,67 @@ fn sources(setup: &Setup) -> impl Iterator<Item = (Origin, &[f64], bool)> {
 }
 
 /// Those that are not the same for every arm.
-pub(crate) fn columns(setup: &Setup) -> Vec<Column> {
-    let column = |(origin, values, categorical)| Column::new(origin, values, categorical);
-    sources(setup).filter_map(column).collect()
+#[derive(Debug, Clone)]
+pub(crate) struct Columns {
+    pub all: Vec<Column>,
+    /// A row for each arm, so that a forecast waits for memory once.
+    codes: Vec<u8>,
 }
 
-/// These `columns`, with codes for the arms that `setup` has gained. `None` if the old codes cannot
-/// tell those apart: they bring a new value to a column of few, or to one that was constant.
-pub(crate) fn extended(columns: &[Column], setup: &Setup) -> Option<Vec<Column>> {
-    let (before, mut all) = (columns.first()?.codes.len(), Vec::new());
-    for (origin, values, _) in sources(setup) {
-        let new = values[before..].iter().map(|&value| present(value));
-        let Some(column) = columns.iter().find(|column| column.origin == origin) else {
-            new.clone().all(|v| v == present(values[0])).then_some(())?;
-            continue;
-        };
-        // With every code in use, each stands for a range of values.
-        let ranges = !column.categorical && column.edges[CODES - 1].is_finite();
-        let code = |value: f64| {
-            let code = code_of(&column.edges, value);
-            (ranges || column.edges[code as usize] == value).then_some(code)
-        };
-        let new: Vec<u8> = new.map(code).collect::<Option<_>>()?;
-        all.push(Column {
-            codes: [&column.codes[..], &new].concat().into(),
-            ..column.clone()
+impl Columns {
+    pub fn new(setup: &Setup) -> Self {
+        let read =
+            |(origin, values, choices)| Some((Column::new(origin, values, choices)?, values));
+        let (all, values): (Vec<Column>, Vec<&[f64]>) = sources(setup).filter_map(read).unzip();
+        let mut codes = vec![0; all.len() * setup.capacity.len()];
+        let mut groups: Vec<&mut [u8]> = codes.chunks_mut(ABREAST * all.len().max(1)).collect();
+        in_parts_of(LEAST_PART, &mut groups, |first, groups| {
+            for (group, rows) in (first..).zip(groups) {
+                for (at, (column, values)) in all.iter().zip(&values).enumerate() {
+                    let cells = rows[at..].iter_mut().step_by(all.len());
+                    column.encode(&values[group * ABREAST..], cells);
+                }
+            }
         });
+        Self { all, codes }
     }
-    Some(all)
+
+    /// The same, with codes for the arms that `setup` has gained. `None` if the old codes cannot tell
+    /// those apart: they bring a new value to a column of few, or to one that was constant.
+    pub fn extended(&self, setup: &Setup) -> Option<Self> {
+        let (width, mut grown) = (self.all.len(), self.clone());
+        let before = self.codes.len().checked_div(width)?;
+        grown.codes.resize(width * setup.capacity.len(), 0);
+        for (origin, values, _) in sources(setup) {
+            let new = values[before..].iter().map(|&value| present(value));
+            let Some(at) = self.all.iter().position(|column| column.origin == origin) else {
+                new.clone().all(|v| v == present(values[0])).then_some(())?;
+                continue;
+            };
+            let Column {
+                categorical, edges, ..
+            } = &self.all[at];
+            // With every code in use, each stands for a range of values.
+            let ranges = !categorical && edges[CODES - 1].is_finite();
+            for (row, value) in grown.codes[before * width..].chunks_mut(width).zip(new) {
+                row[at] = code_of(edges, value);
+                (ranges || edges[row[at] as usize] == value).then_some(())?;
+            }
+        }
+        Some(grown)
+    }
+
+    #[inline]
+    pub fn place(&self, column: usize, arm: u32) -> f32 {
+        self.all[column].place(self.codes[arm as usize * self.all.len() + column])
+    }
+
+    #[inline]
+    pub fn prefetch(&self, arm: u32) {
+        self.codes
+            .get(arm as usize * self.all.len())
+            .inspect(|code| prefetch(*code));
+    }
 }
 
 #[cfg(test)]
@@ -187,9 +211,11 @@ mod tests {
     use super::*;
 
     fn places(values: &[f64]) -> Vec<f32> {
-        let column = Column::new(Origin::Prior(0), values, false).unwrap();
+        let mut setup = Setup::new(vec![1.0; values.len()], vec![1.0], 0.1);
+        setup.prior = Some(values.into());
+        let columns = Columns::new(&setup);
         (0..values.len() as u32)
-            .map(|arm| column.place(column.code(arm)))
+            .map(|arm| columns.place(0, arm))
             .collect()
     }
 

@@ -1,6 +1,7 @@
 //! The curves that a fit is made from: a sample of this search's, and those of an earlier one.
 
 use super::Learned;
+use super::risk_model::fetch;
 use crate::base::draw::draw;
 use crate::config::curve::Curve;
 use crate::envelope::Evidence;
@@ -32,7 +33,7 @@ impl Learned {
         let (census, most) = (self.census(evidence), setup.tuning.guided.samples);
         let beyond = |level: usize| census.at_level[level + 1..].iter().sum::<usize>();
         let shares = (0..levels.top().into()).map(|level| most as f32 / beyond(level) as f32);
-        let categorical = self.columns.iter().map(|column| column.categorical);
+        let categorical = self.columns.all.iter().map(|column| column.categorical);
         let mut curves = Curves::new(categorical.collect(), shares.collect());
         let mut subjects = Vec::new();
 
@@ -43,7 +44,8 @@ impl Learned {
         let mut candidates = [&self.candidates[..], &sure].concat();
         candidates.sort_unstable();
         candidates.dedup();
-        for arm in candidates {
+        for (at, &arm) in candidates.iter().enumerate() {
+            fetch(&candidates, at, &self.columns, evidence);
             let record = &arms[arm];
             let level = match record.failed() {
                 true => u8::from(!record.excluded()),
@@ -55,10 +57,7 @@ impl Learned {
             if level > 0 && drew < curves.shares[level as usize - 1] {
                 let (tallies, centre) = (arms.tallies(arm, evidence.log), centre(arm));
                 let scores = tallies.map(|t| (levels.of(Some(t.rung)), t.mean - centre));
-                let places = self
-                    .columns
-                    .iter()
-                    .map(|column| column.place(column.code(arm)));
+                let places = (0..self.columns.all.len()).map(|at| self.columns.place(at, arm));
                 curves.push(drew, scores.filter(|_| !record.failed()), places);
                 subjects.push(Subject::Arm(arm));
             }
@@ -72,7 +71,7 @@ impl Learned {
             // They fill the room that this search's own leave.
             let room = |(level, _): (u8, f64)| beyond(level as usize - 1) < most;
             if scores.clone().next().is_some_and(room) || curve.beat_bound {
-                let places = self.columns.iter().map(|column| column.place_of(curve));
+                let places = self.columns.all.iter().map(|column| column.place_of(curve));
                 curves.push(f32::from(!curve.beat_bound), scores, places);
                 subjects.push(Subject::Earlier(at));
             }
@@ -99,7 +98,7 @@ impl Learned {
                 .take_while(|&&arm| !evidence.standings.holds(arm))
                 .count(),
             members: members.len(),
-            columns: self.columns.len(),
+            columns: self.columns.all.len(),
             at_level,
         }
     }

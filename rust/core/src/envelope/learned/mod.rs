@@ -20,15 +20,14 @@ use crate::config::ladder::Ladder;
 use crate::config::setup::Setup;
 use crate::forecast::{Forecaster, Levels};
 use crate::store::arms::{Arm, Arms};
-use crate::store::features::{self, Column};
-use crate::store::log::Job;
+use crate::store::features::Columns;
 use cases::{Cases, Subject};
 use predictions::{PoolPredictions, open};
 use risk_model::{RiskModel, Target};
 
 #[derive(Debug, Clone)]
 pub(super) struct Learned {
-    columns: Arc<[Column]>,
+    columns: Arc<Columns>,
     /// The size of the pool when their ranks were worked out.
     coded: usize,
     levels: Levels,
@@ -46,7 +45,7 @@ pub(super) struct Learned {
 impl Learned {
     pub fn new(setup: &Setup, share: f64) -> Self {
         Self {
-            columns: features::columns(setup).into(),
+            columns: Columns::new(setup).into(),
             coded: setup.capacity.len(),
             levels: Levels::new(&Ladder::new(setup)),
             earlier: setup.earlier.clone(),
@@ -171,28 +170,23 @@ impl Envelope for Learned {
             None => {
                 let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != Some(top);
                 let open: Vec<u32> = arms.entrants().filter(open).collect();
-                arms.set_uppers(&open, |_, _| f64::INFINITY);
+                open.iter()
+                    .for_each(|&arm| arms.set_upper(arm, f64::INFINITY));
             }
         }
         top
     }
 
-    fn set_first_uppers(&self, arms: &mut Arms, jobs: &[Job], ids: &[u32], _margin: f64) {
-        for arm in ids.iter().map(|&id| jobs[id as usize].arm) {
-            let upper = |model| self.pool.upper(arm, model);
-            arms.set_upper(arm, self.model.as_deref().map_or(f64::INFINITY, upper));
-        }
-    }
-
     fn prefetch(&self, arm: u32) {
         self.pool.prefetch(arm);
+        self.columns.prefetch(arm);
     }
 
     fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
         let arms = setup.capacity.len();
         let few = arms as f64 <= (1.0 + setup.tuning.guided.recode_growth) * self.coded as f64;
         let plain = !setup.noisy() && setup.prior.is_none() && evidence.standings.one_guard();
-        let extended = (few && plain).then(|| features::extended(&self.columns, setup));
+        let extended = (few && plain).then(|| self.columns.extended(setup));
         match (extended.flatten(), self.model.as_mut()) {
             (Some(columns), Some(model)) => {
                 self.columns = columns.into();
@@ -200,7 +194,7 @@ impl Envelope for Learned {
                 self.pool.grow(arms);
             }
             _ => {
-                (self.columns, self.coded) = (features::columns(setup).into(), arms);
+                (self.columns, self.coded) = (Columns::new(setup).into(), arms);
                 (self.model, self.pool) = (None, PoolPredictions::default());
             }
         }
@@ -212,31 +206,25 @@ impl Envelope for Learned {
         model.is_some()
     }
 
-    #[inline]
-    fn note_score(&mut self, arm: u32, evidence: &Evidence) -> bool {
-        if let Some(rung) = evidence.arms[arm].rung() {
-            self.consider(arm, self.levels.of(Some(rung)));
-        }
-        match self.model.as_deref() {
-            Some(model) => {
-                self.pool.update(arm, model, evidence);
-                true
+    fn note_scores(&mut self, arms: &[u32], evidence: &Evidence) -> bool {
+        for &arm in arms {
+            if let Some(rung) = evidence.arms[arm].rung() {
+                self.consider(arm, self.levels.of(Some(rung)));
             }
-            None => self.ready(evidence),
         }
-    }
-
-    fn note_first_scores(&mut self, ids: &[u32], evidence: &Evidence) -> bool {
-        let mut news = false;
-        for &id in ids {
-            news |= self.note_score(evidence.log.jobs[id as usize].arm, evidence);
+        let Some(model) = self.model.as_deref() else {
+            return self.ready(evidence);
+        };
+        match *arms {
+            [arm] if !open(arm, evidence) => self.pool.settle(arm),
+            _ => self.pool.update(arms, model, evidence, |_, _, _| {}),
         }
-        news
+        true
     }
 
     fn note_failed(&mut self, arm: u32) -> bool {
         self.consider(arm, 1);
-        self.pool.note_failed(arm);
+        self.pool.settle(arm);
         self.model.is_some()
     }
 
@@ -279,20 +267,25 @@ impl Envelope for Learned {
         Some(self.pool.view())
     }
 
-    fn quantiles(&self, arm: u32, evidence: &Evidence) -> Option<[f64; 3]> {
-        let model = self.model.as_deref().filter(|_| open(arm, evidence))?;
-        let target = model.target(arm, evidence);
-        let (level, point, goal) = model.query(arm, target, evidence);
-        let quantiles = model.forecaster.predict(level, &point, goal).quantiles;
-        // Far from the bar a warped quantile is rough, and undoing the warp would blow that up.
-        let score = |warped: f32| {
-            let warped = warped.max(model.forecaster.lowest);
-            target.centre + model.forecaster.warp.invert(warped)
+    fn quantiles(&self, arms: Range<u32>, evidence: &Evidence) -> Vec<Option<[f64; 3]>> {
+        let (first, mut all) = (arms.start, vec![None; arms.len()]);
+        let Some(model) = self.model.as_deref() else {
+            return all;
         };
-        Some(quantiles.map(score))
+        let arms: Vec<u32> = arms.filter(|&arm| open(arm, evidence)).collect();
+        let (forecaster, target) = (&model.forecaster, |arm| model.target(arm, evidence));
+        model.tiles(&arms, target, evidence, |tile| {
+            for (at, said) in tile.predictions() {
+                let (arm, centre) = (arms[at as usize], target(arms[at as usize]).centre);
+                // Far from the bar a warped quantile is rough, and undoing the warp would blow that up.
+                let score = |own: f32| centre + forecaster.warp.invert(own.max(forecaster.lowest));
+                all[(arm - first) as usize] = Some(said.quantiles.map(score));
+            }
+        });
+        all
     }
 
-    fn chance_of(&self, curve: &Curve, _evidence: &Evidence) -> Option<f64> {
+    fn chance_of(&self, curve: &Curve) -> Option<f64> {
         self.model.as_deref()?.chance_of(curve)
     }
 
@@ -303,19 +296,23 @@ impl Envelope for Learned {
             unit: model.forecaster.warp.unit,
             ..Statistics::default()
         };
-        for arm in evidence.field().filter(|&arm| open(arm, evidence)) {
-            let target = model.target(arm, evidence);
-            let (level, point, goal) = model.query(arm, target, evidence);
-            let said = model.forecaster.predict(level, &point, goal);
-            all.arms.push(arm);
-            all.levels.push(level);
-            all.inputs
-                .extend(model.forecaster.inputs(level, &point, goal));
-            all.outputs
-                .extend([said.odds, said.chance].into_iter().chain(said.quantiles));
-            all.centres.push(target.centre);
-            all.bars.push(target.bar);
-        }
+        let arms: Vec<u32> = evidence
+            .field()
+            .filter(|&arm| open(arm, evidence))
+            .collect();
+        let target = |arm| model.target(arm, evidence);
+        model.tiles(&arms, target, evidence, |tile| {
+            all.inputs.extend(tile.inputs());
+            for (at, said) in tile.predictions() {
+                let (arm, odds) = (arms[at as usize], model.cautious(said.odds));
+                all.arms.push(arm);
+                all.levels.push(tile.level);
+                all.outputs
+                    .extend([odds, said.chance].into_iter().chain(said.quantiles));
+                all.centres.push(target(arm).centre);
+                all.bars.push(target(arm).bar);
+            }
+        });
         Some(all)
     }
 

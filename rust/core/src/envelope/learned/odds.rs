@@ -19,11 +19,6 @@ impl OddsBySize {
         self.0[(odds.to_bits() >> SHIFT) as usize] += arms * f64::from(odds);
     }
 
-    pub fn merge(mut self, other: Self) -> Self {
-        (self.0.iter_mut().zip(other.0)).for_each(|(own, other)| *own += other);
-        self
-    }
-
     pub fn total(&self) -> f64 {
         self.0.iter().sum()
     }

@@ -3,21 +3,22 @@
 //! In a large pool a fit forecasts a weighted sample, in which each arm stands for those passed over.
 //! Once that says the search may stop, it forecasts every arm: only such a fit can certify.
 
-use std::hint::black_box;
 use std::ops::Range;
 
 use super::odds::OddsBySize;
 use super::risk_model::{RiskModel, Target};
-use super::screen::Screen;
-use crate::base::parallel::for_arms;
+use super::screen::{Need, Screen};
+use crate::base::parallel::in_parts_of;
 use crate::base::prefetch::prefetch;
 use crate::envelope::{Evidence, Predictions, Predictive};
 use crate::store::arms::{Arm, Arms};
 
 /// A thread is worth starting for this many forecasts.
-const LEAST_PART: usize = 4096;
-/// What this many arms are forecast from is fetched into cache at once.
-const TILE: usize = 64;
+const LEAST_PART: usize = 1024;
+/// This many are made before any is stored, and still fit the cache then.
+const BATCH: usize = 1 << 15;
+/// How many arms ahead a pass over them fetches into cache.
+const LOOK_AHEAD: usize = 32;
 /// A sample must be this part below the allowed odds, so that the whole pool is forecast only once.
 const MARGIN: f64 = 0.15;
 
@@ -25,6 +26,8 @@ const MARGIN: f64 = 0.15;
 pub(super) struct PoolPredictions {
     /// By arm, once there is a fit.
     by_arm: Vec<Predictive>,
+    /// The same in brief, for the screen.
+    needs: Vec<Need>,
     /// What each forecast was held against, unless all arms have the same.
     targets: Vec<Target>,
     /// The arms that the last fit forecast.
@@ -64,16 +67,19 @@ impl PoolPredictions {
 
     pub fn grow(&mut self, arms: usize) {
         self.by_arm.resize(arms, Predictive::UNSEEN);
+        self.needs.resize(arms, Need::of(&Predictive::UNSEEN));
     }
 
     /// Forecasts arms that have joined since the fit.
     pub fn admit(&mut self, arms: Range<u32>, model: &RiskModel, evidence: &Evidence) {
-        for arm in arms.filter(|&arm| open(arm, evidence)) {
-            self.update(arm, model, evidence);
-            self.arms.push(arm);
-            if let Some(totals) = &mut self.totals {
-                totals.odds += f64::from(self.by_arm[arm as usize].odds);
-            }
+        let (arms, mut odds): (Vec<u32>, _) =
+            (arms.filter(|&arm| open(arm, evidence)).collect(), 0.0);
+        self.update(&arms, model, evidence, |_, _, now| {
+            odds += f64::from(now.odds)
+        });
+        self.arms.extend(arms);
+        if let Some(totals) = &mut self.totals {
+            totals.odds += odds;
         }
     }
 
@@ -81,27 +87,58 @@ impl PoolPredictions {
     pub fn prefetch(&self, arm: u32) {
         if let Some(predictive) = self.by_arm.get(arm as usize) {
             prefetch(predictive);
+            prefetch(&self.needs[arm as usize]);
         }
     }
 
-    /// Takes in an arm's new score.
-    #[inline(always)]
-    pub fn update(&mut self, arm: u32, model: &RiskModel, evidence: &Evidence) {
-        let predictive = if open(arm, evidence) {
-            let target = model.target(arm, evidence);
-            if let Some(kept) = self.targets.get_mut(arm as usize) {
-                *kept = target;
+    /// Forecasts these arms, which are `open`. `each` sees an arm, its need until now, and its forecast.
+    #[inline]
+    pub fn update(
+        &mut self,
+        arms: &[u32],
+        model: &RiskModel,
+        evidence: &Evidence,
+        mut each: impl FnMut(u32, Need, &Predictive),
+    ) {
+        for &arm in arms.iter().filter(|_| model.common.is_none()) {
+            self.targets[arm as usize] = model.target(arm, evidence);
+        }
+        let mut made = vec![Predictive::SETTLED; arms.len().min(BATCH)];
+        for arms in arms.chunks(BATCH) {
+            self.predict(arms, &mut made[..arms.len()], model, evidence);
+            for (at, (&arm, now)) in arms.iter().zip(&made).enumerate() {
+                arms.get(at + LOOK_AHEAD)
+                    .inspect(|&&soon| self.prefetch(soon));
+                let before = std::mem::replace(&mut self.needs[arm as usize], Need::of(now));
+                self.by_arm[arm as usize] = *now;
+                each(arm, before, now);
             }
-            model.predict(arm, target, evidence)
-        } else {
-            Predictive::SETTLED
-        };
-        self.by_arm[arm as usize] = predictive;
+        }
     }
 
-    pub fn note_failed(&mut self, arm: u32) {
+    fn predict(
+        &self,
+        arms: &[u32],
+        made: &mut [Predictive],
+        model: &RiskModel,
+        evidence: &Evidence,
+    ) {
+        in_parts_of(LEAST_PART, made, |first, made| {
+            let (arms, target) = (&arms[first..first + made.len()], |arm| {
+                self.target(arm, model)
+            });
+            model.tiles(arms, target, evidence, |tile| {
+                for (at, said) in tile.predictions() {
+                    made[at as usize] = model.predictive(said, target(arms[at as usize]), evidence);
+                }
+            });
+        });
+    }
+
+    pub fn settle(&mut self, arm: u32) {
         if let Some(own) = self.by_arm.get_mut(arm as usize) {
             *own = Predictive::SETTLED;
+            self.needs[arm as usize] = Need::of(own);
         }
     }
 
@@ -117,7 +154,11 @@ impl PoolPredictions {
 
     /// Sets the U of the arms that the last fit forecast.
     pub fn write_uppers(&self, arms: &mut Arms, model: &RiskModel) {
-        arms.set_uppers(&self.arms, |arm, _| self.upper(arm, model));
+        arms.set_uppers(
+            &self.arms,
+            |soon| self.prefetch(soon),
+            |arm, _| self.upper(arm, model),
+        );
     }
 
     /// Forecasts the pool with a new fit, and gives the fit its cut.
@@ -132,6 +173,7 @@ impl PoolPredictions {
                 },
             };
             self.by_arm = evidence.arms.iter().map(first).collect();
+            self.needs = self.by_arm.iter().map(Need::of).collect();
             self.targets = vec![Target::NONE; if model.common.is_some() { 0 } else { size }];
         }
         let options = &evidence.setup.tuning.guided;
@@ -140,7 +182,7 @@ impl PoolPredictions {
         self.fits += 1;
         let sampled = (field as f64 > 2.0 * wanted).then(|| {
             let usual = (of_unseen[0] / of_unseen[1].max(1.0)) as f32;
-            let screen = Screen::new(&self.by_arm, usual, wanted, self.fits, evidence);
+            let screen = Screen::new(&self.needs, usual, wanted, self.fits, evidence);
             let (odds, mut all) = self.forecast(&screen, model, evidence);
             all.needs[1] += MARGIN * share;
             (odds, all)
@@ -159,84 +201,22 @@ impl PoolPredictions {
         model: &RiskModel,
         evidence: &Evidence,
     ) -> (OddsBySize, Totals) {
-        let passes = |&arm: &u32| screen.passes(arm, &self.by_arm[arm as usize]);
-        self.arms.clear();
-        (self.arms).extend(
-            evidence
-                .field()
-                .filter(passes)
-                .filter(|&arm| open(arm, evidence)),
-        );
-        if model.common.is_none() {
-            for_arms(
-                LEAST_PART,
-                &self.arms,
-                &mut self.targets,
-                |arms, first, part| {
-                    for &arm in arms {
-                        part[arm as usize - first] = model.target(arm, evidence);
-                    }
-                },
-            );
-        }
-        let mut by_arm = std::mem::take(&mut self.by_arm);
-        let parts = for_arms(LEAST_PART, &self.arms, &mut by_arm, |arms, first, part| {
-            self.forecast_part(arms, first, part, screen, model, evidence)
-        });
-        self.by_arm = by_arm;
-        let (mut odds, mut all) = (OddsBySize::new(), Totals::default());
-        for (own_odds, own) in parts {
-            odds = odds.merge(own_odds);
-            all.needs = [0, 1].map(|k| all.needs[k] + own.needs[k]);
-            all.of_unseen = [0, 1].map(|k| all.of_unseen[k] + own.of_unseen[k]);
-        }
-        (all.odds, all.whole) = (odds.total(), *screen == Screen::NONE);
-        (odds, all)
-    }
-
-    /// `part` holds the forecasts from arm `first` on.
-    fn forecast_part(
-        &self,
-        arms: &[u32],
-        first: usize,
-        part: &mut [Predictive],
-        screen: &Screen,
-        model: &RiskModel,
-        evidence: &Evidence,
-    ) -> (OddsBySize, Totals) {
+        let mut arms = screen.pick(&self.needs, evidence.field());
+        arms.retain(|&arm| open(arm, evidence));
         let (mut odds, mut totals) = (OddsBySize::new(), Totals::default());
         let leader = evidence.standings.leader().map(|leader| leader.arm);
-        for tile in arms.chunks(TILE) {
-            for &arm in tile {
-                prefetch(&part[arm as usize - first]);
-                prefetch(&evidence.arms[arm]);
+        self.update(&arms, model, evidence, |arm, before, now| {
+            let (stands_for, need) = (f64::from(1.0 / screen.chance(before)), f64::from(now.need));
+            totals.needs[0] += need;
+            totals.needs[1] += need * (stands_for - 1.0);
+            if before == Need::of(&Predictive::UNSEEN) {
+                totals.of_unseen = [totals.of_unseen[0] + need, totals.of_unseen[1] + 1.0];
             }
-            for &arm in tile {
-                if evidence.arms[arm].rung() > Some(0) {
-                    black_box(
-                        evidence
-                            .arms
-                            .tallies(arm, evidence.log)
-                            .nth(1)
-                            .map(|t| t.mean),
-                    );
-                }
+            if Some(arm) != leader {
+                odds.add(now.odds, stands_for);
             }
-            for &arm in tile {
-                let predictive = model.predict(arm, self.target(arm, model), evidence);
-                let before = std::mem::replace(&mut part[arm as usize - first], predictive);
-                let stands_for = 1.0 / f64::from(screen.chance(&before));
-                let need = f64::from(predictive.need);
-                totals.needs[0] += need;
-                totals.needs[1] += need * (stands_for - 1.0);
-                if before.unseen() && before.need == 0.0 {
-                    totals.of_unseen = [totals.of_unseen[0] + need, totals.of_unseen[1] + 1.0];
-                }
-                if Some(arm) != leader {
-                    odds.add(predictive.odds, stands_for);
-                }
-            }
-        }
+        });
+        (self.arms, totals.odds, totals.whole) = (arms, odds.total(), *screen == Screen::NONE);
         (odds, totals)
     }
 }

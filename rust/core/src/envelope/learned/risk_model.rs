@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use crate::base::transcendental::ln;
 use crate::config::curve::{Curve, Stop};
 use crate::config::setup::Question;
 use crate::envelope::{Evidence, Predictive};
-use crate::forecast::{Forecaster, Goal, Levels, MOST_ODDS, Point, Prediction};
-use crate::store::features::Column;
+use crate::forecast::{Forecaster, Goal, Levels, MOST_ODDS, Prediction, Query, Tile};
+use crate::store::features::Columns;
 
 /// The odds of an arm that no finished one stands against. It cannot be parked.
 const UNGUARDED_ODDS: f32 = 1.0;
@@ -20,8 +21,20 @@ const UNGUARDED_NEED: f32 = 0.05;
 /// trained on, the factor rises to this as the root of their size.
 const CAUTION: f32 = 2.5;
 const LARGEST_TRAINED_ON: f32 = 25_000.0;
+/// The curves of this many arms are fetched into cache at once.
+const FETCHED: usize = 64;
 /// With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
 const TAIL_RATE: f32 = 1.609;
+
+/// Call it `at` each of these arms in turn. Now and then, it fetches the curves of the next into cache.
+#[inline]
+pub(super) fn fetch(arms: &[u32], at: usize, columns: &Columns, evidence: &Evidence) {
+    if at.is_multiple_of(FETCHED) {
+        let soon = &arms[at..arms.len().min(at + FETCHED)];
+        soon.iter().for_each(|&arm| columns.prefetch(arm));
+        evidence.arms.fetch_scores(soon, evidence.log);
+    }
+}
 
 /// What an arm is held against.
 #[derive(Debug, Clone, Copy)]
@@ -64,10 +77,12 @@ impl Target {
 #[derive(Debug, Clone)]
 pub(super) struct RiskModel {
     pub forecaster: Arc<Forecaster>,
-    pub columns: Arc<[Column]>,
+    pub columns: Arc<Columns>,
     levels: Levels,
     /// The target of every arm, if they have the same.
     pub common: Option<Target>,
+    /// Its bar, warped.
+    common_bar: Option<f32>,
     /// The best final score.
     best: f64,
     unguarded: f64,
@@ -80,7 +95,7 @@ pub(super) struct RiskModel {
 impl RiskModel {
     pub fn new(
         forecaster: Forecaster,
-        columns: Arc<[Column]>,
+        columns: Arc<Columns>,
         levels: Levels,
         (best, unguarded): (f64, f64),
         evidence: &Evidence,
@@ -92,6 +107,7 @@ impl RiskModel {
             caution: beyond
                 .sqrt()
                 .clamp(if front { CAUTION } else { 1.0 }, CAUTION),
+            common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
             columns,
             levels,
@@ -109,87 +125,89 @@ impl RiskModel {
             .unwrap_or_else(|| Target::of(arm, evidence, self.unguarded))
     }
 
-    /// An arm below the top as the forecaster reads it.
+    /// Forecasts arms below the top. An answer's id is its arm's place among them.
     #[inline]
-    pub fn query(&self, arm: u32, target: Target, evidence: &Evidence) -> (u8, Point, Goal) {
-        let level = self.levels.of(evidence.arms[arm].rung());
-        let place = |column: usize| self.columns[column].place(self.columns[column].code(arm));
-        let point = match level {
-            // Most of a large pool stands here, and needs no look at the log.
-            0 | 1 => {
-                let score = (level, evidence.arms[arm].score - target.centre);
-                self.forecaster
-                    .point((level > 0).then_some(score).into_iter(), place)
-            }
-            _ => {
-                let tallies = evidence.arms.tallies(arm, evidence.log);
-                let mut scores: Vec<(u8, f64)> = (tallies
-                    .map(|t| (self.levels.of(Some(t.rung)), t.mean - target.centre)))
-                .collect();
-                scores.dedup_by_key(|score| score.0);
-                self.forecaster.point(scores.into_iter().rev(), place)
+    pub fn tiles(
+        &self,
+        arms: &[u32],
+        target: impl Fn(u32) -> Target,
+        evidence: &Evidence,
+        each: impl FnMut(&Tile),
+    ) {
+        let query = |(id, &arm): (u32, &u32)| {
+            fetch(arms, id as usize, &self.columns, evidence);
+            let (target, record) = (target(arm), &evidence.arms[arm]);
+            let ahead = |rung, score: f64| (self.levels.of(Some(rung)), score - target.centre);
+            match record.rung() {
+                // Most of a large pool stands here, and needs no look at the log.
+                rung @ (None | Some(0)) => self.query(
+                    id,
+                    rung.map(|rung| ahead(rung, record.score)).into_iter(),
+                    target,
+                ),
+                _ => {
+                    let tallies = evidence.arms.tallies(arm, evidence.log);
+                    self.query(id, tallies.map(|t| ahead(t.rung, t.mean)), target)
+                }
             }
         };
-        (level, point, self.goal(target))
+        let place = |column, id: u32| self.columns.place(column, arms[id as usize]);
+        self.forecaster
+            .predict((0..).zip(arms).map(query), place, each);
     }
 
     /// `None` until an arm has finished, and for a curve that has.
     pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
         let target = self.common.filter(|target| target.bar.is_finite())?;
         let of = |stop: &Stop| (self.levels.of(Some(stop.rung)), stop.score - target.centre);
-        let level = curve.stops.last().map_or(0, |stop| of(stop).0);
-        let place = |column: usize| self.columns[column].place_of(curve);
-        let point = self.forecaster.point(curve.stops.iter().map(of), place);
-        let said = || self.forecaster.predict(level, &point, self.goal(target));
-        (level < self.levels.top()).then(|| said().chance.into())
+        (curve.stops.last().map_or(0, |stop| of(stop).0) < self.levels.top()).then(|| {
+            let query = self.query(0, curve.stops.iter().rev().map(of), target);
+            let place = |column: usize| self.columns.all[column].place_of(curve);
+            self.forecaster.predict_one(query, place).chance.into()
+        })
     }
 
-    #[inline]
-    fn goal(&self, target: Target) -> Goal {
+    #[inline(always)]
+    fn query(&self, id: u32, scores: impl Iterator<Item = (u8, f64)>, target: Target) -> Query {
         let (warp, guarded) = (self.forecaster.warp, target.bar > f64::NEG_INFINITY);
-        Goal {
+        let goal = Goal {
             bar: if guarded {
-                warp.apply(target.bar - target.centre)
+                warp.units(target.bar - target.centre)
             } else {
                 0.0
             },
-            depth: if self.best > target.centre {
-                warp.apply(self.best - target.centre)
-            } else {
-                0.0
-            },
-            guarded,
-        }
+            depth: warp.units((self.best - target.centre).max(0.0)),
+            guarded: guarded.into(),
+        };
+        Query::new(id, scores, goal, (warp, &self.levels))
     }
 
     #[inline]
-    pub fn predict(&self, arm: u32, target: Target, evidence: &Evidence) -> Predictive {
-        let (level, point, goal) = self.query(arm, target, evidence);
-        let Prediction {
-            odds,
-            chance,
-            quantiles,
-        } = self.forecaster.predict(level, &point, goal);
-        let odds = (odds * self.caution).min(MOST_ODDS);
-        let need = match evidence.setup.question {
-            _ if goal.bar < 0.0 => {
-                self.forecaster
-                    .predict(level, &point, Goal { bar: 0.0, ..goal })
-                    .odds
-            }
-            Question::Front | Question::Smallest
-                if !goal.guarded && evidence.standings.leader().is_some() =>
-            {
-                odds.max(UNGUARDED_NEED)
-            }
-            _ => odds,
-        };
+    pub fn cautious(&self, odds: f32) -> f32 {
+        (odds * self.caution).min(MOST_ODDS)
+    }
+
+    /// What the head `said` of an arm, as the scheduler reads it.
+    #[inline]
+    pub fn predictive(&self, said: Prediction, target: Target, evidence: &Evidence) -> Predictive {
+        let [odds, need] = [said.odds, said.raised_odds].map(|odds| self.cautious(odds));
+        let (guarded, [_, median, high]) = (target.bar > f64::NEG_INFINITY, said.quantiles);
+        let must_train = !guarded
+            && matches!(
+                evidence.setup.question,
+                Question::Front | Question::Smallest
+            )
+            && evidence.standings.leader().is_some();
         Predictive {
-            median: quantiles[1],
-            spread: quantiles[2] - quantiles[1],
-            chance,
-            odds: if goal.guarded { odds } else { UNGUARDED_ODDS },
-            need,
+            median,
+            spread: high - median,
+            chance: said.chance,
+            odds: if guarded { odds } else { UNGUARDED_ODDS },
+            need: if must_train {
+                need.max(UNGUARDED_NEED)
+            } else {
+                need
+            },
         }
     }
 
@@ -201,8 +219,9 @@ impl RiskModel {
             return f64::INFINITY;
         }
         let warp = self.forecaster.warp;
-        let beyond = own.spread * (own.odds / self.cut.max(f32::MIN_POSITIVE)).ln() / TAIL_RATE;
-        let reach = (warp.apply(target.bar - target.centre) + beyond).max(own.median + own.spread);
+        let beyond = own.spread * ln(own.odds / self.cut.max(f32::MIN_POSITIVE)) / TAIL_RATE;
+        let bar = (self.common_bar).unwrap_or_else(|| warp.apply(target.bar - target.centre));
+        let reach = (bar + beyond).max(own.median + own.spread);
         let upper = target.centre + warp.invert(reach.min(16.0));
         match own.odds < self.cut {
             true => upper.min(target.bar),

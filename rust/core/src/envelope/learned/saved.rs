@@ -5,7 +5,7 @@ use super::cases::{Cases, Subject};
 use super::risk_model::RiskModel;
 use crate::envelope::fitted::SHOWN_RANKS;
 use crate::envelope::{Evidence, Fitted, Reach};
-use crate::forecast::Goal;
+use crate::forecast::{Goal, Query};
 use crate::store::features::{Origin, place_of_rank};
 
 pub(super) fn fitted(
@@ -15,7 +15,7 @@ pub(super) fn fitted(
     evidence: &Evidence,
 ) -> Fitted {
     let (forecaster, warp) = (&model.forecaster, model.forecaster.warp);
-    let origin = |column: usize| learned.columns[column].origin;
+    let origin = |column: usize| learned.columns.all[column].origin;
     let mut reach = Vec::new();
     for (level, &rung) in (1..).zip(&learned.levels.stops) {
         for rank in SHOWN_RANKS {
@@ -23,16 +23,18 @@ pub(super) fn fitted(
                 Origin::Capacity(_) => place_of_rank(rank as f32),
                 _ => 0.0,
             };
-            reach.extend(forecaster.middling(level, place).map(|point| {
+            reach.extend(forecaster.median(level).map(|median| {
                 let goal = Goal {
-                    guarded: true,
+                    guarded: 1.0,
                     ..Goal::default()
                 };
-                let [.., high] = forecaster.predict(level, &point, goal).quantiles;
+                let scores = [(level, warp.invert(median))].into_iter();
+                let query = Query::new(0, scores, goal, (warp, &learned.levels));
+                let [.., high] = forecaster.predict_one(query, place).quantiles;
                 Reach {
                     rung,
                     rank,
-                    rise: warp.invert(high) - warp.invert(point.score),
+                    rise: warp.invert(high) - warp.invert(median),
                 }
             }));
         }

@@ -1,13 +1,29 @@
 //! Which arms of a large pool a fit forecasts: Poisson sampling, in proportion to each arm's last need.
 //! Sums weighted by one over the chances are unbiased (Horvitz and Thompson).
 
+use pulp::{Simd, WithSimd};
+
 use crate::base::draw::draw;
+use crate::base::listed::Listed;
+use crate::base::vectors::widest;
 use crate::envelope::{Evidence, Predictive};
 
 /// This part of the sample is uniform, as a new fit may fear arms that the last did not.
 const UNIFORM: f64 = 0.25;
 /// The scale of the chances is found on about this many arms.
 const PROBED: usize = 4096;
+
+/// An arm's last need in two bytes, so that a pass over a million takes a fraction of a millisecond:
+/// the leading bits of the number, and in place of its sign, whether the arm is unseen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Need(u16);
+
+impl Need {
+    #[inline]
+    pub fn of(last: &Predictive) -> Self {
+        Self((last.need.abs().to_bits() >> 16) as u16 | u16::from(last.unseen()) << 15)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Screen {
@@ -29,13 +45,7 @@ impl Screen {
     };
 
     /// It lets about `wanted` arms through, and others at each `fit`.
-    pub fn new(
-        last: &[Predictive],
-        usual: f32,
-        wanted: f64,
-        fit: u64,
-        evidence: &Evidence,
-    ) -> Self {
+    pub fn new(last: &[Need], usual: f32, wanted: f64, fit: u64, evidence: &Evidence) -> Self {
         let field = evidence.field();
         let share = wanted / field.len() as f64;
         let mut rng = fastrand::Rng::with_seed(evidence.setup.seed ^ fit);
@@ -47,7 +57,7 @@ impl Screen {
         };
         let probe = |_| {
             let arm = field.at(rng.u32(..field.len() as u32) as usize);
-            screen.need(&last[arm as usize])
+            screen.need(last[arm as usize])
         };
         let needs: Vec<f32> = (0..PROBED).map(probe).collect();
         // A bisection of the scale's binary logarithm.
@@ -64,18 +74,50 @@ impl Screen {
         screen
     }
 
-    #[inline]
-    fn need(&self, last: &Predictive) -> f32 {
-        last.need + self.usual * f32::from(last.unseen())
+    #[inline(always)]
+    fn need(&self, Need(bits): Need) -> f32 {
+        f32::from_bits(u32::from(bits) << 16).abs() + self.usual * f32::from(bits >> 15)
     }
 
-    #[inline]
-    pub fn chance(&self, last: &Predictive) -> f32 {
+    #[inline(always)]
+    pub fn chance(&self, last: Need) -> f32 {
         (self.least + self.scale * self.need(last)).min(1.0)
     }
 
-    #[inline]
-    pub fn passes(&self, arm: u32, last: &Predictive) -> bool {
+    #[inline(always)]
+    fn passes(&self, arm: u32, last: Need) -> bool {
         draw(self.salt, arm) < self.chance(last)
+    }
+
+    /// The arms of the `field` that it lets through.
+    pub fn pick(&self, last: &[Need], field: Listed) -> Vec<u32> {
+        match field.len() == last.len() {
+            true => widest().dispatch(OfAll(self, last)),
+            false => field
+                .filter(|&arm| self.passes(arm, last[arm as usize]))
+                .collect(),
+        }
+    }
+}
+
+struct OfAll<'a>(&'a Screen, &'a [Need]);
+
+impl WithSimd for OfAll<'_> {
+    type Output = Vec<u32>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> Vec<u32> {
+        let mut arms = Vec::new();
+        for (first, block) in (0..).step_by(64).zip(self.1.chunks(64)) {
+            let mut passed = 0u64;
+            for (at, &last) in block.iter().enumerate() {
+                passed |= u64::from(self.0.passes(first + at as u32, last)) << at;
+            }
+            while passed != 0 {
+                arms.push(first + passed.trailing_zeros());
+                passed &= passed - 1;
+            }
+        }
+        arms
     }
 }
