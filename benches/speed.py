@@ -133,16 +133,20 @@ def recorded():
     return problem, scores
 
 
-def one_at_a_time(problem, scores, **changes):
-    with problem.eliminator(**changes) as search:
-        for score in scores:
-            for job in search.ask(1):
-                search.tell(job, score)
-
-
 @group("One job at a time")
-def test_ask_and_tell(benchmark, recorded):
-    benchmark.pedantic(one_at_a_time, recorded, rounds=3)
+@pytest.mark.parametrize("way", ["as a job", "as a batch of one", "with a journal"])
+def test_ask_and_tell(benchmark, recorded, way, tmp_path):
+    """The first has a path of its own, and the second shows what that saves."""
+    problem, scores = recorded
+
+    def run():
+        journal = tmp_path / "journal" if way == "with a journal" else None
+        with problem.eliminator(journal=journal) as search:
+            for score in scores:
+                jobs = search.ask(1)
+                search.tell(jobs if way == "as a batch of one" else jobs[0], score)
+
+    benchmark.pedantic(run, rounds=1 if way == "with a journal" else 3)
 
 
 @group("One job at a time")
@@ -158,14 +162,11 @@ def test_rustuna(benchmark, recorded):
     benchmark.pedantic(run, rounds=3)
 
 
-@group("Opening a journal")
-@pytest.mark.parametrize("told", ["one at a time", "in batches"])
-def test_opening(benchmark, recorded, told, tmp_path):
-    problem, path = recorded[0], tmp_path / "journal"
-    if told == "in batches":
-        finish(problem.eliminator(journal=path), problem.train, 4096)
-    else:
-        one_at_a_time(*recorded, journal=path)
+@group("Opening a journal of a million jobs")
+@pytest.mark.parametrize("batch", [1, 4096])
+def test_opening(benchmark, batch, tmp_path):
+    problem, path = synthetic.make("mixed", 900_000), tmp_path / "journal"
+    finish(problem.eliminator(journal=path), problem.train, batch)
     benchmark.extra_info["jobs"] = len(benchmark.pedantic(cc.read_journal, (path,), rounds=3).log)
 
 

@@ -17,6 +17,8 @@ import polars as pl
 import pytest
 from cash_core import synthetic
 from cash_core._journal import events
+from cash_core._journal.file import JournalFile
+from cash_core._journal.loading import load
 from cash_core.cli import main
 from driving import SIZES, finish, search, train, work
 
@@ -223,13 +225,13 @@ def test_run_has_written_every_score_before_the_next_job_or_callback(path, watch
 
 
 def test_a_score_that_waits_for_the_next_job_outlives_an_interrupt_there(path, monkeypatch):
-    def interrupted(job, settings):
-        if job.id == 5:
+    def interrupted(most, block, settings):
+        if block[0].tolist() == [5]:
             raise KeyboardInterrupt
-        return written(job, settings)
+        return written(most, block, settings)
 
-    el, written = search(journal=path), events.ask_one_row
-    monkeypatch.setattr(events, "ask_one_row", interrupted)
+    el, written = search(journal=path), events.ask_row
+    monkeypatch.setattr(events, "ask_row", interrupted)
     with pytest.raises(KeyboardInterrupt):
         el.run(train)
     monkeypatch.undo()
@@ -384,18 +386,16 @@ def test_a_search_can_be_watched_until_it_stops(tmp_path, capsys, monkeypatch):
         assert words in shown
 
 
-def test_a_lone_job_is_written_as_a_batch_of_one_would_be():
-    el = synthetic.make("mixed", 30).eliminator()
-    engine, settings, kinds = el._search.engine, el._settings, set()
-    while not el.done:
-        block = engine.ask(1)
-        job = cc.Jobs(el._origin, block)[0]
-        ids, score = np.array([job.id]), job.arm / 30 - 0.1 / job.fidelity
-        for lone, batch in (
-            (events.ask_one_row(job, settings), events.ask_row(1, block, settings)),
-            (events.tell_one_row(job, score), events.tell_row(ids, np.array([score]), None, None)),
-        ):
-            assert lone == (*batch[:2], bytes(batch[2]))
-        el.tell(job, score)
-        kinds.add((job.seed > 0, job.rung > 0))
-    assert len(kinds) >= 3
+@pytest.mark.parametrize("costs", [False, True])
+def test_lone_jobs_are_replayed_as_they_ran(path, costs):
+    problem = synthetic.make("mixed", 400)
+    with problem.eliminator(journal=path) as el:
+        while not el.done:
+            jobs = el.ask(3 if el._glance().cost % 5 < 1 else 1)
+            for job, score in zip(jobs, problem.train(jobs), strict=True):
+                el.tell(job, score, cost=job.fidelity - job.start + 0.5 if costs else None)
+    log = el.result().log
+    assert log.height > 512
+    assert log["seed"].max() > 0
+    assert not load(JournalFile(path))[1].adopted
+    assert cc.read_journal(path).log.equals(log)

@@ -1,8 +1,9 @@
-"""The forecast's figures on sources that were left out of its training. Run `make train` first.
+"""The forecast's figures on sources that were left out of its training.
 
 For each fold, a new head is fitted from scratch on the stored states of the other sources, and
 searches that fold's tables by the protocol of docs/benchmarks.md. The numbers of options.txt are
-not fitted again, and the stored states came from searches under the whole forecast.
+not fitted again, and the stored states came from searches under the whole forecast. They are
+those of `make train` if it has run, and are otherwise made here.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import polars as pl
 import train
 from cash_core.bench import _protocol as protocol
 from cash_core.bench._sources import Table, seed_of, tables
+from tasks import Tasks
 
 # Tables of one maker or one kind of model stay together.
 FOLDS = (
@@ -54,9 +56,15 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--searches", type=int, default=12_000, help="if no states are stored")
     given = parser.parse_args()
     all_tables = tables(given.folder.resolve())
-    with ProcessPoolExecutor(len(FOLDS), get_context("spawn")) as workers:
+    given.work.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+        if not any(given.work.glob("states*")):
+            tasks = Tasks(given.folder.resolve(), given.work)
+            print(f"{len(tasks.own)} sweeps of our own", flush=True)
+            print(f"{train.collect(workers, tasks, {}, 0, given.searches):,} states", flush=True)
         heads = workers.map(partial(_weights, given.work, given.steps), FOLDS)
         of_source = {s: weights for fold, weights in zip(FOLDS, heads, strict=True) for s in fold}
         own = [of_source[table.maker] for table in all_tables]

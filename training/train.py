@@ -9,7 +9,7 @@ inputs have changed. A run that is stopped goes on from its last round.
 import argparse
 import pickle
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -50,6 +50,13 @@ def _seeds(first: int, count: int) -> list[range]:
     return [range(start, start + 25) for start in range(first, first + count, 25)]
 
 
+def collect(workers: Executor, tasks: Tasks, tuning: dict, at: int, searches: int) -> int:
+    """Stores the states of round `at`, and returns their number."""
+    parts = workers.map(partial(_states, tasks, tuning), _seeds(10**6 * at, searches))
+    np.savez(tasks.work / f"states{at}.npz", **(new := _joined(list(parts))))
+    return len(new["odds"])
+
+
 def remembered(work: Path) -> dict[str, np.ndarray]:
     return _joined([dict(np.load(file)) for file in sorted(work.glob("states*"))[-_REMEMBERED:]])
 
@@ -74,15 +81,13 @@ def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, np.ndarray]:
                 seeds = _seeds(10**6 * at + 500_000, pairs)
                 slopes = workers.map(partial(_slopes, tasks, numbers, weights), seeds)
                 numbers = options.improved(numbers, np.concatenate(list(slopes)))
-            collect = partial(_states, tasks, numbers | {"weights": weights})
-            new = _joined(list(workers.map(collect, _seeds(10**6 * at, searches))))
-            np.savez(tasks.work / f"states{at}.npz", **new)
+            count = collect(workers, tasks, numbers | {"weights": weights}, at, searches)
             states, searched = remembered(tasks.work), time.monotonic()
             network = network or head.Head(states)
             losses, weights = head.fit(network, states, steps, 4e-3), network.export()
             done.write_bytes(pickle.dumps((numbers, network, weights)))
             print(
-                f"Round {at}: {len(new['odds']):,} states in {searched - began:.0f} s; "
+                f"Round {at}: {count:,} states in {searched - began:.0f} s; "
                 f"losses {losses.round(3)} in {time.monotonic() - searched:.0f} s",
                 flush=True,
             )

@@ -228,14 +228,6 @@ class Eliminator:
             self._check_trend()
             if self._exhausted or n == 0 or self._search.engine.done:
                 return Jobs(self._origin, self._search.engine.ask(0))
-            if n == 1:
-                origin, settings = self._search.origin, self._search.settings
-                job = self._apply(
-                    lambda engine: engine.ask_one(origin),
-                    lambda job: events.ask_one_row(job, settings),
-                )
-                self._exhausted = job is None
-                return Jobs(origin, () if job is None else (job,))
             block = self._apply(
                 lambda engine: engine.ask(n), lambda block: events.ask_row(n, block, self._settings)
             )
@@ -262,8 +254,6 @@ class Eliminator:
                 if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
                     self._exhausted = False
                     return
-                if self._tell_journaled(jobs, scores):
-                    return
         ids = job_ids(jobs, self._search.origin.search)
         scores = floats("scores", scores)
         costs = None if cost is None else floats("cost", cost)
@@ -277,17 +267,6 @@ class Eliminator:
             )
             if columns:
                 self._search.notes.metrics.append((ids.copy(), columns))
-
-    def _tell_journaled(self, job: Job, score: float) -> bool:
-        """Returns False, and does nothing, unless this search issued this very job."""
-        origin = self._search.grown().origin
-        if self._first.measured_metrics or not job._issued_with(origin):
-            return False
-        self._apply(
-            lambda engine: engine.tell_one(job, score, origin),
-            lambda _: events.tell_one_row(job, score),
-        )
-        return True
 
     def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None:
         """Gives up on jobs. With `retry` the work goes out again under new ids, and the first

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import struct
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +15,10 @@ from .._results.frames import log_frame
 from .._spec.arguments import Floats, Integers
 from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
-from .._spec.jobs import Job
 from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
-from .file import Row
-from .rows import Columns, decode, encode
+from .file import Row, Snapshot
+from .rows import Columns, decode, encode, places
 from .setup_rows import LADDER, LIMITS, SETUP_KINDS, read_table, table_columns
 
 _METRIC = "metric:"
@@ -53,31 +50,6 @@ def ask_row(most: int, block: Integers, settings: Settings) -> Row:
     return encode(
         "ask", {"most": most}, _issued(block, settings.fidelities, settings.whole_fidelities)
     )
-
-
-@cache
-def _ask_one_header(seeded: bool, climbed: bool) -> str:
-    block = np.array([[0], [0], [seeded], [0], [climbed], [0]], np.int64)
-    return encode("ask", {"most": 1}, _issued(block, [1], True))[1]
-
-
-def ask_one_row(job: Job | None, settings: Settings) -> Row:
-    """The same as `ask_row` gives for one job, without its arrays."""
-    if job is None:
-        return ask_row(1, np.zeros((6, 0), np.int64), settings)
-    arm, seed, rung = job.arm, job.seed, job.rung
-    body = struct.pack("<II", arm, seed) if seed else struct.pack("<I", arm)
-    body += bytes((rung, bisect_right(settings.fidelities, job.start))) if rung else b""
-    return "ask", _ask_one_header(seed > 0, rung > 0), body
-
-
-@cache
-def _tell_one_header() -> str:
-    return tell_row(np.zeros(1, np.int64), np.zeros(1), None, None)[1]
-
-
-def tell_one_row(job: Job, score: float) -> Row:
-    return "tell", _tell_one_header(), struct.pack("<dI", score, job.id)
 
 
 def tell_row(
@@ -145,38 +117,52 @@ def limits(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in LIMITS}
 
 
-def replay(settings: Settings, rows: Sequence[Row]) -> Replayed:
-    """The search after these rows.
+def replay(settings: Settings, rows: Snapshot, first: int) -> Replayed:
+    """The search after these rows, whose set-up ends before the `first`.
 
     Asking the engine the same questions restores even its order of work. If it answers with other
     jobs, as another version may, it is handed the recorded jobs instead, and plans afresh. A writer
     then marks that place, so that its own jobs are asked for again.
     """
-    mark = takeover_row()[:2]
-    start = max((at for at, row in enumerate(rows) if row[:2] == mark), default=0)
-    replayed = _replay(settings, rows, start) or _replay(settings, rows, len(rows))
+    start = rows.last(*takeover_row()[:2]) or 0
+    replayed = _replay(settings, rows, first, start) or _replay(settings, rows, first, rows.count)
     assert replayed is not None
     return replayed
 
 
-def _replay(settings: Settings, rows: Sequence[Row], adopted: int) -> Replayed | None:
+@lru_cache(256)
+def _cells(kind: str, header: str) -> tuple[int | None, ...] | None:
+    """For `Engine.repeat`, if such a row has one job: the most that were asked for, and the places
+    of its cells."""
+    values, at = places(header) if kind in ("ask", "tell") else ({}, None)
+    names = ("arm", "seed", "rung", "start") if kind == "ask" else ("id", "score", "cost", "")
+    return (values.get("most"), *map(at.get, names)) if at and at.keys() <= set(names) else None
+
+
+def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Replayed | None:
     """The jobs of the first `adopted` rows are handed to the engine."""
     engine, notes, batches = Engine(setup_of(settings)), Notes(), []
     waiting: list[Batch] = []
-    # A job at a time is asked and told again as it was then, with no arrays.
-    ones = {_ask_one_header(a, b) for a in (False, True) for b in (False, True)}
-    told_one, job = None if settings.measured_metrics else _tell_one_header(), None
-    for at, row in enumerate(rows):
+
+    def left_over() -> Iterator[tuple[int, Row | None]]:
+        """The rows that the engine does not repeat by itself. None: it chose another job."""
+        for first, chunk in rows.chunks(begin):
+            at = 0
+            while at < len(chunk):
+                yield first + at, chunk[at]
+                at += 1
+                if first + at > adopted and not waiting and not settings.measured_metrics:
+                    if (done := engine.repeat(chunk, at, _cells)) is None:
+                        yield first + at, None
+                    at = done or at
+
+    for at, row in left_over():
+        if row is None:
+            return None
+        if waiting and row[0] != "add":
+            settings, waiting = grow(engine, settings, waiting), []
         if at == adopted > 0:
             engine.set_limits(**limits(settings))
-        if row[1] in ones and len(row[2]) and at >= adopted:
-            if ask_one_row(job := engine.ask_one(None), settings) != row:
-                return None
-            continue
-        if row[1] == told_one and job is not None:
-            score, id_ = struct.unpack("<dI", row[2])
-            if id_ == job.id and engine.tell_one(job, score, None):
-                continue
         if row[0] in SETUP_KINDS:
             continue
         kind, values, columns = event = decode(row)
@@ -209,8 +195,6 @@ def _replay(settings: Settings, rows: Sequence[Row], adopted: int) -> Replayed |
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))
             waiting.append(batches[-1])
-            if at + 1 == len(rows) or rows[at + 1][0] != "add":
-                settings, waiting = grow(engine, settings, waiting), []
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
             notes.reasons.append((event.integers("id"), values["reason"]))
@@ -223,7 +207,8 @@ def _replay(settings: Settings, rows: Sequence[Row], adopted: int) -> Replayed |
             notes.note(values)
         elif kind == "reset":
             old, settings = settings, replace(settings, **values)
-            (engine, notes), job = reset(engine, old, notes, settings), None
-    if adopted == len(rows):
+            engine, notes = reset(engine, old, notes, settings)
+    settings = grow(engine, settings, waiting) if waiting else settings
+    if adopted == rows.count:
         engine.set_limits(**limits(settings))
-    return Replayed(engine, settings, notes, batches, adopted == len(rows))
+    return Replayed(engine, settings, notes, batches, adopted == rows.count)

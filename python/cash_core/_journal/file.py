@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import sys
 import time
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +21,8 @@ _LEAST_DATABASE = 512
 # A write this many seconds after the last flush to the disk is flushed too. Flushing every one
 # would cap a search at a few hundred calls a second.
 _FLUSH_SECONDS = 1.0
+# Rows are read this many at a time.
+_CHUNK = 512
 
 # (kind, header as JSON, columns as bytes)
 Row = tuple[str, str, bytes | memoryview]
@@ -42,8 +43,49 @@ def is_journal(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def _checksum(seq: int, row: Row) -> int:
-    return zlib.crc32(row[2], zlib.crc32(f"{seq} {row[0]} {row[1]}".encode()))
+def _checksum(seq: int, kind: str, header: str, body: bytes | memoryview) -> int:
+    return zlib.crc32(body, zlib.crc32(f"{seq} {kind} {header}".encode()))
+
+
+class Snapshot:
+    """The rows as they stood at one moment. Each is checked as it is read."""
+
+    def __init__(self, reader: sqlite3.Connection, damaged: Callable[[str], JournalError]) -> None:
+        self._reader, self._damaged = reader, damaged
+        stated = reader.execute("SELECT rows FROM length").fetchone()
+        self.count, lowest, highest = reader.execute(
+            "SELECT (SELECT count(*) FROM events), (SELECT min(seq) FROM events), "
+            "(SELECT max(seq) FROM events)"
+        ).fetchone()
+        if stated != (self.count,) or (self.count and (lowest, highest + 1) != (0, self.count)):
+            raise damaged("rows are missing")
+
+    def _where(self, condition: str, *values: object) -> list[Row]:
+        rows: list[Row] = []
+        query = f"SELECT * FROM events WHERE {condition} ORDER BY seq"
+        for seq, kind, header, body, checksum in self._reader.execute(query, values):
+            if type(body) is not bytes or checksum != _checksum(seq, kind, header, body):
+                raise self._damaged(f"row {seq} does not match its checksum")
+            rows.append((kind, header, body))
+        return rows
+
+    def of_kinds(self, kinds: Sequence[str]) -> list[Row]:
+        return self._where(f"kind IN ({', '.join('?' * len(kinds))})", *kinds)
+
+    def last(self, kind: str, header: str) -> int | None:
+        """The number of the last such row."""
+        query = "SELECT max(seq) FROM events WHERE kind = ? AND header = ?"
+        found: int | None = self._reader.execute(query, (kind, header)).fetchone()[0]
+        return found
+
+    def chunks(self, first: int) -> Iterator[tuple[int, list[Row]]]:
+        """The rows from this one on, a few at a time, with the number of the first of those."""
+        while first < self.count:
+            rows = self._where("seq >= ? AND seq < ?", first, first + _CHUNK)
+            if len(rows) != min(_CHUNK, self.count - first):
+                raise self._damaged("rows are missing")
+            yield first, rows
+            first += len(rows)
 
 
 def _identity(name: str) -> int:
@@ -101,12 +143,14 @@ class JournalFile:
         uri = uri_of(self.path, mode)
         return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
-    def read(self) -> list[Row]:
-        """Every row; none if the journal is new. It needs no lock, and never writes."""
+    @contextmanager
+    def read(self) -> Iterator[Snapshot | None]:
+        """None if the journal is new. It needs no lock, and never writes."""
         if self.path.is_dir():
             raise self._error("is a folder, not a file")
         if not self.path.exists() or self.path.stat().st_size == 0:
-            return []
+            yield None
+            return
         if self.path.stat().st_size < _LEAST_DATABASE:
             # SQLite would take a file of one byte for a new database, and overwrite it.
             raise self._foreign()
@@ -127,27 +171,21 @@ class JournalFile:
                     raise self._foreign() from error
                 raise
             if (kind, version, tables) == (0, 0, 0):
-                return []
+                yield None
+                return
             if kind != _APPLICATION_ID:
                 raise self._foreign()
             if version > FORMAT_VERSION:
                 raise self._error(
                     f"has format {version}, and this version reads up to {FORMAT_VERSION}: upgrade"
                 )
-            rows: list[Row] = []
-            for seq, (_, kind, header, body, checksum) in enumerate(
-                reader.execute("SELECT * FROM events ORDER BY seq")
-            ):
-                if not isinstance(body, bytes) or checksum != _checksum(seq, (kind, header, body)):
-                    raise self.damaged(
-                        f"row {seq} does not match its checksum, or rows are missing"
-                    )
-                # Most rows have one of a few headers.
-                rows.append((sys.intern(kind), sys.intern(header), body))
-            if reader.execute("SELECT rows FROM length").fetchone() != (len(rows),):
-                raise self.damaged("rows are missing")
-        self._rows = len(rows)
-        return rows
+            rows = Snapshot(reader, self.damaged)
+            yield rows if rows.count else None
+        self._rows = rows.count
+
+    def is_new(self) -> bool:
+        with self.read() as rows:
+            return rows is None
 
     def lock(self) -> None:
         """Takes the right to write. The system gives it back if this process dies."""
@@ -250,7 +288,7 @@ class JournalFile:
         if not writer.execute("UPDATE length SET rows = ? WHERE rows = ?", grown).rowcount:
             raise self._error("has been written to by another writer since. Open it again")
         for seq, row in enumerate(rows, self._rows):
-            values = (seq, *row, _checksum(seq, row))
+            values = (seq, *row, _checksum(seq, *row))
             writer.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", values)
 
     def _flush(self, writer: sqlite3.Connection) -> None:

@@ -19,16 +19,19 @@ from .setup_rows import LADDER, SETUP_KINDS, StoredSetup, read_setup
 
 def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
     """None if the journal is new."""
-    rows = file.read()
-    if not rows:
-        return None
-    try:
-        stored = read_setup([decode(row) for row in rows if row[0] in SETUP_KINDS])
-        replayed = replay(stored.settings, rows)
-        ladder = {name: getattr(replayed.settings, name) for name in LADDER}
-        return stored._replace(settings=replace(stored.settings, **ladder)), replayed
-    except (ValueError, LookupError, TypeError) as error:
-        raise file.damaged(f"its rows do not add up to a search: {error}") from error
+    with file.read() as rows:
+        if rows is None:
+            return None
+        try:
+            events = list(map(decode, rows.of_kinds(SETUP_KINDS)))
+            stored, first = read_setup(events), sum(own.kind != "direction" for own in events)
+            replayed = replay(stored.settings, rows, first)
+        except JournalError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise file.damaged(f"its rows do not add up to a search: {error}") from error
+    ladder = {name: getattr(replayed.settings, name) for name in LADDER}
+    return stored._replace(settings=replace(stored.settings, **ladder)), replayed
 
 
 def read_journal(path: str | os.PathLike[str]) -> Result:

@@ -49,6 +49,16 @@ def decode(row: Row) -> Event:
     return Event(kind, values, columns)
 
 
+def places(header: str) -> tuple[dict[str, Any], dict[str, int] | None]:
+    """The values, and if each column has one cell, where in the body that lies."""
+    values, found, offset = json.loads(header), {}, 0
+    for name, dtype, length in values.pop("columns"):
+        if length != 1:
+            return values, None
+        found[name], offset = offset, offset + np.dtype(dtype).itemsize
+    return values, found
+
+
 def _as_runs(column: NDArray[Any]) -> NDArray[Any] | None:
     """The first values of the column's runs of consecutive numbers, then their lengths, if that is
     much shorter. Ids, and the arms of a sweep, mostly are such runs."""

@@ -55,10 +55,11 @@ class StoredSetup(NamedTuple):
 def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iterator[Row]:
     values = {name: getattr(settings, name) for name in _STORED}
     arrays = {name: values.pop(name) for name in _STORED if isinstance(values[name], np.ndarray)}
+    features = values.pop("features") or []
     about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
     yield encode("setup", about | values, {})
     arrays |= table_columns(pool.table)
-    for name, array in arrays.items():
+    for name, array in [*arrays.items(), *(("features", own) for own in features)]:
         for start in range(0, len(array), _PIECE):
             yield encode("array", {}, {name: array[start : start + _PIECE]})
 
@@ -89,6 +90,10 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
     for event in events:
         if event.kind == "direction":
             values |= event.values
+    if values.get("feature_kinds"):
+        # They are stored end to end.
+        columns = np.require(values["features"], np.float64, ["C", "A"])
+        values["features"] = np.split(columns, len(values["feature_kinds"]))
     settings = Settings(**{name: values[name] for name in _STORED if name in values})
     return StoredSetup(values["search"], settings, read_table(values))
 

@@ -35,7 +35,7 @@ class Search:
         self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None, like: Any = None
     ) -> None:
         self._journal = None if path is None else JournalFile(path)
-        if like is not None and not (self._journal and self._journal.read()):
+        if like is not None and (self._journal is None or self._journal.is_new()):
             from .earlier import with_earlier
 
             settings = with_earlier(settings, pool, like)

@@ -92,9 +92,8 @@ def grow(engine: Engine, settings: Settings, batches: Sequence[Batch]) -> Settin
             old if old.ndim else np.full(sizes[0], old),
             *(batch.columns[name] for batch in batches),
         ]
-        columns[name] = np.hstack(
-            [part.reshape(-1, n) for part, n in zip(parts, sizes, strict=True)]
-        ).ravel()
+        joined = np.hstack([part.reshape(-1, n) for part, n in zip(parts, sizes, strict=True)])
+        columns[name] = list(joined) if name == "features" else joined.ravel()
     settings = replace(settings, **columns)
     engine.grow(setup_of(settings), np.cumsum(sizes)[1:].tolist())
     return settings

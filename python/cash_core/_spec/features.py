@@ -102,9 +102,8 @@ def read_features(pool: Pool, named: list[str] | None) -> dict[str, Any]:
         )
         if read and (named is not None or not identifies(str(name), *read)):
             kinds.append([name, read[1]])
-            columns.append(read[0])
-    values = np.concatenate(columns) if columns else None
-    return {"named_features": named, "feature_kinds": kinds or None, "features": values}
+            columns.append(np.require(read[0], np.float64, ["C", "A"]))
+    return {"named_features": named, "feature_kinds": kinds or None, "features": columns or None}
 
 
 def features_like(pool: Pool, kinds: list[list[Any]], named: bool) -> Floats:

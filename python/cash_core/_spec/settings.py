@@ -63,7 +63,7 @@ class Settings:
     prior: Floats | None = None
     named_features: list[str] | None = None  # the argument
     feature_kinds: list[list[Any]] | None = None  # each one's name, and whether it holds choices
-    features: Floats | None = None  # their columns, end to end
+    features: list[Floats] | None = None  # their columns, which may be the pool's own memory
     within_top: float | None = None
     # If not, scores are maximised for as long as training makes them rise.
     direction_stated: bool = True
@@ -88,8 +88,7 @@ class Settings:
 
     def feature_columns(self) -> list[tuple[str, bool, Floats]]:
         """Each one's name, whether it holds choices, and its values."""
-        kinds = self.feature_kinds or []
-        columns = [] if self.features is None else np.split(self.features, len(kinds))
+        kinds, columns = self.feature_kinds or [], self.features or []
         return [(name, choices, own) for (name, choices), own in zip(kinds, columns, strict=True)]
 
     @property

@@ -8,7 +8,8 @@ made to judge risk near the leader; this one is made to follow a slope beyond th
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,13 +53,17 @@ class Surface:
         target = -np.arcsinh(behind / (np.median(behind) or behind.max() or 1))
         self._target = (target - target.mean()) / (target.std() + 1e-9)
         self._blocks = self._encoded(self._points)
-        self._squares = np.stack([squared_distances(block, block) for block in self._blocks])
         # A weight for each setting in F and in G, and the variances of F, G, the lag and the noise.
         start = np.array([*[1.5 / len(self._blocks)] * 2 * len(self._blocks), 2.0, 0.5, 0.05, 0.02])
         if hyperparameters is None:
-            hyperparameters = ascend(self._slope, start, _STEPS)
+            squares = np.stack([squared_distances(block, block) for block in self._blocks])
+            hyperparameters = ascend(partial(self._slope, squares), start, _STEPS)
         self.hyperparameters: Floats = hyperparameters
-        _, _, self._inverse = self._covariance(self.hyperparameters)
+        widths, joined = [block.shape[1] for block in self._blocks], np.hstack(self._blocks)
+        scales = np.repeat(np.sqrt(hyperparameters[:-4].reshape(2, -1)), widths, axis=1)
+        self._scale, self._scaled = scales[0], joined * scales[0]
+        alike = [kernel(squared_distances(joined * own, joined * own)) for own in scales]
+        self._inverse = self._covariance(hyperparameters, alike)[1]
 
     def _encoded(self, points: Floats) -> list[Floats]:
         """Columns for each setting. Two choices are as far apart as half a range. One that does
@@ -70,29 +75,29 @@ class Surface:
             for own, size, ordered in zip(points.T, sizes, self._ordered, strict=True)
         ]
 
-    def _covariance(self, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """The kernels of F and G, the four terms, and the inverse of their sum."""
-        lag, eye = self._lag, np.eye(len(self._lag))
-        alike = kernel(np.tensordot(values[:-4].reshape(2, -1), self._squares, 1))
-        lags = np.outer(lag, lag)
-        terms = values[-4:, None, None] * np.array([alike[0], alike[1] * lags, eye * lags, eye])
-        return alike, terms, np.linalg.inv(terms.sum(0) + 4 * lags + 1 + 1e-5 * eye)
+    def _covariance(self, values: Floats, alike: Sequence[Floats]) -> tuple[list[Floats], Floats]:
+        """From the kernels of F and G: the four terms, and the inverse of their sum. The last two
+        terms are diagonals."""
+        lags, (of_f, of_g, of_lag, noise) = np.outer(self._lag, self._lag), values[-4:]
+        terms = [of_f * alike[0], of_g * alike[1] * lags, of_lag * self._lag**2]
+        terms.append(np.full_like(self._lag, noise))
+        total = terms[0] + terms[1] + 4 * lags + 1 + np.diag(terms[2] + terms[3] + 1e-5)
+        return terms, np.linalg.inv(total)
 
-    def _slope(self, values: Floats) -> Floats:
-        alike, terms, inverse = self._covariance(values)
+    def _slope(self, squares: Floats, values: Floats) -> Floats:
+        alike = kernel(np.tensordot(values[:-4].reshape(2, -1), squares, 1))
+        terms, inverse = self._covariance(values, list(alike))
         solved = inverse @ self._target
-        pulls = terms * (np.outer(solved, solved) - inverse) / 2
-        by_weights = np.tensordot(pulls[:2] * alike, self._squares, ((1, 2), (1, 2)))
-        return np.append(-values[:-4] * by_weights.ravel(), pulls.sum((1, 2)))
+        pull = (np.outer(solved, solved) - inverse) / 2
+        pulls = np.array(terms[:2]) * pull
+        by_weights = np.tensordot(pulls * alike, squares, ((1, 2), (1, 2)))
+        by_variances = [*pulls.sum((1, 2)), *(np.array(terms[2:]) @ pull.diagonal())]
+        return np.append(-values[:-4] * by_weights.ravel(), by_variances)
 
     def _predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of F."""
-        widths, signal = [block.shape[1] for block in self._blocks], self.hyperparameters[-4]
-        scale = np.repeat(np.sqrt(self.hyperparameters[: len(widths)]), widths)
-        own, theirs = (
-            np.hstack(blocks) * scale for blocks in (self._encoded(points), self._blocks)
-        )
-        across = 1 + signal * kernel(squared_distances(own, theirs))
+        own, signal = np.hstack(self._encoded(points)) * self._scale, self.hyperparameters[-4]
+        across = 1 + signal * kernel(squared_distances(own, self._scaled))
         weights = across @ self._inverse
         return weights @ self._target, np.sqrt((1 + signal - (weights * across).sum(1)).clip(0))
 

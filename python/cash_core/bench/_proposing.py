@@ -98,7 +98,7 @@ def proposals(bench: Bench) -> None:
     real = [surrogate(table) for table in bench.tables if table.name in SURROGATES]
     problems = enumerate(SYNTHETIC[bench.size(0, -1) :] + real)
     names = dict.fromkeys([_BASELINE, *bench.chosen(list(_TUNERS))])
-    budgets = [2] if bench.quick else [20, 60]
+    budgets = [2] if bench.quick else bench.trainings
     trials = bench.map(_trial, itertools.product(names, problems, range(bench.count(3)), budgets))
     logs = (pl.col("regret") + EPSILON).log()
     paired = trials.with_columns(ratio=logs - logs.first().over("problem", "seed", "trainings"))

@@ -36,6 +36,7 @@ class Bench:
     methods: Sequence[str] = ()
     tuners: Sequence[str] = ()
     sweeps: Path | None = None
+    trainings: Sequence[int] = (20, 60)
     study: str = field(default="", init=False)
 
     def count(self, full: int) -> int:

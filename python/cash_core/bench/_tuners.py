@@ -27,9 +27,9 @@ _PAIRS = (("tpe", "hyperband"), ("tpe", "cash"), ("cash", "cash"))
 def _columns(problem: Tabulated) -> dict[str, tuple[np.ndarray, bool]]:
     """Those that a forecast reads, each with whether it holds choices."""
     read = read_features(Pool(problem.pool, None), None)
-    values = np.split(read["features"], len(read["feature_kinds"]))
     return {
-        name: (own, kind) for (name, kind), own in zip(read["feature_kinds"], values, strict=True)
+        name: (own, kind)
+        for (name, kind), own in zip(read["feature_kinds"], read["features"], strict=True)
     }
 
 

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--capacity", metavar="COLUMN", help="of the tables (default: params)")
     add("--direction", choices=["maximize", "minimize"], help="of the tables")
     add("--epsilon", type=float, help="for the tables (default: their own, or 0.005)")
+    add("--trainings", nargs="+", type=int, default=[20, 60], help="the budgets of proposals")
     add("--seeds", type=int, help="trials of each method on each source")
     add("--quick", action="store_true", help="small pools and two seeds, to see that all runs")
     add(
@@ -73,6 +74,7 @@ def main(arguments: argparse.Namespace) -> None:
         arguments.methods,
         arguments.tuners,
         arguments.sweeps,
+        [integer("--trainings", count, 2) for count in arguments.trainings],
     )
     bench.folder.mkdir(parents=True, exist_ok=True)
     for bench.study in names:

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.study import Study, StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from .._spec.arguments import Floats
 from .._spec.neighbours import neighbours
 from .._spec.space import Space
 from .._spec.surface import Surface
-from ._study import Reading, Row, candidates, most_telling
+from ._study import Reading, candidates, most_telling
 
 # This many trials are drawn uniformly before any is proposed.
 _STARTUP = 8
@@ -26,6 +28,52 @@ _EXPLORE, _UNIFORM = 6, 30
 # It learns from about this many trials at most, and fits its hyperparameters again when the study
 # has grown by this part.
 _MOST, _GROWTH = 120, 0.15
+# Up to this many complete trials, each one may change how the study's reports are read.
+_FEW = 10
+
+
+class _Seen(NamedTuple):
+    params: dict[str, Any]
+    point: Floats
+    asked: list[bool]  # for each place of the point
+    done: float  # the part of a full training
+    score: float
+
+
+@dataclass
+class _Fit:
+    """What was worked out for the trial with this `number`, and serves the next few."""
+
+    about: object
+    number: int
+    space: Space
+    reading: Reading
+    hyperparameters: Floats | None = None
+    _ended: dict[tuple[int, object], _Seen] = field(default_factory=dict)
+
+    def seen(self, trial: FrozenTrial) -> _Seen:
+        if known := self._ended.get(key := (trial.number, trial.datetime_complete)):
+            return known
+        rung, score = max(self.reading.row(trial).scores.items(), default=(0, np.nan))
+        asked = [name in trial.params for name in self.space._places]
+        done = self.reading.rungs[rung] / self.reading.rungs[-1]
+        seen = _Seen(trial.params, np.array(self._point(trial.params)), asked, done, score)
+        if trial.state.is_finished():
+            self._ended[key] = seen
+        return seen
+
+    @cached_property
+    def _middle(self) -> dict[str, Any]:
+        """It stands for the parameters that a trial did not ask for."""
+        space = self.space
+        return space._choices(np.array([*[0] * len(space._counts), *[0.5] * len(space._ranges)]))
+
+    def _point(self, params: dict[str, Any]) -> tuple[float, ...]:
+        try:
+            return self.space._point(self._middle | params)
+        except ValueError:
+            # It was enqueued with a value outside the space, or lies between two steps by rounding.
+            return self.space._point(self._middle)
 
 
 class CashSampler(optuna.samplers.BaseSampler):
@@ -41,8 +89,10 @@ class CashSampler(optuna.samplers.BaseSampler):
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = int(np.random.default_rng(seed).integers(2**63))
-        # The space and the trial that they were fitted for, and the hyperparameters.
-        self._fitted: tuple[Any, int, Floats | None] = None, 0, None
+        self._fit: _Fit | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_fit": None}
 
     def _rng(self, trial: FrozenTrial, name: str = "") -> np.random.Generator:
         """By the trial's number, so that processes with one seed do not repeat each other."""
@@ -54,12 +104,17 @@ class CashSampler(optuna.samplers.BaseSampler):
         """Every parameter so far, conditional ones too, unless its distribution has changed."""
         if len(study.directions) > 1:
             raise ValueError("CashSampler serves studies with one objective")
-        kinds: dict[str, set[BaseDistribution]] = {}
+        kinds: dict[str, BaseDistribution] = {}
+        changed = set()
         for other in study.get_trials(deepcopy=False)[-3 * _MOST :]:
             for name, kind in other.distributions.items():
-                kinds.setdefault(name, set()).add(kind)
-        steady = {name: own.pop() for name, own in sorted(kinds.items()) if len(own) == 1}
-        return {name: kind for name, kind in steady.items() if not kind.single()}
+                # The first test is the quick one.
+                if (
+                    first := kinds.setdefault(name, kind)
+                ).__dict__ != kind.__dict__ and first != kind:
+                    changed.add(name)
+        steady = sorted(kinds.keys() - changed)
+        return {name: kinds[name] for name in steady if not kinds[name].single()}
 
     def sample_independent(
         self,
@@ -75,29 +130,40 @@ class CashSampler(optuna.samplers.BaseSampler):
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
         trials = study.get_trials(deepcopy=False)
-        reading, rng = Reading(trials, None), self._rng(trial)
-        usable = candidates(trials)
-        rows = [reading.row(other) for other in most_telling(study, usable, _MOST)]
-        rows = [row for row in rows if row.scores and math.isfinite(row.scores[max(row.scores)])]
-        if not search_space or len(rows) < _STARTUP:
+        usable, rng, fit = candidates(trials), self._rng(trial), self._fit
+        if not search_space or len(usable) < _STARTUP:
             return {}
-        space, sign = Space(search_space), -1 if study.direction == StudyDirection.MINIMIZE else 1
+        complete = min(_FEW, sum(other.state == TrialState.COMPLETE for other in trials))
+        about = study.study_name, search_space, complete
+        if (
+            fit is None
+            or fit.about != about
+            or not 0 <= trial.number - fit.number <= _GROWTH * fit.number
+        ):
+            fit = self._fit = _Fit(about, trial.number, Space(search_space), Reading(trials, None))
+        seen = [
+            own
+            for own in map(fit.seen, most_telling(study, usable, _MOST))
+            if math.isfinite(own.score)
+        ]
+        if len(seen) < _STARTUP:
+            return {}
+        space, sign = fit.space, -1 if study.direction == StudyDirection.MINIMIZE else 1
         # A trial that failed or is infeasible says that points like it end badly.
-        bad = [Row(t.params, {0: np.nan}) for t in _unusable(trials, usable)[-_MOST // 3 :]]
-        middle = space._choices(np.array([*[0] * len(space._counts), *[0.5] * len(space._ranges)]))
-        known = [(_point(space, row, middle), *max(row.scores.items())) for row in [*rows, *bad]]
-        points, rungs, scores = map(np.array, zip(*known, strict=True))
-        kinds, number, kept = self._fitted
-        if kinds != search_space or not 0 <= trial.number - number <= _GROWTH * number:
-            number, kept = trial.number, None
-        done = np.array(reading.rungs)[rungs] / reading.rungs[-1]
+        bad = [
+            fit.seen(other)._replace(score=np.nan)
+            for other in _unusable(trials, usable)[-_MOST // 3 :]
+        ]
+        _, points, asked, done, scores = zip(*seen, *bad, strict=True)
+        known = np.array(points)
+        active = _asked(space, known[: len(seen)], np.array(asked[: len(seen)]))
         surface = Surface(
-            space, points, sign * scores, done, kept, _asked(space, points[: len(rows)], rows)
+            space, known, sign * np.array(scores), np.array(done), fit.hyperparameters, active
         )
-        self._fitted = search_space, number, surface.hyperparameters
+        fit.hyperparameters = surface.hyperparameters
         if trial.number % _EXPLORE == 0 and not all(space._ordered):
             choices = _least_tried(
-                list(map(space._choices, space._draw(_UNIFORM, rng))), rows, search_space
+                list(map(space._choices, space._draw(_UNIFORM, rng))), seen, search_space
             )
         else:
             choices = list(map(space._choices, surface.proposals(1, trial.number, rng)))
@@ -113,7 +179,7 @@ class CashSampler(optuna.samplers.BaseSampler):
 
 
 def _least_tried(
-    choices: list[dict[str, Any]], rows: list[Row], kinds: dict[str, Any]
+    choices: list[dict[str, Any]], rows: list[_Seen], kinds: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """Those with the rarest option first, as it may open parameters that no trial has shown yet."""
     names = [name for name, kind in kinds.items() if hasattr(kind, "choices")]
@@ -128,18 +194,8 @@ def _unusable(trials: list[FrozenTrial], usable: list[FrozenTrial]) -> list[Froz
     return [trial for trial in trials if trial.number not in numbers]
 
 
-def _point(space: Space, row: Row, others: dict[str, Any]) -> tuple[float, ...]:
-    """`others` stand for the parameters that the trial did not ask for."""
-    try:
-        return space._point(others | row.params)
-    except ValueError:
-        # It was enqueued with a value outside the space, or lies between two steps by rounding.
-        return space._point(others)
-
-
-def _asked(space: Space, points: Floats, rows: list[Row]) -> Callable[[Floats], Any] | None:
+def _asked(space: Space, points: Floats, masks: Any) -> Callable[[Floats], Any] | None:
     """A point is taken to have the parameters of the trial that shares most of its values."""
-    masks = np.array([[name in row.params for name in space._places] for row in rows])
     if masks.all():
         return None
     known = np.where(masks & masks.all(0), points, np.nan)

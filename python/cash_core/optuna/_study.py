@@ -201,5 +201,5 @@ def _settings(
         resume=True,
         seed=0,
         feature_kinds=[[name, choices] for name, (_, choices) in features.items()] or None,
-        features=np.concatenate([values for values, _ in features.values()]) if features else None,
+        features=[values for values, _ in features.values()],
     )

@@ -8,11 +8,11 @@ use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::marker::Ungil;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
 
 use crate::fitted::{PlainCurve, PlainFitted};
 use crate::setup::{self, Floats};
-use crate::{columns, ensure_room, job, value_error};
+use crate::{columns, ensure_room, job, repeat, value_error};
 
 type Indices<'py> = PyReadonlyArray1<'py, i64>;
 
@@ -173,6 +173,16 @@ impl Engine {
         Arc::make_mut(&mut self.search)
             .adopt(jobs)
             .map_err(value_error)
+    }
+
+    /// Asks and tells again what a journal's rows of one job did.
+    fn repeat(
+        &mut self,
+        rows: &Bound<'_, PyList>,
+        start: usize,
+        cells_of: &Bound<'_, PyAny>,
+    ) -> PyResult<Option<usize>> {
+        repeat::rows(Arc::make_mut(&mut self.search), rows, start, cells_of)
     }
 
     fn observe(

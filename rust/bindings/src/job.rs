@@ -175,10 +175,6 @@ with_getters! {
         }
     }
 
-    fn _issued_with(&self, origin: &Bound<'_, PyAny>) -> bool {
-        self.id_in(origin).is_some()
-    }
-
     fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
         self.all(py)?.get_slice(0, 8).hash()
     }

@@ -1,11 +1,13 @@
 //! `cash_core._engine`: arrays in, arrays out. Every decision is made by the core crate.
 
+mod borrowed;
 mod columns;
 mod engine;
 mod fitted;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod job;
+mod repeat;
 mod setup;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};

@@ -10,6 +10,7 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::borrowed::Borrowed;
 use crate::fitted::PlainCurve;
 use crate::value_error;
 
@@ -154,7 +155,7 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
         signals: each(setup, "signals", column)?,
         features: each(setup, "features", |(values, categorical)| {
             Ok(Feature {
-                values: column(values)?,
+                values: Arc::new(Borrowed::new(values)?),
                 categorical,
             })
         })?,

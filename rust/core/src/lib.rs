@@ -55,7 +55,7 @@ pub use config::curve::{Curve, Stop};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
     EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
-    Source, UnitCost,
+    Source, UnitCost, Values,
 };
 pub use config::tuning::Tuning;
 pub use engine::Engine;

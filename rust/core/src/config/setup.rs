@@ -1,5 +1,7 @@
 //! What the user states before a search.
 
+use std::fmt::Debug;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::calibration::Calibration;
@@ -71,11 +73,16 @@ pub enum EnvelopeSetup {
     Learned,
 }
 
+/// Numbers that may lie in the caller's own memory, so that a wide pool is not copied.
+pub trait Values: Deref<Target = [f64]> + Debug + Send + Sync {}
+
+impl<T: Deref<Target = [f64]> + Debug + Send + Sync> Values for T {}
+
 /// A column of the pool that a learned envelope reads.
 #[derive(Debug, Clone)]
 pub struct Feature {
     /// One for each arm. NaN is a missing value.
-    pub values: Arc<[f64]>,
+    pub values: Arc<dyn Values>,
     /// Whether they are labels of choices, whose order means nothing.
     pub categorical: bool,
 }
