@@ -39,15 +39,12 @@ bench: tools
 	$(PIP) --group bench
 	SWEEPS=$(SWEEPS) "$(BIN)/python" -m pytest benches/speed.py --benchmark-columns=median
 
-# Every figure of docs/benchmarks.md. TABLES lists the folders of the real tables, and SWEEPS is as
-# the FOLDER of benches/learned.py.
+# Every figure of docs/benchmarks.md, in some hours.
 figures: bench
-	"$(BIN)/cash-core" bench all --tables $(TABLES)
-	for script in memory reading workers against_tpe picture; do "$(BIN)/python" benches/$$script.py || exit; done
-	for script in learned like spaces; do "$(BIN)/python" benches/$$script.py $(SWEEPS) || exit; done
-	"$(BIN)/python" training/held_out.py $(SWEEPS)
-	for study in budgets pruners samplers; do "$(BIN)/python" benches/peers.py $(SWEEPS) $$study || exit; done
-	cp $(addprefix bench-results/,$(addsuffix .png,hard law risk search)) docs/
+	"$(BIN)/cash-core" bench all --tables $(SWEEPS) --sweeps $(SWEEPS)/families.py
+	for script in memory reading workers picture; do "$(BIN)/python" benches/$$script.py || exit; done
+	OMP_NUM_THREADS=1 "$(BIN)/python" training/held_out.py $(SWEEPS)
+	cp $(addprefix bench-results/,$(addsuffix .png,budgets compare hard law search)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg
 	PYTHON="$(BIN)/python" .ci/wheel-check

@@ -3,8 +3,13 @@
 import re
 import subprocess
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
+import cash_core as cc
+import numpy as np
+import polars as pl
 from cash_core import synthetic
 
 
@@ -12,14 +17,14 @@ def status(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def peak_of(work):
-    """The most that resident memory grows during `work`, after a small run has loaded all code."""
-    work(synthetic.make("mixed", 100))
-    problem = synthetic.make("mixed", int(sys.argv[2]))
+def peak_of(prepare, arms):
+    """The most that resident memory grows in the work that is prepared, once all code is loaded."""
+    prepare(synthetic.make("mixed", 100))()
+    work = prepare(synthetic.make("mixed", arms))
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
-    work(problem)
-    return (status("VmHWM") - before) / len(problem.value)
+    work()
+    return (status("VmHWM") - before) / arms
 
 
 def search(problem, frame=False, **changes):
@@ -41,16 +46,47 @@ def optuna_study(problem):
         study.tell(trial, state=optuna.trial.TrialState.PRUNED)
 
 
+def with_columns(problem, columns, dtype):
+    """Until the first fit has been made."""
+    rng, arms = np.random.default_rng(0), len(problem.value)
+    pool = pl.DataFrame({f"x{at}": rng.random(arms, dtype) for at in range(columns)})
+
+    def work():
+        el = cc.Eliminator(pool, fidelities=problem.fidelities, epsilon=0.01, direction="maximize")
+        for _ in range(20):
+            el.tell(jobs := el.ask(256), problem.train(jobs))
+
+    return work
+
+
+def opening(problem):
+    """A journal of about 1.1 jobs an arm, told one at a time."""
+    path = Path(FOLDER.name, f"{len(problem.value)}.db")
+    with problem.eliminator(journal=path) as el:
+        while not el.done:
+            el.tell(jobs := el.ask(1), problem.train(jobs))
+    return partial(cc.read_journal, path)
+
+
+def later(work, **arguments):
+    return lambda problem: partial(work, problem, **arguments)
+
+
+FOLDER = tempfile.TemporaryDirectory()
 CASES = {
-    "given envelope": (search, 10**6),
-    "given envelope, with result.log built": (lambda p: search(p, frame=True), 10**6),
-    "learned envelope": (lambda p: search(p, envelope=None), 10**6),
-    "Optuna, one report a trial": (optuna_study, 10**4),
+    "given envelope": (later(search), 10**6),
+    "given envelope, with result.log built": (later(search, frame=True), 10**6),
+    "learned envelope": (later(search, envelope=None), 10**6),
+    "10 columns": (partial(with_columns, columns=10, dtype="float64"), 10**6),
+    "100 columns": (partial(with_columns, columns=100, dtype="float64"), 10**6),
+    "100 columns of float32": (partial(with_columns, columns=100, dtype="float32"), 10**6),
+    "opening a journal": (opening, 900_000),
+    "Optuna, one report a trial": (later(optuna_study), 10**4),
 }
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        print(f"{sys.argv[1]}: {peak_of(CASES[sys.argv[1]][0]):,.0f} bytes per arm")
+        print(f"{sys.argv[1]}: {peak_of(*CASES[sys.argv[1]]):,.0f} bytes per arm")
     else:
-        for name, (_, arms) in CASES.items():
-            subprocess.run([sys.executable, __file__, name, str(arms)], check=True)
+        for name in CASES:
+            subprocess.run([sys.executable, __file__, name], check=True)

@@ -68,9 +68,9 @@ def of_table(problem, batch, **changes):
     finish(problem.eliminator(**changes), lambda jobs: problem.scores[jobs.arm, jobs.rung], batch)
 
 
-def with_ten_columns(problem):
+def with_columns(problem, count=10):
     rng, pool = np.random.default_rng(0), problem.pool
-    useless = {f"useless{at}": rng.random(len(pool)) for at in range(pool.width, 10)}
+    useless = {f"useless{at}": rng.random(len(pool)) for at in range(pool.width, count)}
     return replace(problem, pool=pool.with_columns(**useless))
 
 
@@ -96,14 +96,14 @@ def test_a_numpy_round(benchmark):
 @group("A million arms")
 @each_family
 def test_ten_columns(benchmark, family):
-    problem = with_ten_columns(family.problem(0))
+    problem = with_columns(family.problem(0))
     once(benchmark, lambda: of_table(problem, 256))
 
 
 @group("A million arms")
 @each_family
 def test_within_top(benchmark, family):
-    problem = with_ten_columns(family.problem(0))
+    problem = with_columns(family.problem(0))
     once(benchmark, lambda: of_table(problem, 8, within_top=0.001))
 
 
@@ -187,15 +187,16 @@ def test_pruner(benchmark, pruner):
     once(benchmark, lambda: study.optimize(objective, 200))
 
 
-@group("200 proposals of 8 settings")
+@group("Proposals of 8 settings")
 @pytest.mark.parametrize("sampler", [CashSampler, optuna.samplers.TPESampler])
-def test_sampler(benchmark, sampler):
+@pytest.mark.parametrize("trials", [200, 2000])
+def test_sampler(benchmark, sampler, trials):
     study = optuna.create_study(sampler=sampler(seed=0), pruner=optuna.pruners.ThresholdPruner(-1))
-    once(benchmark, lambda: study.optimize(objective, 200))
+    once(benchmark, lambda: study.optimize(objective, trials))
 
 
-@group("200 proposals of 8 settings")
-def test_a_space(benchmark):
+@group("Proposals of 8 settings")
+def test_200_of_a_space(benchmark):
     def loss(job):
         x0, x1, x2, *_ = job.config.values()
         return (x0 - 0.3) ** 2 + x1 / 10 + (0.2 + x2) / job.fidelity
@@ -216,6 +217,13 @@ def test_a_space(benchmark):
 def test_import(benchmark, modules):
     command = [sys.executable, "-c", f"import {modules}"]
     benchmark.pedantic(subprocess.check_call, (command,), rounds=15)
+
+
+@group("Ten times the arms, or the columns")
+@pytest.mark.parametrize(("arms", "columns"), [(10**5, 10), (10**6, 10), (10**5, 100)])
+def test_growth(benchmark, arms, columns):
+    problem = with_columns(replace(FAMILIES[0], arms=arms).problem(0), columns)
+    once(benchmark, lambda: of_table(problem, 256))
 
 
 @group("Calls of add between asks")

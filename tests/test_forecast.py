@@ -1,5 +1,6 @@
 """The default envelope: what it reads, how often it is right, and what its results say."""
 
+import gc
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 from cash_core import synthetic
+from cash_core._spec.tuning import tuned
 from cash_core.bench._protocol import trial
 from cash_core.bench._sources import Family, sweeps, tables
 from driving import finish, work
@@ -336,3 +338,38 @@ def test_a_few_arms_that_join_are_forecast_and_can_win():
     el.add(pl.DataFrame({"x": x[1000:]}))
     result = finish(el, train)
     assert (result.best >= 1000, result.arms["status"][1040]) == (True, "untried")
+
+
+def test_seeds_for_a_near_tie_do_not_keep_the_other_arms_training():
+    def spent_on_others(tie, seed):
+        problem = synthetic.make("mixed", 5000, seed)
+        value, best = problem.value.copy(), np.argsort(-problem.value)[:2]
+        value[best] = value[best[0]] + 0.02 - np.array([0, 0.001 if tie else 0.02])
+        problem = replace(problem, value=value)
+        # The audit takes a share of all spend, seeds too.
+        with tuned({"best_first.audit_share": 0}):
+            search = problem.eliminator(envelope=None, epsilon=0.001, seed=seed)
+        log = finish(search, problem.train, 256).log
+        return log.filter(~pl.col("arm").is_in(best.tolist()), seed=0)["cost"].sum()
+
+    ratios = [spent_on_others(True, seed) / spent_on_others(False, seed) for seed in range(5)]
+    assert np.median(ratios) < 2.5, ratios
+
+
+def test_a_pool_may_be_dropped_while_its_columns_are_read_in_place(problem):
+    search = replace(problem, pool=problem.pool.select(pl.all().gather(range(400)))).eliminator()
+    gc.collect()
+    filler = [np.full(400, np.nan) for _ in range(1000)]
+    result = finish(search, lambda jobs: problem.scores[jobs.arm, jobs.rung])
+    del filler
+    assert work(result) == work(run(problem))
+    assert result.importance.equals(run(problem).importance)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Int64, pl.Int32, pl.UInt8])
+def test_a_column_is_read_alike_in_any_type(problem, dtype, tmp_path):
+    whole = problem.pool.with_columns(pl.col("lr").rank("ordinal") // 2)
+    typed, plain = (replace(problem, pool=whole.cast({"lr": own})) for own in (dtype, pl.Float64))
+    result = run(typed, journal=tmp_path / "journal")
+    assert work(result) == work(run(plain)) == work(cc.read_journal(tmp_path / "journal"))
+    assert vars(result.envelope) == vars(run(plain).envelope)

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,8 @@ def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iter
     about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
     yield encode("setup", about | values, {})
     arrays |= table_columns(pool.table)
-    for name, array in [*arrays.items(), *(("features", own) for own in features)]:
+    floats = (("features", np.asarray(own, np.float64)) for own in features)
+    for name, array in chain(arrays.items(), floats):
         for start in range(0, len(array), _PIECE):
             yield encode("array", {}, {name: array[start : start + _PIECE]})
 

@@ -17,6 +17,8 @@ from .pool import Pool
 
 # A column of text with more values than this is free text, or names, unless many of them repeat.
 _MOST_CHOICES, _MOST_DISTINCT = 32, 0.9
+# The engine takes these as they are, with no copy.
+_READ_IN_PLACE = (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
 _IDENTIFIER = re.compile(r"(^|[^a-z])(id|idx|index|name|arm|run|trial|number|uuid|hash|seed)$")
 
 
@@ -35,6 +37,8 @@ def _numeric(cell: Any) -> bool:
 
 
 def _as_numbers(cells: pl.Series | list[Any]) -> Floats:
+    if isinstance(cells, pl.Series) and cells.dtype in _READ_IN_PLACE and not cells.null_count():
+        return cells.to_numpy()
     if isinstance(cells, pl.Series) and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
         return cells.cast(pl.Float64).to_numpy()
     return np.array([cell if _numeric(cell) else np.nan for cell in cells], np.float64)
@@ -51,7 +55,7 @@ def _as_choices(cells: pl.Series | list[Any]) -> Floats:
 
 
 def read_as(cells: pl.Series | list[Any], choices: bool) -> Floats:
-    return (_as_choices if choices else _as_numbers)(cells)
+    return np.asarray((_as_choices if choices else _as_numbers)(cells), np.float64)
 
 
 def _few(distinct: int, cells: pl.Series | list[Any]) -> bool:
@@ -102,7 +106,7 @@ def read_features(pool: Pool, named: list[str] | None) -> dict[str, Any]:
         )
         if read and (named is not None or not identifies(str(name), *read)):
             kinds.append([name, read[1]])
-            columns.append(np.require(read[0], np.float64, ["C", "A"]))
+            columns.append(np.require(read[0], requirements=["C", "A"]))
     return {"named_features": named, "feature_kinds": kinds or None, "features": columns or None}
 
 
@@ -116,4 +120,4 @@ def features_like(pool: Pool, kinds: list[list[Any]], named: bool) -> Floats:
             raise ValueError(f"features names the column {name!r}; the new arms have {names}")
         else:
             columns.append(np.full(len(pool), np.nan))
-    return np.concatenate(columns)
+    return np.concatenate(columns, dtype=np.float64)

@@ -116,7 +116,7 @@ def fit(columns: dict[str, pl.Series], final: Floats, early: Floats) -> Fit | No
     others = np.random.default_rng(0).permutation(order[_MOST_RUNS // 2 :])
     rows = np.concatenate([order[: _MOST_RUNS // 2], others[: _MOST_RUNS // 2]])
     read = {
-        name: (own[0][rows], own[1])
+        name: (own[0][rows].astype(np.float64), own[1])
         for name, cells in columns.items()
         if (own := feature_of(cells, False))
         and not identifies(name, *own)

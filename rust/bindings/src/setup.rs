@@ -10,7 +10,7 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::borrowed::Borrowed;
+use crate::borrowed::borrow;
 use crate::fitted::PlainCurve;
 use crate::value_error;
 
@@ -153,12 +153,16 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
     Ok(Setup {
         capacity: column(get(setup, "capacity")?)?,
         signals: each(setup, "signals", column)?,
-        features: each(setup, "features", |(values, categorical)| {
-            Ok(Feature {
-                values: Arc::new(Borrowed::new(values)?),
-                categorical,
-            })
-        })?,
+        features: each(
+            setup,
+            "features",
+            |(values, categorical): (Object, bool)| {
+                Ok(Feature {
+                    values: borrow(&values)?,
+                    categorical,
+                })
+            },
+        )?,
         sampled: get(setup, "sampled")?,
         within_top: get(setup, "within_top")?,
         fidelities: get(setup, "fidelities")?,

@@ -126,7 +126,7 @@ impl Setup {
         ensure!(
             self.features
                 .iter()
-                .all(|feature| feature.values.len() == arms),
+                .all(|feature| feature.values.count() == arms),
             "each feature needs one value for each arm"
         );
         let signals = self.signals.len().max(1);

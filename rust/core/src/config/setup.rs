@@ -1,7 +1,6 @@
 //! What the user states before a search.
 
 use std::fmt::Debug;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use super::calibration::Calibration;
@@ -73,10 +72,31 @@ pub enum EnvelopeSetup {
     Learned,
 }
 
-/// Numbers that may lie in the caller's own memory, so that a wide pool is not copied.
-pub trait Values: Deref<Target = [f64]> + Debug + Send + Sync {}
+/// Numbers that may lie in the caller's own memory, in any type, so that a wide pool is not copied.
+pub trait Values: Debug + Send + Sync {
+    /// How many there are.
+    fn count(&self) -> usize;
 
-impl<T: Deref<Target = [f64]> + Debug + Send + Sync> Values for T {}
+    /// Fills `out` with those from the `first` on.
+    fn read(&self, first: usize, out: &mut [f64]);
+
+    /// One of them.
+    fn at(&self, row: usize) -> f64 {
+        let mut one = [0.0];
+        self.read(row, &mut one);
+        one[0]
+    }
+}
+
+impl Values for Arc<[f64]> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self, first: usize, out: &mut [f64]) {
+        out.copy_from_slice(&self[first..first + out.len()]);
+    }
+}
 
 /// A column of the pool that a learned envelope reads.
 #[derive(Debug, Clone)]

@@ -69,7 +69,7 @@ impl<'a> Evidence<'a> {
             features: setup
                 .features
                 .iter()
-                .map(|f| Some(present(f.values[at])))
+                .map(|f| Some(present(f.values.at(at))))
                 .collect(),
             stops,
             beat_bound: self.violations.contains_key(&arm),

@@ -5,7 +5,7 @@
 use crate::base::parallel::in_parts_of;
 use crate::base::prefetch::prefetch;
 use crate::config::curve::Curve;
-use crate::config::setup::Setup;
+use crate::config::setup::{Setup, Values};
 
 pub(crate) const CODES: usize = 256;
 /// Codes come from a sample of this many cells: sorting a million would outlast the search.
@@ -41,12 +41,12 @@ pub(crate) struct Column {
 
 impl Column {
     /// `None` if all values are the same.
-    fn new(origin: Origin, values: &[f64], categorical: bool) -> Option<Self> {
+    fn new(origin: Origin, values: &dyn Values, categorical: bool) -> Option<Self> {
         let mut rng = fastrand::Rng::with_seed(0);
-        let mut sample: Vec<f64> = match values.len() {
-            ..=SAMPLE => values.iter().map(|&value| present(value)).collect(),
+        let mut sample: Vec<f64> = match values.count() {
+            ..=SAMPLE => from(values, 0).collect(),
             arms => (0..SAMPLE)
-                .map(|_| present(values[rng.usize(..arms)]))
+                .map(|_| present(values.at(rng.usize(..arms))))
                 .collect(),
         };
         sample.sort_unstable_by(f64::total_cmp);
@@ -54,10 +54,7 @@ impl Column {
         distinct.dedup();
         if distinct.len() == 1 {
             // The sample may have missed a rare value.
-            let other = values
-                .iter()
-                .map(|&v| present(v))
-                .find(|&v| v != sample[0])?;
+            let other = from(values, 0).find(|&v| v != sample[0])?;
             distinct = vec![other.min(sample[0]), other.max(sample[0])];
         } else if distinct.len() > CODES {
             distinct = (0..CODES)
@@ -86,11 +83,17 @@ impl Column {
         })
     }
 
-    fn encode<'a>(&self, values: &[f64], cells: impl Iterator<Item = &'a mut u8>) {
-        let mut codes = [0; ABREAST];
+    fn encode<'a>(
+        &self,
+        values: &dyn Values,
+        first: usize,
+        cells: impl Iterator<Item = &'a mut u8>,
+    ) {
+        let (mut codes, mut read) = ([0; ABREAST], [0.0; ABREAST]);
+        values.read(first, &mut read[..ABREAST.min(values.count() - first)]);
         // One search is a chain of loads, so several go side by side.
         for step in STEPS {
-            for (code, &value) in codes.iter_mut().zip(values) {
+            for (code, &value) in codes.iter_mut().zip(&read) {
                 *code |= step * u8::from(self.edges[(*code | step) as usize] <= present(value));
             }
         }
@@ -126,19 +129,23 @@ pub(crate) fn present(value: f64) -> f64 {
     value.max(MISSING)
 }
 
+fn from(values: &dyn Values, first: usize) -> impl Iterator<Item = f64> + Clone {
+    (first..values.count()).map(|row| present(values.at(row)))
+}
+
 /// The last edge at or below `value`, or the first.
 fn code_of(edges: &[f64; CODES], value: f64) -> u8 {
     edges[1..].partition_point(|&edge| edge <= value) as u8
 }
 
 /// Capacity, the features, the prior and the hints, each with whether it holds choices.
-fn sources(setup: &Setup) -> impl Iterator<Item = (Origin, &[f64], bool)> {
+fn sources(setup: &Setup) -> impl Iterator<Item = (Origin, &dyn Values, bool)> {
     let capacity = (setup.capacity_columns().iter().enumerate())
-        .map(|(at, values)| (Origin::Capacity(at), &values[..], false));
+        .map(|(at, values)| (Origin::Capacity(at), values as &dyn Values, false));
     let features = (setup.features.iter().enumerate())
-        .map(|(at, given)| (Origin::Feature(at), &given.values[..], given.categorical));
+        .map(|(at, given)| (Origin::Feature(at), &*given.values, given.categorical));
     let priors = (setup.prior.iter().chain(&setup.hints).enumerate())
-        .map(|(at, values)| (Origin::Prior(at), &values[..], false));
+        .map(|(at, values)| (Origin::Prior(at), values as &dyn Values, false));
     capacity.chain(features).chain(priors)
 }
 
@@ -154,14 +161,15 @@ impl Columns {
     pub fn new(setup: &Setup) -> Self {
         let read =
             |(origin, values, choices)| Some((Column::new(origin, values, choices)?, values));
-        let (all, values): (Vec<Column>, Vec<&[f64]>) = sources(setup).filter_map(read).unzip();
+        let (all, values): (Vec<Column>, Vec<&dyn Values>) =
+            sources(setup).filter_map(read).unzip();
         let mut codes = vec![0; all.len() * setup.capacity.len()];
         let mut groups: Vec<&mut [u8]> = codes.chunks_mut(ABREAST * all.len().max(1)).collect();
         in_parts_of(LEAST_PART, &mut groups, |first, groups| {
             for (group, rows) in (first..).zip(groups) {
                 for (at, (column, values)) in all.iter().zip(&values).enumerate() {
                     let cells = rows[at..].iter_mut().step_by(all.len());
-                    column.encode(&values[group * ABREAST..], cells);
+                    column.encode(*values, group * ABREAST, cells);
                 }
             }
         });
@@ -175,9 +183,11 @@ impl Columns {
         let before = self.codes.len().checked_div(width)?;
         grown.codes.resize(width * setup.capacity.len(), 0);
         for (origin, values, _) in sources(setup) {
-            let new = values[before..].iter().map(|&value| present(value));
+            let new = from(values, before);
             let Some(at) = self.all.iter().position(|column| column.origin == origin) else {
-                new.clone().all(|v| v == present(values[0])).then_some(())?;
+                new.clone()
+                    .all(|v| v == present(values.at(0)))
+                    .then_some(())?;
                 continue;
             };
             let Column {
@@ -208,6 +218,8 @@ impl Columns {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     fn places(values: &[f64]) -> Vec<f32> {
@@ -229,7 +241,7 @@ mod tests {
     #[test]
     fn one_odd_arm_in_a_large_pool_stands_apart() {
         let mut values = vec![1.0; 100 * SAMPLE];
-        assert!(Column::new(Origin::Prior(0), &values, false).is_none());
+        assert!(Column::new(Origin::Prior(0), &Arc::from(&values[..]), false).is_none());
         values[77] = 0.0;
         let places = places(&values);
         assert!(places[0] - places[77] > 1.5);
