@@ -26,7 +26,7 @@ from ._io.logs.states import of_runs, self_stopped
 from ._io.logs.sweep import read_sweep
 from ._io.table_files import Source
 from ._results.result import Result
-from ._spec.arguments import Floats, Integers, indices, integer
+from ._spec.arguments import Floats, Integers, check_direction, indices, integer
 from ._spec.features import feature_names
 from ._spec.goals import named_columns
 from ._spec.jobs import Job, Jobs
@@ -64,8 +64,7 @@ class CurveTable:
         direction: str | None = None,
         **reading: Any,
     ) -> None:
-        if direction not in (None, "maximize", "minimize"):
-            raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
+        check_direction(direction)
         self._sweep, self._arms = read_sweep(curves, Hints(**reading)), arms
         self._sweep.check_curves()
         self.direction = direction or self._sweep.direction()

@@ -21,7 +21,7 @@ from .._results.facts import inside
 from .._results.frames import OWN_COLUMNS
 from .._results.result import Result
 from .._spec import hints
-from .._spec.arguments import Floats
+from .._spec.arguments import Floats, check_direction
 from .._spec.errors import NeedsArgumentError
 from .._spec.pool import Pool
 from .._spec.settings import Settings
@@ -59,8 +59,7 @@ def _extended(scores: Floats) -> Floats:
 
 
 def _of_log(source: Any, direction: str | None = None, arms: Any = None, **reading: Any) -> _Runs:
-    if direction not in ("maximize", "minimize", None):
-        raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
+    check_direction(direction)
     sweep = read_sweep(source, Hints(**reading))
     sign = -1 if (direction or sweep.direction()) == "minimize" else 1
     grid = Grid(number_runs(sweep.points))

@@ -93,3 +93,8 @@ def indices(name: str, values: Any) -> Integers:
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, got {array.tolist()[0]!r}")
     return array.astype(np.int64)
+
+
+def check_direction(direction: object) -> None:
+    if direction not in ("maximize", "minimize", None):
+        raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._engine import MAX_RUNGS, MAX_SEEDS
 from . import tuning
-from .arguments import Floats, flag, floats, integer, number, per_arm, vector
+from .arguments import Floats, check_direction, flag, floats, integer, number, per_arm, vector
 from .envelopes import Calibrated, read_envelope
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
@@ -144,8 +144,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     laid_out = np.isscalar(rungs) and np.shape(given["sigma"]) != (1,)
     fidelities = _rungs_up_to(rungs) if laid_out else _fidelities(rungs)
     direction, unit_cost = given["direction"], given["unit_cost"]
-    if direction not in ("maximize", "minimize", None):
-        raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")
+    check_direction(direction)
     measured = isinstance(unit_cost, str) and unit_cost == "measured"
     if isinstance(unit_cost, str):
         unit_cost = None if measured else pool.column("unit_cost", unit_cost)

@@ -1,6 +1,5 @@
 //! The settings of a calibrated envelope.
 
-use super::setup::{MAX_SEEDS, Setup};
 use crate::base::error::{Result, ensure, ensure_each, ensure_non_negative};
 
 const SEEDS_WITH_NOISE: u32 = 4;
@@ -30,7 +29,7 @@ impl Default for Calibration {
 }
 
 impl Calibration {
-    pub(crate) fn check(&self, setup: &Setup) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let sound = |alpha: f64| (1e-3..=8.0).contains(&alpha);
         ensure_each("the envelope's alpha", &self.alphas, "0.001 to 8", sound)?;
         ensure_non_negative("the envelope's inflation", &[self.inflation])?;
@@ -42,17 +41,11 @@ impl Calibration {
             self.seeds != Some(0),
             "the envelope's seeds must be at least 1"
         );
-        ensure!(
-            setup.fidelities.len() > 1 || setup.target.is_none(),
-            "target needs at least two rungs to calibrate on"
-        );
         Ok(())
     }
 
-    /// Without noise, seed 0 is the truth and another seed would blur it.
-    pub(crate) fn seeds(&self, setup: &Setup) -> u32 {
-        let most = setup.max_seeds.filter(|_| setup.noisy());
-        let most = most.unwrap_or(if setup.noisy() { MAX_SEEDS } else { 1 });
+    /// The seeds of each arm, if a search may run `most`.
+    pub(crate) fn seeds(&self, most: u32) -> u32 {
         self.seeds.unwrap_or(SEEDS_WITH_NOISE).min(most)
     }
 }

@@ -95,7 +95,13 @@ impl Setup {
                 ensure_non_negative("the envelope's g", g.checked("the envelope's g", arms)?)?;
                 ensure_non_negative("the envelope's alpha", &[*alpha])?;
             }
-            EnvelopeSetup::Calibrated(calibration) => calibration.check(self)?,
+            EnvelopeSetup::Calibrated(calibration) => {
+                calibration.check()?;
+                ensure!(
+                    self.fidelities.len() > 1 || self.target.is_none(),
+                    "target needs at least two rungs to calibrate on"
+                );
+            }
             EnvelopeSetup::Learned => {
                 ensure!(
                     Unsupported: self.target.is_none(),

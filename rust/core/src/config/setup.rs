@@ -275,6 +275,14 @@ impl Setup {
             && self.rounds.is_none()
     }
 
+    /// The most seeds that say more than one does. Without noise, seed 0 is the truth.
+    pub(crate) fn useful_seeds(&self) -> u32 {
+        match self.noisy() {
+            true => self.max_seeds.unwrap_or(MAX_SEEDS),
+            false => 1,
+        }
+    }
+
     pub(crate) fn noisy(&self) -> bool {
         match &self.sigma {
             Sigma::Known(sigma) => sigma.iter().any(|&s| s > 0.0),

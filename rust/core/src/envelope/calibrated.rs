@@ -85,7 +85,7 @@ impl Calibrated {
         let top = setup.law_fidelities()[setup.fidelities.len() - 1];
         Self {
             settings: settings.clone(),
-            seeds: settings.seeds(setup),
+            seeds: settings.seeds(setup.useful_seeds()),
             share,
             fidelities: setup.law_fidelities().to_vec(),
             target: setup.target.unwrap_or(top),

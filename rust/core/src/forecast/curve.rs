@@ -1,7 +1,7 @@
 //! What a level reads of an arm's curve so far, and what it estimates of the end.
 
 use super::kernel::{Inputs, WIDTH};
-use super::levels::Levels;
+use super::levels::{Levels, Stage};
 use super::profile::mean;
 use crate::base::vectors::Lanes;
 use crate::config::fitted::ForecastOptions;
@@ -187,15 +187,6 @@ impl Estimate {
 pub(super) struct Sample {
     pub point: Point,
     pub target: Estimate,
-}
-
-/// Where a level lies on the ladder.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Stage {
-    pub tried: bool,
-    /// The part of a full training that is still to come, and how often that doubles its training.
-    pub left: f32,
-    pub doublings_left: f32,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -1,7 +1,15 @@
 //! Levels: 0 for an arm that has not run, and then one for each stop on the ladder.
 
-use super::curve::Stage;
 use crate::config::ladder::Ladder;
+
+/// Where a level lies on the ladder.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stage {
+    pub tried: bool,
+    /// The part of a full training that is still to come, and how often that doubles its training.
+    pub left: f32,
+    pub doublings_left: f32,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Levels {

@@ -12,6 +12,7 @@
 //! arms that finished, each one below on every arm that went on from it. So the cheap levels learn
 //! from hundreds of arms, and only a few need finishing. These sharpen with evidence, but their tails
 //! cannot be believed. A small trained network (`head`) turns their `statistics` into the prediction.
+//! All of that runs on a `tile` of arms at a time.
 
 mod basis;
 mod curve;
@@ -33,8 +34,8 @@ pub(crate) use curves::Curves;
 pub use head::{CONTEXT, INPUTS};
 pub(crate) use head::{MOST_ODDS, Prediction};
 pub(crate) use levels::Levels;
-pub(crate) use statistics::Census;
-pub(crate) use tile::{Goal, Query, Tile};
+pub(crate) use statistics::{Census, Goal};
+pub(crate) use tile::{Query, Tile};
 pub(crate) use warp::Warp;
 
 use crate::config::fitted::{ForecastOptions, Weights};

@@ -1,6 +1,6 @@
 //! A variance that differs between arms: errors, smoothed along the estimates.
 
-use super::curve::Stage;
+use super::levels::Stage;
 use crate::config::fitted::ForecastOptions;
 
 const KNOTS: usize = 12;

@@ -6,8 +6,9 @@ use faer::Mat;
 use pulp::{Simd, WithSimd};
 
 use super::basis::{self, SIZE, Spanned};
-use super::curve::{Estimate, Point, Reader, Sample, Stage};
+use super::curve::{Estimate, Point, Reader, Sample};
 use super::kernel::{Inputs, Kernel, WIDTH, Weighted};
+use super::levels::Stage;
 use super::posterior::{LEAST_NOISE, Posterior, product};
 use super::profile::{Profile, mean, with_prior};
 use crate::base::vectors::{Aligned, BLOCK, LANES, Lanes, add_product, widest};

@@ -1,15 +1,25 @@
 //! What the head reads. Training takes the same numbers from here, so there is one implementation.
 //! Any change to them calls for `make train`.
 
-use super::Goal;
-use super::curve::{Estimate, Scale, Scores, Stage};
+use super::curve::{Estimate, Scale, Scores};
 use super::head::{CONTEXT, INPUTS};
+use super::levels::Stage;
 use super::profile::mean;
 use super::regression::Quality;
 use crate::base::transcendental::ln;
 
 /// Counts are read up to this, the largest that training has seen. Odds are for one arm among so many.
 const MOST_ARMS: f32 = 1e5;
+
+/// What the score to beat is, for one arm.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Goal {
+    pub bar: f32,
+    /// How far the best finished arm is ahead of the score that this arm is measured from.
+    pub depth: f32,
+    /// 1 if any finished arm stands against this one yet, and otherwise 0.
+    pub guarded: f32,
+}
 
 /// The search that the curves are a sample of.
 #[derive(Debug, Clone, Default)]

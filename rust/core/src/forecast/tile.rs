@@ -3,22 +3,13 @@
 use pulp::{Simd, WithSimd};
 
 use super::curve::{Point, Scores};
-use super::head::{Head, INPUTS, Prediction};
+use super::head::{Head, INPUTS, MOST_ODDS, Prediction};
 use super::levels::Levels;
+use super::statistics::{self, Goal};
 use super::warp::{Warp, warped};
-use super::{Forecaster, regression, statistics};
+use super::{Forecaster, regression};
 use crate::base::transcendental::exp;
 use crate::base::vectors::{Aligned, LANES, Lanes, widest};
-
-/// What the score to beat is, for one arm.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Goal {
-    pub bar: f32,
-    /// How far the best finished arm is ahead of the score that this arm is measured from.
-    pub depth: f32,
-    /// 1 if any finished arm stands against this one yet, and otherwise 0.
-    pub guarded: f32,
-}
 
 /// One arm below the top. Its scores and its goal are in the warp's units, and not yet warped.
 #[derive(Debug, Clone, Copy, Default)]
@@ -172,7 +163,7 @@ impl<'a> WithSimd for Pass<'a, '_> {
             let [odds, logit, low, median, high, ..] = &outputs;
             for lane in 0..LANES {
                 // `min` turns odds that cannot be worked out into the highest.
-                said.odds[lane] = exp(odds[lane]).min(super::MOST_ODDS);
+                said.odds[lane] = exp(odds[lane]).min(MOST_ODDS);
                 if raised || bars[lane] >= 0.0 {
                     said.raised_odds[lane] = said.odds[lane];
                 }

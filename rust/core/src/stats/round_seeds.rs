@@ -24,7 +24,7 @@ impl RoundSeeds {
     pub fn new(setup: &Setup, ledger: &Ledger) -> Option<Self> {
         let rounds = setup.rounds.as_ref().filter(|_| setup.noisy())?;
         let mut edges = vec![match &setup.envelope {
-            EnvelopeSetup::Calibrated(calibration) => calibration.seeds(setup),
+            EnvelopeSetup::Calibrated(calibration) => calibration.seeds(setup.useful_seeds()),
             _ => 0,
         }];
         for round in 0..rounds.len() {
