@@ -150,11 +150,11 @@ impl Guided {
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
         let half = options.refit_at * self.plan.need;
-        let aim = options.risk_allowance * state.allowed_odds();
+        let [least, aim] =
+            [options.least_risk, options.risk_allowance].map(|part| part * state.allowed_odds());
         match self.plan.passed_over > 0.0 {
             true => half,
-            // Less risk than was asked for is not worth buying, while seeds or the audit run on.
-            false if self.plan.need <= aim => aim,
+            false if self.plan.need <= least => least,
             false => half.min(aim),
         }
     }

@@ -104,9 +104,14 @@ impl RiskModel {
         let front = evidence.setup.question == Question::Front;
         let beyond = evidence.field().len() as f32 / LARGEST_TRAINED_ON;
         Self {
-            caution: beyond
-                .sqrt()
-                .clamp(if front { CAUTION } else { 1.0 }, CAUTION),
+            caution: if front {
+                CAUTION
+            } else {
+                beyond
+                    .sqrt()
+                    .min(CAUTION)
+                    .max(evidence.setup.tuning.guided.caution)
+            },
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
             columns,
