@@ -130,9 +130,9 @@ options! {
         risk_allowance: f64 = 0.7,
         /// While seeds or the audit run on, spare workers take the odds down to this part, and no further.
         least_risk: f64 = 0.1,
-        /// The head's odds count this many times at least. On sources that it was not trained on, low
-        /// risks come true up to twice as often as it says.
-        caution: f32 = 1.5,
+        /// The head's odds count this many times at least. As they are, searches of sources that it was
+        /// not trained on are wrong more often than δ.
+        caution: f32 = 1.75,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
         /// In a small pool no more steps go out until that refit, once this many are out.

@@ -18,8 +18,8 @@ const UNGUARDED_ODDS: f32 = 1.0;
 const UNGUARDED_NEED: f32 = 0.05;
 /// The head's odds count this many times on a front, whose many guards each have few arms like them:
 /// as they are, it was wrong in 6.5% of trials on real tables. In pools larger than any that it was
-/// trained on, the factor rises to this as the root of their size.
-const CAUTION: f32 = 2.5;
+/// trained on, the factor rises from `guided.caution` to this, as the root of their size.
+const MOST_CAUTION: f32 = 2.5;
 const LARGEST_TRAINED_ON: f32 = 25_000.0;
 /// The curves of this many arms are fetched into cache at once.
 const FETCHED: usize = 64;
@@ -105,11 +105,11 @@ impl RiskModel {
         let beyond = evidence.field().len() as f32 / LARGEST_TRAINED_ON;
         Self {
             caution: if front {
-                CAUTION
+                MOST_CAUTION
             } else {
                 beyond
                     .sqrt()
-                    .min(CAUTION)
+                    .min(MOST_CAUTION)
                     .max(evidence.setup.tuning.guided.caution)
             },
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
