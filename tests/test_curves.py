@@ -95,7 +95,7 @@ def test_the_best_arm_survives_one_bad_epoch(at):
     def dipped(jobs):
         return np.where((jobs.arm == 39) & (jobs.fidelity == at), 0.0, train(jobs))
 
-    assert finish(search(), dipped).best == 39
+    assert [finish(search(seed=seed), dipped).best for seed in range(20)] == [39] * 20
 
 
 def test_a_refuted_envelope_withdraws_the_certificate():
@@ -141,7 +141,6 @@ def test_the_audit_widens_a_learned_envelope_and_revives_arms(of_late_bloomers):
     assert any("The audit found" in line for line in result.assumptions)
 
 
-@pytest.mark.xfail(strict=True, reason="it ends 1.26 epsilon behind: these arms give no sign")
 def test_the_best_late_bloomer_is_found(of_late_bloomers):
     value, result = of_late_bloomers
     assert value.max() - value[result.best] <= 0.001

@@ -44,6 +44,15 @@ def test_winners_that_start_deep_in_a_large_pool_are_found_without_columns():
     assert sum(map(missed, range(10))) <= 1
 
 
+def test_without_columns_an_untried_arm_is_as_likely_to_be_best_as_a_tried_one():
+    value = np.random.default_rng(0).normal(size=200_000)
+    el = cc.Eliminator(np.ones(len(value)), fidelities=81, epsilon=1e-6, budget=100_000)
+    result = finish(el, lambda jobs: value[jobs.arm] - 1 / jobs.fidelity, 256)
+    untried = (result.arms["fidelity"] == 0).mean()
+    assert untried > 0.5
+    assert result.risk >= untried
+
+
 def test_the_tables_and_their_families(real_tables):
     real = tables(real_tables.parent)
     # 0.03 is the rate in the docs, and the rest is two standard errors of these 328 trials.
@@ -212,7 +221,8 @@ def test_a_large_pool_is_certified_on_every_arm():
 
 
 def test_the_head_agrees_with_a_plain_one(problem):
-    el = problem.eliminator(budget=800)
+    with tuned({"guided.caution": 1}):
+        el = problem.eliminator(budget=800)
     finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     seen = el._search.engine.statistics()
     weights = iter(np.fromfile(Path(__file__).parents[1] / "rust/core/trained/head.f32", "<f4"))
@@ -323,7 +333,8 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     problem = Family("step_decay", 25_000).problem(0)
-    el = problem.eliminator(budget=40 * problem.rungs[-1])
+    with tuned({"guided.caution": 1}):
+        el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
     assert result.gap == np.inf

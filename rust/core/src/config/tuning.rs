@@ -133,6 +133,9 @@ options! {
         /// The head's odds count this many times at least. As they are, searches of sources that it was
         /// not trained on are wrong more often than δ.
         caution: f32 = 1.75,
+        /// A curve that had risen, and falls by this many of the warp's units to below its start, may
+        /// have had one bad epoch. It is forecast without that score, until the next one is in.
+        collapse: f32 = 1.0,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
         /// In a small pool no more steps go out until that refit, once this many are out.

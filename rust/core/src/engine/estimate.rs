@@ -14,6 +14,9 @@ const SLACK_KEPT: f64 = 0.8;
 /// An arm whose chance is p is guessed to need p to this power of the rest of its training.
 const NEEDED: f32 = 0.5;
 
+/// The head's hope misleads at odds up to these. Beyond them, its caution would overstate the risk.
+const NEAR_THE_STOP: f64 = 0.15;
+
 impl Engine {
     /// The chance that the answer is not what was asked for. It is at most δ with a certificate. Without
     /// one it is 1, unless the envelope forecasts every arm.
@@ -35,7 +38,10 @@ impl Engine {
         };
         let outside = f64::from(state.shortlist().stage.is_some());
         let predictions = state.bounds().envelope().predictions();
-        let unfinished = predictions.map_or(1.0, |all| 1.0 - 1.0 / (1.0 + all.estimate));
+        let odds = predictions.map_or(f64::INFINITY, |all| all.estimate);
+        let near = odds.min(NEAR_THE_STOP.max(state.allowed_odds()));
+        let beyond = (odds - near) / f64::from(self.setup().tuning.guided.caution);
+        let unfinished = 1.0 - 1.0 / (1.0 + near + beyond);
         (unfinished + rival + sampled + outside).min(if certified { delta } else { 1.0 })
     }
 

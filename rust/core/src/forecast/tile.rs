@@ -61,6 +61,13 @@ impl Query {
             goal,
         }
     }
+
+    /// Whether its last step took a curve that had risen to below its start, by a fall of this size.
+    #[inline(always)]
+    pub fn collapsed(&self, fall: f32) -> bool {
+        let own = &self.scores;
+        own.score < own.first && own.first < own.previous && own.previous - own.score > fall
+    }
 }
 
 impl Forecaster {

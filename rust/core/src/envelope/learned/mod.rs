@@ -304,7 +304,7 @@ impl Envelope for Learned {
         model.tiles(&arms, target, evidence, |tile| {
             all.inputs.extend(tile.inputs());
             for (at, said) in tile.predictions() {
-                let (arm, odds) = (arms[at as usize], model.cautious(said.odds));
+                let (arm, odds) = (arms[at as usize], model.cautious(said.odds, tile.level));
                 all.arms.push(arm);
                 all.levels.push(tile.level);
                 all.outputs

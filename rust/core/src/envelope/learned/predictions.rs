@@ -129,7 +129,8 @@ impl PoolPredictions {
             });
             model.tiles(arms, target, evidence, |tile| {
                 for (at, said) in tile.predictions() {
-                    made[at as usize] = model.predictive(said, target(arms[at as usize]), evidence);
+                    made[at as usize] =
+                        model.predictive(said, tile.level, target(arms[at as usize]), evidence);
                 }
             });
         });

@@ -36,6 +36,18 @@ pub(super) fn fetch(arms: &[u32], at: usize, columns: &Columns, evidence: &Evide
     }
 }
 
+/// The odds of an untried arm when nothing tells the arms apart. It is then as likely to be the best
+/// as any that was tried. With an exponential tail, one such record in k is by more than ε, where k
+/// arms have ended within ε of the `best`. The head gives far less in pools beyond its training.
+fn exchangeable_odds(best: f64, evidence: &Evidence) -> f32 {
+    let arms = evidence.arms;
+    let ties =
+        |&&arm: &&u32| !arms[arm].failed() && arms[arm].score >= best - evidence.terms.epsilon;
+    let tied = arms.finished().iter().filter(ties).count();
+    let tried = arms.at_rung().iter().sum::<usize>() + arms.failed;
+    1.0 / (tried.max(1) as f32 * tied.max(1) as f32)
+}
+
 /// What an arm is held against.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Target {
@@ -88,6 +100,8 @@ pub(super) struct RiskModel {
     unguarded: f64,
     /// A factor on the head's odds.
     caution: f32,
+    /// The least odds of an untried arm.
+    of_untried: f32,
     /// It parks nothing until it has one.
     pub cut: f32,
 }
@@ -111,6 +125,10 @@ impl RiskModel {
                     .sqrt()
                     .min(MOST_CAUTION)
                     .max(evidence.setup.tuning.guided.caution)
+            },
+            of_untried: match columns.all.is_empty() && evidence.setup.prior.is_none() {
+                true => exchangeable_odds(best, evidence),
+                false => 0.0,
             },
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
@@ -151,8 +169,13 @@ impl RiskModel {
                     target,
                 ),
                 _ => {
-                    let tallies = evidence.arms.tallies(arm, evidence.log);
-                    self.query(id, tallies.map(|t| ahead(t.rung, t.mean)), target)
+                    let without = |latest| {
+                        let tallies = evidence.arms.tallies(arm, evidence.log).skip(latest);
+                        self.query(id, tallies.map(|t| ahead(t.rung, t.mean)), target)
+                    };
+                    Some(without(0))
+                        .filter(|query| !query.collapsed(evidence.setup.tuning.guided.collapse))
+                        .unwrap_or_else(|| without(1))
                 }
             }
         };
@@ -188,14 +211,21 @@ impl RiskModel {
     }
 
     #[inline]
-    pub fn cautious(&self, odds: f32) -> f32 {
-        (odds * self.caution).min(MOST_ODDS)
+    pub fn cautious(&self, odds: f32, level: u8) -> f32 {
+        let least = if level == 0 { self.of_untried } else { 0.0 };
+        (odds.max(least) * self.caution).min(MOST_ODDS)
     }
 
-    /// What the head `said` of an arm, as the scheduler reads it.
+    /// What the head `said` of an arm at this `level`, as the scheduler reads it.
     #[inline]
-    pub fn predictive(&self, said: Prediction, target: Target, evidence: &Evidence) -> Predictive {
-        let [odds, need] = [said.odds, said.raised_odds].map(|odds| self.cautious(odds));
+    pub fn predictive(
+        &self,
+        said: Prediction,
+        level: u8,
+        target: Target,
+        evidence: &Evidence,
+    ) -> Predictive {
+        let [odds, need] = [said.odds, said.raised_odds].map(|odds| self.cautious(odds, level));
         let (guarded, [_, median, high]) = (target.bar > f64::NEG_INFINITY, said.quantiles);
         let must_train = !guarded
             && matches!(
