@@ -55,7 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
     parser.add_argument("--steps", type=int, default=6000)
-    parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--searches", type=int, default=12_000, help="if no states are stored")
     given = parser.parse_args()
     all_tables = tables(given.folder.resolve())

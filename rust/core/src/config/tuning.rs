@@ -128,7 +128,8 @@ options! {
         /// No more steps go out once the odds of the arms that wait sum to this part of those allowed.
         /// The rest is left for the arms that are out.
         risk_allowance: f64 = 0.7,
-        /// While seeds or the audit run on, spare workers take the odds down to this part, and no further.
+        /// While the audit runs on, spare workers take the odds down to this part. Under noise they do not:
+        /// the seeds of a near tie can run for long enough to train much of the pool.
         least_risk: f64 = 0.1,
         /// The head's odds count this many times at least. As they are, searches of sources that it was
         /// not trained on are wrong more often than δ.

@@ -150,8 +150,11 @@ impl Guided {
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
         let half = options.refit_at * self.plan.need;
-        let [least, aim] =
-            [options.least_risk, options.risk_allowance].map(|part| part * state.allowed_odds());
+        let aim = options.risk_allowance * state.allowed_odds();
+        let least = match state.setup().noisy() {
+            true => aim,
+            false => options.least_risk * state.allowed_odds(),
+        };
         match self.plan.passed_over > 0.0 {
             true => half,
             false if self.plan.need <= least => least,
