@@ -106,7 +106,8 @@ class Meter:
     def row(self) -> dict[str, Any]:
         """The outcome. Costs are shares of training every arm once."""
         self._note_until(np.inf)
-        spend = np.bincount(quarters(self.task.signals["capacity"]), self._by_arm, 4) / self.spent
+        capacity = self.task.signals["capacity"]
+        spend = np.bincount(quarters(capacity), self._by_arm, 4) / self.spent
         first_good = self._full if self._first_good is None else self._first_good
         traces = np.reshape(self._trace, (-1, 3)).T.tolist()
         return {
@@ -115,6 +116,7 @@ class Meter:
             "certified": self.certified,
             "regret": self.regret(),
             "wrong": self.regret() > self.task.epsilon * ROUNDING,
-            "spend_by_quarter": spend.tolist(),
+            "epsilon": self.task.epsilon,
+            "spend_by_quarter": spend.tolist() if np.ptp(capacity) else [],
             **dict(zip(("regret_at", "spearman_at", "overlap_at"), traces, strict=True)),
         }

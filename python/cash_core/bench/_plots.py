@@ -67,7 +67,7 @@ def cost_and_errors(
 def progress(path: Path, trials: pl.DataFrame, taus: pl.DataFrame) -> None:
     """What each method knew by each cost, as a mean and standard error over all trials."""
     traces = {
-        "regret_at": "Regret of the arm held",
+        "regret_at": "Regret of the arm held: ln(1 + regret/ε)",
         "spearman_at": "Spearman's ρ with the true ranking",
         "overlap_at": f"Overlap with the true top {TOP}",
     }
@@ -77,6 +77,8 @@ def progress(path: Path, trials: pl.DataFrame, taus: pl.DataFrame) -> None:
             name, colour = rows["method"][0], f"C{at}"
             for panel, (column, label) in zip(axes, traces.items(), strict=False):
                 values = np.array(rows[column].to_list())
+                if column == "regret_at":
+                    values = np.log1p(values / rows.select("epsilon").to_numpy())
                 known = np.isfinite(values).all(axis=0)
                 mean, error = (
                     values[:, known].mean(axis=0),
@@ -87,19 +89,20 @@ def progress(path: Path, trials: pl.DataFrame, taus: pl.DataFrame) -> None:
                     SHARES[known], mean - error, mean + error, color=colour, alpha=0.2
                 )
                 panel.set(xscale="log", xlabel=COST, ylabel=label)
-            spend = np.mean(rows["spend_by_quarter"].to_list(), axis=0)
-            axes[3].plot([1, 2, 3, 4], spend, "o-", color=colour)
-        axes[0].set_yscale("symlog", linthresh=1e-3)
+            if spends := list(filter(None, rows["spend_by_quarter"].to_list())):
+                axes[3].plot([1, 2, 3, 4], np.mean(spends, axis=0), "o-", color=colour)
         axes[0].set_ylim(bottom=0)
         axes[3].set(
             xticks=[1, 2, 3, 4],
             xlabel="Quarter of capacity, smallest first",
             ylabel="Share of the spend",
         )
+        few = taus["source"].n_unique() <= 10
         for (source,), rows in taus.group_by("source", maintain_order=True):
-            axes[4].errorbar(
-                rows["share"], rows["tau"], rows["error"], label=source, linestyle="--"
-            )
+            if few:
+                axes[4].errorbar(*rows["share", "tau", "error"], label=source, linestyle="--")
+            else:
+                axes[4].plot(*rows["share", "tau"], color="grey", alpha=0.4, linewidth=0.8)
         axes[4].set(
             xscale="log",
             xlabel="Rung, as a share of the top one",
@@ -110,7 +113,7 @@ def progress(path: Path, trials: pl.DataFrame, taus: pl.DataFrame) -> None:
         for panel, place, title in (
             (axes[0], "upper left", "Methods"),
             (axes[4], "lower right", "Sources (τ)"),
-        ):
+        )[: 1 + few]:
             legend = axes[5].legend(
                 *panel.get_legend_handles_labels(),
                 loc=place,
