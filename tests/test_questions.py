@@ -232,6 +232,12 @@ def test_a_stage_closed_under_paired_seeds_holds_for_the_arm_that_is_named():
     assert all(right)
 
 
+def test_seeds_are_not_spent_for_ever_on_a_bar_that_they_cannot_raise():
+    # Here one unfinished arm is left in doubt, and is smaller than the leader.
+    trial = Trial(48, 80, "learned")
+    assert trial.finish(trial.start(smallest="memory"), asks=1000).certified
+
+
 def test_the_front_of_naap440(real_tables):
     trials = pl.DataFrame(
         [answer(Table(real_tables / "naap440"), seed, "A front")[0] for seed in range(60)]

@@ -19,7 +19,7 @@ from .._spec.settings import Settings
 from . import findings, frames
 
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
-_REMAINING = (0.4, 6.7)
+_REMAINING = (0.6, 6.2)
 
 
 class Facts:

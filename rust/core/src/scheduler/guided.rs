@@ -229,9 +229,12 @@ impl Guided {
         let need = |arm: &u32| state.predictions()[*arm as usize].need;
         open.sort_by(|a, b| need(b).total_cmp(&need(a)));
         open.into_iter().find_map(|arm| {
-            // The bar may be low only because the guard has few seeds.
+            // The bar may be low only because the guard has few seeds. No seeds raise one that the
+            // question sets below the guard's score, so the test is of its own L.
             let guard = state.guard(arm).map(|guard| guard.arm);
-            let lags = guard.filter(|&guard| state.bar(arm) < state.arms()[guard].score);
+            let lags = guard.filter(|&guard| {
+                state.lower(guard) + state.setup().epsilon < state.arms()[guard].score
+            });
             let more = lags.and_then(|guard| champion::one_more(state, guard, Purpose::Lead));
             let more = more.map(|step| Step {
                 seeds: (step.seeds * 5 / 4).min(state.max_seeds()).max(step.seeds),
