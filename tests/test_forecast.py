@@ -331,6 +331,14 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
     assert np.mean(costs) < 1.25 * 30 * 16
 
 
+def test_the_caution_counts_in_the_risk_only_near_the_stop(problem):
+    el = problem.eliminator(budget=5 * problem.rungs[-1])
+    result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
+    odds = result._engine.statistics()["outputs"][:, 0].sum()
+    assert odds > 0.5
+    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.75, rel=0.01)
+
+
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     problem = Family("step_decay", 25_000).problem(0)
     with tuned({"guided.caution": 1}):
