@@ -9,7 +9,7 @@ import tempfile
 
 import cash_core as cc
 import numpy as np
-from cash_core.loops import reporting
+from cash_core.loops import lightning_callback, reporting
 from cash_core.proposer import Continuous, Integer, Space
 
 RNG = np.random.default_rng(0)
@@ -110,16 +110,11 @@ def fit_lightning(module, epochs, callback, logger=False, start=None):
 
 @reporting
 def lightning(job, report, logger=False):
-    import lightning as pl
     import torch
 
-    class Report(pl.Callback):
-        def on_validation_end(self, trainer, module):
-            if not trainer.sanity_checking:
-                report(float(trainer.callback_metrics["val_loss"]))
-
     torch.manual_seed(job.random_seed)
-    fit_lightning(lightning_module(**job.config), job.final_fidelity, Report(), logger)
+    module = lightning_module(**job.config)
+    fit_lightning(module, job.final_fidelity, lightning_callback(report, "val_loss"), logger)
 
 
 def transformers_trainer(folder, epochs, lr=0.01, size=8, seed=0, callbacks=(), save_strategy="no"):

@@ -65,6 +65,7 @@ def client():
 SLOW = ("agreement", "bench", "blame", "cluster_faults", "findings", "folders", "forecast")
 SLOW += ("frameworks", "gpu", "isolation", "journal", "observe", "optuna", "package", "processes")
 SLOW += ("proposer", "questions", "release", "report", "script", "sklearn", "slurm", "spaces")
+SLOW += ("encoding", "evidence", "going_on")
 SLOW += ("stores", "sweep_file", "tables", "torch", "truth")
 
 

@@ -53,6 +53,12 @@ def test_a_job_that_is_refused_stops_the_run_in_slurms_words(slurm):
     assert (code, "invalid partition: gpuu" in said) == (1, True)
 
 
+def test_a_banner_and_one_refusal_do_no_harm(slurm, caplog):
+    refusal = "[ -e once ] || { touch once; echo 'Socket timed out' >&2; exit 1; }"
+    assert slurm(f"{refusal}\necho 'Hilltop2 charges project 4242.'\n{START}")[0] == 0
+    assert "tried again in 1 s: Socket timed out" in caplog.text
+
+
 def test_a_job_that_ends_before_it_connects_is_submitted_again_but_not_for_ever(slurm):
     ended, never = 'case "$*" in *4194999*) echo FAILED;; *) echo RUNNING;; esac', "echo 4194999"
     code, said = slurm(never, ended)

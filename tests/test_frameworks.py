@@ -1,5 +1,7 @@
 """The examples for other libraries, against those libraries."""
 
+from unittest import mock
+
 import cash_core as cc
 import frameworks
 import optuna
@@ -80,3 +82,37 @@ def test_a_search_can_be_watched(tool, tmp_path):
     assert len(curves) == len(result.log)
     assert curves.filter(arm="arm5-seed0", fidelity=27)["score"][0] == pytest.approx(result.score)
     assert cc.read_curves(path, metric="risk")["arm"].unique().to_list() == ["search"]
+
+
+@pytest.mark.parametrize("shipped", [False, True])
+def test_a_validation_beside_fit_is_no_epoch(shipped):
+    import lightning as pl
+    import torch
+    from cash_core.loops import lightning_callback, reporting
+
+    def score(validates):
+        @reporting
+        def train(job, report):
+            class Report(pl.Callback):
+                def on_validation_end(self, trainer, module):
+                    if not trainer.sanity_checking:
+                        report(float(trainer.callback_metrics["val_loss"]))
+
+            class Validate(pl.Trainer):
+                def fit(self, module, train, valid, **more):
+                    if validates:
+                        self.validate(module, train)
+                    torch.manual_seed(0)
+                    super().fit(module, train, valid)
+                    if validates:
+                        self.validate(module, train)
+
+            torch.manual_seed(0)
+            with mock.patch.object(pl, "Trainer", Validate):
+                callback = lightning_callback(report, "val_loss") if shipped else Report()
+                frameworks.fit_lightning(frameworks.lightning_module(0.01, 4), 3, callback)
+
+        el = cc.Eliminator([1.0], fidelities=3, epsilon=0.1, direction="minimize")
+        return el.run(train).score
+
+    assert score(validates=True) == score(validates=False)

@@ -32,7 +32,7 @@ def sweep(parameters, head=HEAD):
     ],
 )
 def test_each_distribution_has_the_median_that_wandb_gives_it(given, median, kind):
-    value = sweep(f"{{x: {{{given}}}}}").space._choices(np.array([0.5]))["x"]
+    value = sweep(f"{{x: {{{given}}}}}").space._encoding.decode(np.array([[0.5]]))[0]["x"]
     assert (value, type(value)) == (pytest.approx(median), kind)
 
 
@@ -45,7 +45,7 @@ def test_macros_and_nested_parameters():
         HEAD + command,
     )
     settings = read.settings(read.space.sample(1)[0], 1)
-    *words, as_json = read.words(settings, Path())
+    (*words, as_json), _ = read.call(settings, Path(), Path)
     assert words == ["python", "train.py", "--a", "--n={'l': [1, 2]}"]
     assert json.loads(as_json) == {"a": True, "b": False, "n": {"l": [1, 2]}}
 
@@ -53,12 +53,19 @@ def test_macros_and_nested_parameters():
 @pytest.mark.parametrize(
     ("parameters", "head", "named"),
     [
-        ("{x: {values: [1, 2], probabilities: [0.1, 0.9]}}", HEAD, "x has probabilities"),
-        ("{x: {distribution: beta, a: 1, b: 2}}", HEAD, "distribution beta"),
-        ("{x: {min: 3}}", HEAD, "x needs a sound min and max"),
+        ("{x: {values: [1, 2], probabilities: [0.1, 0.9]}}", HEAD, "x.probabilities"),
+        ("{x: {distribution: beta, a: 1, b: 2}}", HEAD, "x.distribution: 'beta'"),
+        ("{x: {min: 3}}", HEAD, "x: 'max' is a required"),
         ("{x: {value: 1}}", HEAD + "controller: {type: local}\n", "controller"),
         ("{x: {value: 1}}", HEAD.replace("goal", "target: 0.1, goal"), "metric.target"),
-        ("{x: {value: 1}}", HEAD + "command: ['${magic}']\n", "magic"),
+        ("{x: {min: 1, max: 2, distrbution: uniform}}", HEAD, r"x.distrbution .* distribution\?"),
+        ("{x: {values: adam}}", HEAD, "x.values"),
+        ("{x: {min: 1, max: 9, q: 0, distribution: q_uniform}}", HEAD, "x.q"),
+        ("{x: {min: 1, max: 9, q: 2}}", HEAD, "x.q"),
+        ("{x: {min: 1, max: 1000, distribution: log_uniform}}", HEAD, "x overflows"),
+        ("{x: {value: 1}, x: {value: 2}}", HEAD, "x comes twice"),
+        ("{x: {value: &a [*a]}}", HEAD, "limit"),
+        ("{x: {value: 1}}", HEAD.replace("minimize", "min"), "metric.goal"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(parameters, head, named):
@@ -82,3 +89,53 @@ def test_a_script_that_speaks_only_to_wandb(capsys):
     assert main(["run", "sweep.yaml", "--quiet", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["config"]["net"], result["score"]) == ({"depth": 1}, 1 + 1 / 3 + 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "cut"),
+    [
+        (["n_steps", "total_timesteps"], "total_timesteps"),
+        (["n_steps", "epochs"], None),
+        (["n_epochs"], None),
+        (["epochs", "max_steps"], None),
+        (["trainer.max_epochs", "scheduler.max_epochs", "warmup_steps"], "trainer.max_epochs"),
+        (["env.max_steps"], None),
+    ],
+)
+def test_only_a_name_that_can_mean_nothing_else_is_cut(fixed, cut):
+    read = sweep(json.dumps({name: {"value": 9} for name in fixed}))
+    assert read.settings(read.space.sample(1)[0], 2) == {
+        name: 2 if name == cut else 9 for name in fixed
+    }
+    assert (f"cut {cut}" if cut else "No parameter is cut") in read.cutting()
+    assert SweepFile(Path("sweep.yaml"), fixed[0]).length_name == fixed[0]
+
+
+def test_values_reach_the_program_as_from_the_agent():
+    command = "command: ['${env}', A=b, go, '${args}']\n"
+    read = sweep("{a: {value: 1e5}, b: {value: '7e10'}, c: {value: 2024-01-01}}", HEAD + command)
+    called = read.call(read.settings(read.space.sample(1)[0], 1), Path(), Path)
+    assert called == (["go", "--a=100000", "--b=7e10", "--c=2024-01-01"], {"A": "b"})
+
+
+SUMMARIES = {
+    "set": 'run.log({"val.acc": 0.1}); run.summary["val.acc"] = x',
+    "nested": 'wandb.log({"val": {"acc": x}})',
+    "pending": 'wandb.log({"val.acc": 0.1}, step=1); wandb.log({"val.acc": x}, step=2)',
+    "defined": 'run.define_metric("val.acc", summary="max")\n'
+    'for v in (x, 0): run.log({"val": {"acc": v}})',
+    "none": 'run.log({"val.acc": x}); run.log({"val.acc": None}); print("val.acc: 0")',
+}
+
+
+@pytest.mark.parametrize("logging", SUMMARIES.values(), ids=SUMMARIES)
+def test_the_score_is_the_summary_and_the_winner_keeps_its_files(logging, capsys):
+    Path("train.py").write_text(
+        "import wandb\nrun = wandb.init()\nx = run.config.layers[0] / 10\n"
+        f"open(run.dir + '/model', 'w').write(str(x))\n{logging}\n"
+    )
+    sweep("{layers: {values: [[7, 1], [9, 1]]}}", "metric: {name: val.acc}\n")
+    assert main(["run", "sweep.yaml", "--program", "train.py", "--epsilon", "0.01", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["config"], result["score"]) == ({"layers": [9, 1]}, 0.9)
+    assert Path(result["checkpoint"], "model").read_text() == "0.9"

@@ -18,13 +18,16 @@ from numpy.typing import ArrayLike
 from ._engine import Engine
 from ._io.logs.metrics import direction_of
 from ._journal import events
-from ._journal.file import JournalError, Row
+from ._journal.file import ChangedError, Row
+from ._journal.loading import early_rows, is_early
 from ._results.result import Result
-from ._results.wording import falling
+from ._results.wording import worsening
 from ._search.refining import Refiner
 from ._search.search import Search
+from ._search.space_pool import SpacePool
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
 from ._spec.batches import read_batch
+from ._spec.cells import exact_key
 from ._spec.envelopes import Envelope, PowerLaw
 from ._spec.errors import Argument, NeedsArgumentError
 from ._spec.goals import Measured
@@ -36,14 +39,6 @@ from ._spec.rungs import Rungs
 from ._spec.settings import Settings, read_settings
 from ._spec.space import Space
 from .checkpoints import CheckpointStore
-
-
-class ChangedError(NeedsArgumentError, JournalError):
-    """The call is not the one that the search began with."""
-
-    def __init__(self, *parts: str | Argument) -> None:
-        # An OSError would keep only the first two.
-        self.args = parts
 
 
 def _which_direction(seen: str) -> NeedsArgumentError:
@@ -103,6 +98,8 @@ class Eliminator:
             charged in full.
         journal: A file that keeps the search. The same call goes on where it stopped; only
             `epsilon`, `budget` and `max_seeds` may differ, and what an error has asked for.
+        accept_changes: Go on from a journal though objects in the pool differ, or cannot be
+            compared.
         seed: The same arguments and the same order of events give the same decisions.
 
     Calls from several threads are safe, and a call that raises has changed nothing.
@@ -146,21 +143,23 @@ class Eliminator:
         direction: Literal["maximize", "minimize"] | None = None,
         resume: bool = True,
         journal: str | os.PathLike[str] | None = None,
+        accept_changes: bool = False,
         seed: int = 0,
     ) -> None:
         self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
-        refiner = Refiner(pool, self._given) if isinstance(pool, Space) else None
-        arms = (
-            refiner.first if refiner else pool if isinstance(pool, Pool) else Pool(pool, capacity)
-        )
+        space = SpacePool(pool, self._given) if isinstance(pool, Space) else None
+        arms = pool if space or isinstance(pool, Pool) else Pool(pool, capacity)
+        if space:
+            arms = space.as_stored(None if journal is None else early_rows(journal))
         settings = read_settings(arms, self._given)
-        if refiner:
-            settings = replace(settings, of_space="sample" if refiner.endless else "whole")
+        if space:
+            settings = replace(settings, of_space="sample" if space.endless else "whole")
             settings.check_budget()
-        self._search = Search(arms, settings, journal, like)
-        if refiner:
-            refiner.attach(self._search)
-        self._refiner = refiner if refiner and refiner.endless else None
+        self._search = Search(arms, settings, journal, like, flag("accept_changes", accept_changes))
+        if space:
+            space.attach(self._search)
+        self._space = space
+        self._refiner = Refiner(space) if space and space.endless else None
         # Whether nothing says when to stop, as yet: `run` may bring a deadline.
         self._unlimited = epsilon is None and budget is None
         self._first = self._search.first
@@ -279,11 +278,24 @@ class Eliminator:
             )
             self._search.notes.reasons.append((ids.copy(), text))
 
+    def _reject(self, job: Job, reason: str) -> None:
+        """Fails an arm whose settings cannot be trained."""
+        ids, text = np.array([job.id]), reason.encode(errors="replace").decode()
+        with self._lock:
+            self._apply(lambda engine: engine.reject(ids), lambda _: events.reject_row(ids, text))
+            self._search.notes.reasons.append((ids, text))
+
+    def _refund(self, job: Job) -> None:
+        ids = np.array([job.id])
+        with self._lock:
+            self._apply(lambda engine: engine.refund(ids), lambda _: events.refund_row(ids))
+
     def forget(self, arms: ArrayLike) -> None:
         """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""
         rows = indices("arms", arms)
         with self._lock:
             self._apply(lambda engine: engine.forget(rows), lambda _: events.forget_row(rows))
+            self._search.notes.forgotten.update(rows.tolist())
 
     def add(
         self,
@@ -292,15 +304,17 @@ class Eliminator:
         g: ArrayLike | None = None,
         unit_cost: ArrayLike | None = None,
         prior: ArrayLike | None = None,
-    ) -> range:
+    ) -> Sequence[int]:
         """Adds arms, during the search or after it, and returns their rows. δ stays whole.
 
-        `pool` has the form of the first one. If the envelope's g, the unit costs or the prior were
-        given as arrays, give those of the new arms too. A program that is run again on its journal
-        may add the same batches again, in the same order: that does nothing.
+        `pool` has the form of the first one; for a space, it is a list of settings. If the
+        envelope's g, the unit costs or the prior were given as arrays, give those of the new arms
+        too. A program that is run again on its journal may add the same batches again, in the same
+        order: that does nothing.
         """
-        if self._first.of_space is not None:
-            raise ValueError("a search of a space adds its own arms")
+        if self._space is not None:
+            rows = Pool(pool, None)
+            return self._join([rows[arm] for arm in range(len(rows))])
         batch = read_batch(
             pool, self._first, self._given, {"g": g, "unit_cost": unit_cost, "prior": prior}
         )
@@ -308,29 +322,45 @@ class Eliminator:
             self._exhausted = False
             return self._search.add(batch)
 
+    def _join(self, rows: list[dict[str, Any]]) -> Sequence[int]:
+        """The arm of each of these settings, which joins unless an equal one has."""
+        with self._lock:
+            self._exhausted = False
+            if self._space is not None:
+                return self._space.add_rows(self._search, rows)
+            distinct = {exact_key(row): row for row in rows}
+            arms = dict(zip(distinct, self.add(list(distinct.values())), strict=True))
+            return [arms[exact_key(row)] for row in rows]
+
     def observe(self, curves: Any) -> None:
         """Takes in curves that exist, in any form that `read_curves` reads without hints.
 
-        Their arms are rows of the pool, or names in its column "arm", "run" or "name". A score
-        counts only if it was logged at a rung. They count toward the cost and the budget. Later
-        jobs resume from the last rung that a run passed, unless you `forget` its arm. Curves may be
-        observed again as they grow.
+        A run whose settings are logged counts for the arm that has them, and joins as a new arm if
+        none does. Other runs are rows of the pool, or names in its column "arm", "run" or "name". A
+        score counts only if it was logged at a rung. They count toward the cost and the budget.
+        Later jobs resume from the last rung that a run passed, unless you `forget` its arm. Curves
+        may be observed again as they grow.
 
         A certificate then assumes that no run was left out, or renumbered, for its scores.
         """
-        from ._io.observing import read_observed
+        from ._io.logs.log import Hints
+        from ._io.logs.sweep import read_sweep
+        from ._io.observing import Pools, read_observed
 
+        sweep = read_sweep(curves, Hints())
         with self._lock:
-            observed = read_observed(
-                curves, self._search.grown().pool, self._settings, self._search.notes
-            )
-            self._check_direction(observed.metric)
-            points = observed.points
+            settings, stated = self._settings, sweep._log.direction
+            if stated not in (None, settings.direction):
+                raise ValueError(
+                    f"the study is to {stated}, and this search to {settings.direction}"
+                )
+            self._check_direction(sweep.metric)
+            pools = Pools(self._search.pool, self._space.names if self._space else None, self._join)
+            points, runs = read_observed(sweep, pools, settings, self._search.notes)
             self._apply(
-                lambda engine: engine.observe(**points),
-                lambda _: events.observe_row(points, observed.runs),
+                lambda engine: engine.observe(**points), lambda _: events.observe_row(points, runs)
             )
-            self._search.notes.note_observed(points, observed.runs)
+            self._search.notes.note_observed(points, runs)
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""
@@ -386,7 +416,7 @@ class Eliminator:
         # These are imported late, as ask and tell need none of them.
         from ._running.caller import Caller
         from ._running.deadline import Deadline, seconds_of
-        from ._running.keeper import remove_losers
+        from ._running.keeper import lost_winners, remove_losers
         from ._running.loop import is_loop
         from ._running.progress import Progress
         from ._running.runner import Runner
@@ -419,7 +449,7 @@ class Eliminator:
             self._settings.check_budget()
         unlimited, self._unlimited = self._unlimited, self._unlimited and clock is None
         try:
-            if not self.done or (clock and self._refiner):
+            if not self.done or (clock and self._refiner) or lost_winners(self, store):
                 unstated = self._settings.unit_cost is None
                 timed = self._settings.measured or (
                     unstated and getattr(oracle, "timed", None) is True
@@ -434,7 +464,7 @@ class Eliminator:
                     Runner(
                         self, pool, shown, timeout, retries, store, timed, callbacks, clock
                     ).run()
-            remove_losers(self)
+            remove_losers(self, goes_on=self._given["journal"] is not None)
             result = self.result()
             timed_out = clock is not None and self._settings.budget != clock.own_budget
             if result.stop_reason == "running" or (timed_out and result.stop_reason == "budget"):
@@ -462,10 +492,10 @@ class Eliminator:
         if not arms or settings.vectors:
             raise ValueError("confirm needs an arm with a score, and plain fidelities")
         pool = [{"arm": arm, "repeat": repeat} for repeat in range(seeds) for arm in arms]
-        journal = (
-            self._given["journal"]
-            and f"{self._given['journal']}.confirm-{zlib.crc32(repr(pool).encode()):08x}"
-        )
+        if journal := self._given["journal"]:
+            # Side journals of format 2 were named without their search.
+            of = "" if is_early(journal) else self._origin.search
+            journal = f"{journal}.confirm-{zlib.crc32((repr(pool) + of).encode()):08x}"
         configs = {arm: self._origin.configs[arm] for arm in arms}
         # With one rung and a given envelope, a search trains every arm.
         with Eliminator(
@@ -523,14 +553,14 @@ class Eliminator:
     def _check_direction(self, metric: str) -> None:
         if self._settings.direction_stated:
             return
-        if direction_of(metric) == "minimize":
+        if direction_of(metric) == "minimize" and not self._settings.minimize:
             raise _which_direction(f"{metric!r} looks like a score that is better low")
         if direction_of(metric) is None and len(self._settings.fidelities) == 1:
             raise _which_direction(f"neither the name {metric!r} nor one rung shows what is better")
 
     def _check_trend(self) -> None:
         if self._search.engine.doubts_direction:
-            raise _which_direction(f"{falling(self._glance().log)}, as a loss would")
+            raise _which_direction(worsening(self._glance()))
 
     def _glance(self) -> Result:
         """The result from the bounds as they were last computed, which takes no copy."""

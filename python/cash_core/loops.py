@@ -14,7 +14,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -23,10 +22,10 @@ from typing import Any
 from greenlet import getcurrent, greenlet
 
 from ._running import lightning
-from ._running.attempt import MisuseError
+from ._running.attempt import MisuseError, NoScoreError
 from ._spec.jobs import Job
 
-__all__ = ["reporting"]
+__all__ = ["lightning_callback", "reporting"]
 
 
 class _Dropped(BaseException):
@@ -37,18 +36,19 @@ def _steps(
     fit: Callable[[Callable[..., None]], object], final: float | None
 ) -> Generator[Any, None, None]:
     """`fit` has a stack of its own in this very thread, so it sees the thread's settings."""
-    thread, dropped = threading.get_ident(), False
+    thread, dropped, watch = threading.get_ident(), False, lightning.Watch(final)
 
     def report(score: Any, fidelity: float | None = None) -> None:
         if dropped:
             raise _Dropped
         if threading.get_ident() != thread:
             raise MisuseError("report must be called in the thread that called the function")
-        fidelity = lightning.epochs(sys._getframe(), final) if fidelity is None else fidelity
-        caller.switch(score if fidelity is None else (fidelity, score))
+        if watch.counts():
+            fidelity = watch.epochs() if fidelity is None else fidelity
+            caller.switch(score if fidelity is None else (fidelity, score))
 
     training = greenlet(functools.partial(fit, report))
-    training.gr_context = getcurrent().gr_context
+    training.gr_context, training.lightning = getcurrent().gr_context, watch
     try:
         while True:
             caller = training.parent = getcurrent()
@@ -60,7 +60,7 @@ def _steps(
         dropped = True
         if training:
             training.parent = getcurrent()
-            lightning.detach_loggers(training.gr_frame)
+            watch.detach_loggers()
             with suppress(_Dropped):
                 training.throw(_Dropped)
 
@@ -83,3 +83,16 @@ def reporting(fit: Callable[..., object]) -> Callable[..., Generator[Any, None, 
         )
 
     return train
+
+
+def lightning_callback(report: Callable[..., None], monitor: str) -> Any:
+    """A Lightning callback that reports the metric `monitor` after each validation of `fit`, with
+    the epochs that have run. `report` is the one that `reporting` gives your function."""
+
+    def on_validation_end(_: Any, trainer: Any, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            if monitor not in (logged := trainer.callback_metrics):
+                raise NoScoreError(f"the module logged no {monitor!r}, only {list(logged)}")
+            report(float(logged[monitor]), lightning.epochs_done(trainer))
+
+    return lightning.callback_with("Report", on_validation_end=on_validation_end)

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import searches
@@ -21,6 +22,11 @@ def finish(kind, el):
         searches.step(kind, el)
         steps += 1
     return steps
+
+
+def interrupt(el, job, score):
+    if job.id >= (60 if len(el.result().arms) > 100 else 15):
+        raise KeyboardInterrupt
 
 
 def write():
@@ -42,6 +48,11 @@ def write():
             for job in el.ask(4):
                 store.save(job, lambda path, job=job: path.write_text(str(job.fidelity)))
                 el.tell(job, searches.train(job))
+    for kind in searches.SPACES:
+        with searches.begin_space(kind, journal=f"{kind}.db") as el:
+            with suppress(KeyboardInterrupt):
+                el.run(searches.loop, callbacks=[interrupt])
+            facts["logs"][kind] = el.result().log.select("id", "arm", "seed", "rung").rows()
     facts["result"] = [name for name in dir(result) if not name.startswith("_")]
     facts["columns"] = {name: getattr(result, name).columns for name in ("arms", "log", "lost")}
     Path("facts.json").write_text(json.dumps(facts))

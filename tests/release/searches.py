@@ -80,3 +80,30 @@ def step(kind, el):
 
 def train(job):
     return SIZES[job.arm] * (1 - 0.5 / job.fidelity)
+
+
+# Spaces: one that is sampled, one that is searched whole, and one whose options overlap in form.
+SPACES = {
+    "space": {
+        "rate": cc.Continuous(1e-4, 1, log=True),
+        "width": cc.Integer(1, 64, log=True),
+        "net": [{"kind": "a", "depth": cc.Integer(1, 4)}, {"kind": "b", "shape": (2, 2)}],
+    },
+    "whole_space": {"rate": [0.001, 0.01, 0.1], "width": cc.Integer(1, 16)},
+    "mixed_space": {"rate": [0.001, 0.01, 0.1], "width": [cc.Integer(1, 16), 40]},
+}
+
+
+def begin_space(kind, **changes):
+    stated = {"fidelities": 9, "epsilon": 0.01, "direction": "minimize", "within_top": 0.01}
+    return cc.Eliminator(cc.Space(SPACES[kind]), **stated | changes)
+
+
+def loop(job):
+    """It resumes from its folder. The rate 0.01 and the width 40 end best."""
+    saved = job.folder / "epoch"
+    assert int(saved.read_text() if saved.exists() else 0) == job.start
+    final = abs(math.log10(job.config["rate"]) + 2) / 10 + abs(job.config["width"] - 40) / 100
+    for epoch in range(int(job.start) + 1, 10):
+        saved.write_text(str(epoch))
+        yield epoch, final + 0.3 / epoch

@@ -47,7 +47,8 @@ def test_every_flag_is_still_there(facts):
 
 
 def test_a_result_has_the_attributes_and_columns_that_it_had(facts):
-    result = searches.begin(list(facts["logs"])[-1]).run(searches.train)
+    kind = [kind for kind in facts["logs"] if kind in searches.SEARCHES][-1]
+    result = searches.begin(kind).run(searches.train)
     assert set(facts["result"]) <= set(dir(result))
     for frame, columns in facts["columns"].items():
         assert getattr(result, frame).columns[: len(columns)] == columns
@@ -97,3 +98,19 @@ def test_a_search_resumes_from_its_checkpoint_folder(stored):
         result = el.run(train, checkpoints=store)
     assert (result.best, len(result.lost)) == (39, 0)
     assert resumed & before
+
+
+@pytest.mark.parametrize("kind", searches.SPACES)
+def test_a_space_goes_on_from_its_journal_and_its_folders(kind, stored, facts):
+    if kind not in facts["logs"]:
+        pytest.skip("that release had no such search")
+    for _ in range(2):
+        with searches.begin_space(kind, journal=stored / f"{kind}.db") as el:
+            result = el.run(searches.loop)
+    before = facts["logs"][kind]
+    assert [list(row) for row in result.log["id", "arm", "seed", "rung"].rows()][
+        : len(before)
+    ] == before
+    assert result.certified
+    assert (result.folder / "epoch").read_text() == "9"
+    assert result.config["width"] == pytest.approx(16 if kind == "whole_space" else 40, abs=8)

@@ -65,6 +65,14 @@ def fail_row(ids: Integers, reason: str, retry: bool) -> Row:
     return encode("fail", {"reason": reason, "retry": retry}, {"id": ids.astype(np.uint32)})
 
 
+def reject_row(ids: Integers, reason: str) -> Row:
+    return encode("reject", {"reason": reason}, {"id": ids.astype(np.uint32)})
+
+
+def refund_row(ids: Integers) -> Row:
+    return encode("refund", {}, {"id": ids.astype(np.uint32)})
+
+
 def forget_row(arms: Integers) -> Row:
     return encode("forget", {}, {"arm": arms.astype(np.uint32)})
 
@@ -198,8 +206,14 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
         elif kind == "fail":
             engine.fail(event.integers("id"), values["retry"])
             notes.reasons.append((event.integers("id"), values["reason"]))
+        elif kind == "reject":
+            engine.reject(event.integers("id"))
+            notes.reasons.append((event.integers("id"), values["reason"]))
+        elif kind == "refund":
+            engine.refund(event.integers("id"))
         elif kind == "forget":
             engine.forget(event.integers("arm"))
+            notes.forgotten.update(columns["arm"].tolist())
         elif kind == "limits":
             settings = replace(settings, **values)
             engine.set_limits(**values)

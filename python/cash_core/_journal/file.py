@@ -12,9 +12,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from .._io.sqlite import uri_of
+from .._spec.errors import Argument, NeedsArgumentError
 from .locks import Locks
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # "CASH", where SQLite keeps a file's kind.
 _APPLICATION_ID = 0x43415348
 _LEAST_DATABASE = 512
@@ -31,6 +32,14 @@ Row = tuple[str, str, bytes | memoryview]
 class JournalError(OSError, ValueError):
     """The journal cannot be used. It is both kinds of error, as the cause may lie with the disk or
     with the arguments; the message says which."""
+
+
+class ChangedError(NeedsArgumentError, JournalError):
+    """The call is not the one that the search began with."""
+
+    def __init__(self, *parts: str | Argument) -> None:
+        # An OSError would keep only the first two.
+        self.args = parts
 
 
 def is_journal(path: str | os.PathLike[str]) -> bool:

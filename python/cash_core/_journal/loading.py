@@ -9,7 +9,7 @@ from pathlib import Path
 from .._results.result import Result
 from .._spec.folders import Root
 from .._spec.jobs import Origin
-from .._spec.pool import Pool
+from .._spec.pool import Pool, Table
 from .events import Replayed, replay
 from .file import JournalError, JournalFile
 from .locks import is_held
@@ -34,13 +34,30 @@ def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
     return stored._replace(settings=replace(stored.settings, **ladder)), replayed
 
 
+def is_early(path: str | os.PathLike[str]) -> bool:
+    """Whether the journal began in format 2 or earlier."""
+    with JournalFile(path).read() as rows:
+        return bool(rows and "objects" not in decode(next(iter(rows.of_kinds(["setup"])))).values)
+
+
+def early_rows(path: str | os.PathLike[str]) -> Table | None:
+    """The first pool of such a journal."""
+    with JournalFile(path).read() as rows:
+        early = rows is not None and is_early(path)
+        return (
+            read_setup(list(map(decode, rows.of_kinds(SETUP_KINDS)))).table
+            if rows and early
+            else None
+        )
+
+
 def read_journal(path: str | os.PathLike[str]) -> Result:
     """The result of the search in a journal, as it stands. It may be running meanwhile."""
     file = JournalFile(path)
     loaded = load(file)
     if loaded is None:
         raise JournalError(f"the journal {file.path} does not exist, or holds no search yet")
-    (search, first, table), (engine, settings, notes, batches, _) = loaded
+    (search, first, table, _), (engine, settings, notes, batches, _) = loaded
     pool = Pool.of(first.capacity, table).joined(*(batch.pool for batch in batches))
     origin = Origin.of(search, pool, settings, notes.folders(Root.beside(file.path)))
     result = Result(engine.snapshot(True), origin, settings, notes)

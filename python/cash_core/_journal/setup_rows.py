@@ -14,6 +14,7 @@ import polars as pl
 
 from .._engine import __version__
 from .._spec.cells import plain
+from .._spec.fingerprint import fingerprints
 from .._spec.pool import Pool, Table
 from .._spec.settings import Settings
 from .file import Row
@@ -51,6 +52,8 @@ class StoredSetup(NamedTuple):
     search: str
     settings: Settings
     table: Table | None
+    # The fingerprints of the objects in that table.
+    objects: dict[str, str | None]
 
 
 def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iterator[Row]:
@@ -58,7 +61,7 @@ def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iter
     arrays = {name: values.pop(name) for name in _STORED if isinstance(values[name], np.ndarray)}
     features = values.pop("features") or []
     about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
-    yield encode("setup", about | values, {})
+    yield encode("setup", about | {"objects": fingerprints(pool.table)} | values, {})
     arrays |= table_columns(pool.table)
     floats = (("features", np.asarray(own, np.float64)) for own in features)
     for name, array in chain(arrays.items(), floats):
@@ -97,7 +100,7 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         columns = np.require(values["features"], np.float64, ["C", "A"])
         values["features"] = np.split(columns, len(values["feature_kinds"]))
     settings = Settings(**{name: values[name] for name in _STORED if name in values})
-    return StoredSetup(values["search"], settings, read_table(values))
+    return StoredSetup(values["search"], settings, read_table(values), values.get("objects", {}))
 
 
 def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:

@@ -36,6 +36,7 @@ class Facts:
         added = (int(name.split()[1]) for name in notes.facts if name.startswith("points "))
         # The arms of a space that come later are no uniform sample.
         self._uniform = min(added, default=len(settings.capacity))
+        self._forgotten = notes.forgotten
         self._set_aside = notes.set_aside
         self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
@@ -125,6 +126,12 @@ class Facts:
         return frames.arms_frame(
             self._engine, self._settings, self._notes, pool if isinstance(pool, Pool) else None
         )
+
+    @cached_property
+    def _arms_to_show(self) -> pl.DataFrame:
+        """`arms`, with no constant left in a group of settings."""
+        pool = self._origin.configs
+        return frames.without_constants(self.arms, pool) if isinstance(pool, Pool) else self.arms
 
     @cached_property
     def log(self) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._engine import FATES, NO_ARM, NO_RUNG, STATUSES, Engine
 from .._spec.arguments import Floats, Integers
 from .._spec.cells import as_column
+from .._spec.constants import without
 from .._spec.notes import LOG_COLUMNS, Notes
 from .._spec.pool import Pool
 from .._spec.settings import Settings
@@ -136,6 +137,18 @@ def arms_frame(engine: Engine, settings: Settings, notes: Notes, pool: Pool | No
     ends = [pl.Series(name, columns[name], nan_to_null=True) for name in OWN_COLUMNS[-2:]]
     taken = [*frame.columns, *OWN_COLUMNS[-2:]]
     return frame.with_columns(*(_settings_of(pool, taken) if pool else ()), *ends)
+
+
+def _listed(cells: pl.Series | list[Any]) -> list[Any]:
+    return cells.to_list() if isinstance(cells, pl.Series) else cells
+
+
+def without_constants(arms: pl.DataFrame, pool: Pool) -> pl.DataFrame:
+    for name in {path[0] for path in pool.constants if len(path) > 1} & set(pool.settings()):
+        cells = [without(pool.constants, cell, (name,)) for cell in _listed(pool.cells(name))]
+        own = f"{name}_setting" if f"{name}_setting" in arms.columns else name
+        arms = arms.with_columns(as_column(cells).alias(own))
+    return arms
 
 
 def _settings_of(pool: Pool, taken: list[str]) -> list[pl.Series]:

@@ -68,6 +68,11 @@ class Result(Facts):
             raise ValueError(f"this result holds no job for seed {seed} of arm {self.best}")
         return Jobs(self._origin, self._engine.job(ids[0]))[0]
 
+    def _last_job(self, arm: int) -> Job:
+        """The one that took the arm's first seed furthest."""
+        ids = self.log.filter(arm=arm, seed=0).sort("fidelity")["id"]
+        return Jobs(self._origin, self._engine.job(ids[-1]))[0]
+
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
         lazy = (
@@ -75,6 +80,7 @@ class Result(Facts):
             "expected_remaining",
             "envelope",
             "arms",
+            "_arms_to_show",
             "log",
             "lost",
             "restarts",

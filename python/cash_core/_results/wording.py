@@ -27,7 +27,7 @@ _WHY_NOT = {
     "floor": "the bias that is left at the top rung keeps the gap above epsilon",
     "schedule": "the schedule of rounds ended with the gap above epsilon",
     "infeasible": "no arm keeps to the constraints",
-    "direction": "training lowers the score, and no direction was given",
+    "direction": "training makes the score worse, and no direction was given",
     "most_failed": "most of the arms that were tried have failed, and they are not covered",
     "all_failed": "every arm failed",
 }
@@ -214,7 +214,7 @@ def _terms(result: Facts) -> str:
 def _risk(result: Facts) -> str:
     """Of a search that has not stopped at its δ."""
     if result.basis != "learned" or result.stop_reason in ("direction", "most_failed"):
-        return "Its risk is unknown."
+        return "Its risk is unknown, and counts as 100%."
     return f"The estimated risk is {percent(result.risk)}."
 
 
@@ -311,18 +311,19 @@ def verdict(result: Facts) -> list[str]:
     return lines
 
 
-def falling(log: pl.DataFrame) -> str:
+def worsening(result: Facts) -> str:
     """What training did to the scores, in a search that doubts its direction."""
-    score = pl.col("score").sort_by("fidelity")
-    scored = log.filter(pl.col("score").is_finite(), seed=0).group_by("arm")
+    score, rose = pl.col("score").sort_by("fidelity"), inside(result).settings.minimize
+    scored = result.log.filter(pl.col("score").is_finite(), seed=0).group_by("arm")
     arms = scored.agg(first=score.first(), last=score.last(), jobs=pl.len()).filter(
         pl.col("jobs") > 1
     )
-    fell = arms.filter(pl.col("last") < pl.col("first"))
-    first, last = fell.select(pl.median("first"), pl.median("last")).row(0)
+    worse = arms.filter((pl.col("last") - pl.col("first")) * (1 if rose else -1) > 0)
+    first, last = worse.select(pl.median("first"), pl.median("last")).row(0)
     return (
-        f"the score fell with training in {len(fell)} of {len(arms)} arms, typically from "
-        f"{first:.4g} to {last:.4g}"
+        f"the score {'rose' if rose else 'fell'} with training in {len(worse)} of {len(arms)} "
+        f"arms, typically from {first:.4g} to {last:.4g}, as "
+        f"{'an accuracy' if rose else 'a loss'} would"
     )
 
 

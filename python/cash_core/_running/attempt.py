@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import numbers
+import re
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,14 @@ from ..checkpoints import MissingCheckpointError
 
 # A search, an arm and a seed.
 Run = tuple[str, int, int]
+# A script's error holds the end of its traceback.
+_ELSEWHERE = re.compile(
+    r"\b(Name|UnboundLocal|Attribute|Type|Key|Index|Import|ModuleNotFound|Syntax|Indentation|"
+    r"ZeroDivision|Recursion|OS|IO|EOF|FileNotFound|FileExists|Permission|Timeout|Connection\w*|"
+    r"BrokenPipe|HTTP|URL|(Unp|P)ickling)Error\b"
+    r"|CUDA|cuDNN|NCCL|exited with (-\d|12[67]|13\d)|usage:"
+)
+_NOT_FINITE = re.compile(r"\b(nan|inf|infinity|non-?finite|diverge\w*)\b", re.IGNORECASE)
 
 
 class Fault(Enum):
@@ -86,6 +95,16 @@ class Attempt:
     loop: LoopState | None = None
     # The paused loops that made way, each with the id of the last job that it served.
     dropped: Sequence[tuple[Run, int]] = ()
+
+
+def is_invalid(attempt: Attempt, first_job: bool) -> bool:
+    """Whether the fault looks like one of the arm's settings, and not of the code or the
+    machine."""
+    if attempt.fault is not Fault.RAISED:
+        return attempt.fault is Fault.OUT_OF_MEMORY
+    return bool(first_job or _NOT_FINITE.search(attempt.reason)) and not _ELSEWHERE.search(
+        attempt.reason
+    )
 
 
 def failure(error: BaseException, fault: Fault | None = None) -> Attempt:

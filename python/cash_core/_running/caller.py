@@ -59,7 +59,7 @@ class Caller:
             # Lightning answers Ctrl-C with sys.exit.
             if isinstance(error, SystemExit) and isinstance(error.__context__, KeyboardInterrupt):
                 raise error.__context__ from None
-            return failure(error)
+            attempt = failure(error)
         attempt.seconds = time.perf_counter() - started
         return attempt
 

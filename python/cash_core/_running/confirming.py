@@ -57,7 +57,11 @@ def summary(repeats: Result, searched: Result, delta: float) -> pl.DataFrame:
         mean=pl.mean("score"),
         error=pl.std("score") / pl.count("score").sqrt(),
     )
-    rows = rows.sort("mean", descending=not searched._settings.minimize, nulls_last=True)
+    # The mean of an arm that fails on most seeds is that of its luck.
+    sound = pl.col("seeds") > len(runs) / len(rows) / 2
+    rows = rows.sort(
+        sound, "mean", descending=[True, not searched._settings.minimize], nulls_last=True
+    )
     seeds, mean, error = (rows[name].cast(pl.Float64).to_numpy() for name in rows.columns[1:])
 
     def t(freedom: Any) -> Any:
@@ -70,6 +74,6 @@ def summary(repeats: Result, searched: Result, delta: float) -> pl.DataFrame:
     ends = {"low": mean - t(seeds - 1) * error, "high": mean + t(seeds - 1) * error}
     return rows.drop("error").with_columns(
         **{name: pl.Series(values, nan_to_null=True) for name, values in ends.items()},
-        tied=pl.Series(~(np.abs(mean - mean[0]) > margin) & ~np.isnan(mean)),
+        tied=pl.Series((np.abs(mean - mean[0]) <= margin) | (np.arange(len(mean)) == 0)) & sound,
         searched=searched.arms["score"].gather(rows["arm"]),
     )

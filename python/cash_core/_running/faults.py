@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from .._search.driven import Driven
 from .._spec.jobs import Job
-from .attempt import Attempt, Fault
+from .attempt import Attempt, Fault, is_invalid
 from .health import Health, Work
 from .workers import Workers
 
 # This many arms in a row with one kind of error point to the oracle, not to the arms. More are
 # needed at a rung where some job has worked, or when they run out of memory or diverge.
 _STREAK, _LONG_STREAK = 10, 50
+# Where the error may be that of invalid settings, a streak must also be this unlikely, by the share
+# of arms that have failed. Until a job has worked, it may be this long if it took only these
+# seconds.
+_UNLIKELY, _QUICK_STREAK, _QUICK_SECONDS = 1e-4, 300, 10.0
+# Such an error is not retried once this many arms have had it on every try, and none has got past
+# it.
+_REPEATED = 3
+# A first job that raises within these seconds, or this part of a usual one's, has trained nothing.
+_AT_ONCE, _AT_ONCE_SHARE = 0.05, 0.2
 # A job's faults are put down to their workers at most this often. One that comes first in a row of
 # faults may have poisoned its worker, and uses up several of these.
 _MOST_BLAME, _FIRST_IN_A_ROW = 18, 6
@@ -22,6 +33,11 @@ _NOT_RETRIED = (Fault.OUT_OF_MEMORY, Fault.RETURNED_NONE, Fault.DIVERGED)
 
 def work_of(job: Job) -> Work:
     return job.arm, job.seed, job.rung
+
+
+def _kind(attempt: Attempt) -> str:
+    """The same for one error of several arms, whose numbers differ."""
+    return re.sub(r"[-+]?\d[\d.e+-]*", "", attempt.reason)
 
 
 class Faults:
@@ -44,6 +60,13 @@ class Faults:
         self._worked: set[str] = set()
         self._deaths: Counter[Work] = Counter()
         self.held: dict[Work, tuple[Job, Attempt]] = {}
+        # For each kind of error: the arms that had it on every try, and whether one got past it.
+        self._repeated: dict[str, set[int]] = defaultdict(set)
+        self._passing: set[str] = set()
+        self._last_kind: dict[Work, str] = {}
+        # The first jobs that worked and their seconds, the arms given up, and the seconds of
+        # faults.
+        self._started, self._start_seconds, self._given_up, self._wasted = 0, 0.0, 0, 0.0
 
     def avoid(self, job: Job) -> frozenset[str]:
         """A retry keeps away from the workers that failed it, and from those that are failing."""
@@ -53,7 +76,13 @@ class Faults:
         both = frozenset([*failed_on, *self.health.streaks, *self._workers.benched]) - {""}
         return both if len(both) < self._workers.count() else frozenset(failed_on) - {""}
 
-    def note_success(self, job: Job, worker: str) -> None:
+    def note_success(self, job: Job, attempt: Attempt) -> None:
+        worker = attempt.worker
+        if not job.rung:
+            self._started += 1
+            self._start_seconds += attempt.seconds
+        if self._last_kind and (kind := self._last_kind.pop(work_of(job), None)):
+            self._passing.add(kind)
         self._working_rungs.add(job.rung)
         self._worked.add(worker)
         for work in self.health.streaks.get(worker, ()):
@@ -71,8 +100,16 @@ class Faults:
             self._strikes[work].append(worker)
         if attempt.fault is Fault.DIED:
             self._deaths[work] += 1
-        self._unproved[work].add(worker)
+        self._last_kind[work] = _kind(attempt)
+        self._wasted += attempt.seconds
+        invalid = is_invalid(attempt, not job.rung) and attempt.fault is Fault.RAISED
+        # Arms have had this error where others then worked, so it says nothing of a worker.
+        known = self._always_repeats(attempt) and self._given_up >= _REPEATED
+        self._unproved[work] |= set() if known else {worker}
         self._failed_on[work].add(worker)
+        usual = self._start_seconds / max(1, self._started)
+        if invalid and not job.rung and attempt.seconds < max(_AT_ONCE, _AT_ONCE_SHARE * usual):
+            self._search._refund(job)
         self.held[work] = job, attempt
         if attempt.fault is Fault.NO_SCORE and not self._working_rungs and self._retries:
             raise ValueError(attempt.reason.partition(": ")[2])
@@ -83,23 +120,33 @@ class Faults:
             )
         if attempt.fault is Fault.DISK_FULL and len(self._strikes[work]) > self._retries:
             raise OSError(f"the disk is full, and no checkpoint can be spared.\n\n{attempt.trace}")
-        if self.health.note_fault(worker, work, attempt.reason):
+        if not known and self.health.note_fault(worker, work, attempt.reason):
             self._blame_worker_for_all(worker)
         self._retry_if_allowed(work)
+        if invalid and work in self.held:
+            self._repeated[_kind(attempt)].add(job.arm)
         kind = attempt.reason.partition(":")[0]
         alike = [w for w, (_, its) in self.held.items() if its.reason.partition(":")[0] == kind]
         patient = job.rung in self._working_rungs or attempt.fault in (
             Fault.OUT_OF_MEMORY,
             Fault.DIVERGED,
         )
-        if (
-            len({arm for arm, _, _ in alike}) >= (_LONG_STREAK if patient else _STREAK)
-            and self.health.all_troubled()
-        ):
+        streak = self._invalid_streak() if invalid else _LONG_STREAK if patient else _STREAK
+        if len({arm for arm, _, _ in alike}) >= streak and (known or self.health.all_troubled()):
             if attempt.fault is not Fault.DIVERGED:
                 raise self._broken()
             for other in alike:
                 self._give_up(other)
+
+    def _always_repeats(self, attempt: Attempt) -> bool:
+        kind = _kind(attempt)
+        return kind not in self._passing and len(self._repeated.get(kind, ())) >= _REPEATED
+
+    def _invalid_streak(self) -> float:
+        if not self._started:
+            return _QUICK_STREAK if self._wasted < _QUICK_SECONDS else _LONG_STREAK
+        failing = (self._given_up + 1) / (self._given_up + self._started + 1)
+        return max(_LONG_STREAK, math.log(_UNLIKELY) / math.log(failing))
 
     def resolve(self) -> None:
         """Settles the held jobs when no other job is left that could clear their workers."""
@@ -139,7 +186,8 @@ class Faults:
         if work not in self.held:
             return
         job, attempt = self.held[work]
-        retries = 0 if attempt.fault in _NOT_RETRIED else self._retries
+        hopeless = attempt.fault in _NOT_RETRIED or self._always_repeats(attempt)
+        retries = 0 if hopeless else self._retries
         if len(self._strikes[work]) <= retries:
             self._search.fail(job, attempt.reason, retry=True)
             del self.held[work]
@@ -148,6 +196,9 @@ class Faults:
         job, attempt = self.held[work]
         if attempt.fault is Fault.DIVERGED:
             self._tell(job, attempt)
+        elif is_invalid(attempt, not job.rung) and _kind(attempt) not in self._passing:
+            self._search._reject(job, attempt.reason)
+            self._given_up += 1
         else:
             self._search.fail(job, attempt.reason, retry=False)
         del self.held[work]

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+import polars as pl
 
 from .._search.driven import Driven
 from .._spec.folders import SNAPSHOT, flush, remove, snapshots
 from .._spec.jobs import Job
+from ..checkpoints import CheckpointStore
 from .attempt import Attempt
 from .health import Work
 
@@ -53,14 +57,33 @@ def _remove_snapshot(path: Path) -> None:
     remove(path)
 
 
-def remove_losers(search: Driven) -> None:
-    """The search is done. The folders of the arms in its answer stay."""
+def lost_winners(search: Driven, store: CheckpointStore | None) -> list[Job]:
+    """A job from scratch for each arm of the answer that once had files, and now has none."""
+    origin, result = search._origin, search._glance()
+    home = Path(origin.folders.directory, origin.search)
+    if result.best is None or not (
+        origin.folders.needed or (store is not None and any(home.glob("*/0-*")))
+    ):
+        return []
+    arms = dict.fromkeys([result.best, *result.top, *(result.front or ())])
+    gone = [arm for arm in arms if not any(origin.folders.of_arm(origin.search, arm).glob("0*"))]
+    jobs = [result._last_job(arm) for arm in gone if arm in result._forgotten]
+    return [replace(job, start=type(job.start)(0), start_vector=None) for job in jobs]
+
+
+def remove_losers(search: Driven, goes_on: bool) -> None:
+    """The search is done. The folders of the arms in its answer stay. If it `goes_on` from a
+    journal, another limit may make any arm the winner, so only those of failed arms go."""
     origin = search._origin
     home = Path(origin.folders.directory, origin.search)
     if not home.is_dir():
         return
     result = search._glance()
     answer = {result.best, *result.top, *(result.front or ())}
+    if goes_on:
+        answer |= set(
+            result.arms.filter(~pl.col("status").is_in(["failed", "excluded", "untried"]))["arm"]
+        )
     entries = [entry for entry in home.glob("[0-9]*/[0-9]*") if entry.parent.name.isdecimal()]
     losers = [
         entry

@@ -54,6 +54,8 @@ class Loop:
         self._saved = arm and saved_progress(arm, job.seed, job.start)
         self._reached: float = self._saved["reached"] if self._saved else 0
         self._workspace = Workspace(job, job.start if self._saved else 0)
+        if isinstance(job.final_fidelity, int) and self._reached % 1 == 0:
+            self._reached = int(self._reached)
         whole = replace(job, start=self._reached, fidelity=job.final_fidelity)
         self._oracle, self._job, self._metric = oracle, whole._in(self._workspace), metric
         self._final, self._served = job.final_fidelity, job.start

@@ -18,7 +18,7 @@ from .deadline import Deadline
 from .faults import Faults, work_of
 from .health import Work
 from .holders import Holders
-from .keeper import Keeper
+from .keeper import Keeper, lost_winners
 from .misuse import IgnoredFidelity, IgnoredStart, ShortLoops
 from .progress import LOG, Progress
 from .stragglers import Stragglers
@@ -90,6 +90,8 @@ class Runner:
                 elif not self.search.done:
                     self.search.fail(self.search._jobs_out(), "not reported before run()")
                 self.progress.show(self.search)
+            if not self._running:
+                self._restore_winners()
         except MisuseError:
             self.search._note(misused=True)
             raise
@@ -98,6 +100,21 @@ class Runner:
                 self._commit()
             finally:
                 self._close()
+
+    def _restore_winners(self) -> None:
+        """Trains again the arms of the answer whose files were removed before they won."""
+        for job in lost_winners(self.search, self.checkpoints):
+            LOG.warning("The files of arm %d are gone, so it is trained once more.", job.arm)
+            self.workers.submit(job, Route())
+            while not (finished := self.workers.wait(self.tick)):
+                pass
+            if (attempt := finished[0][1]).fault is not None:
+                raise RuntimeError(
+                    f"arm {job.arm} has won, but its files are gone, and training it again failed. "
+                    f"Nothing told is lost.\n\n{attempt.trace or attempt.reason}"
+                )
+            if attempt.folder:
+                Keeper(self.search).keep(job, attempt)
 
     def _goes_on(self) -> bool:
         if self.deadline is not None:
@@ -201,7 +218,7 @@ class Runner:
                 )
             if attempt.fault is None:
                 self._tell(job, attempt)
-                self._faults.note_success(job, attempt.worker)
+                self._faults.note_success(job, attempt)
             elif running.awaited:
                 self._fault(job, attempt)
             if attempt.loop is not None and not self.workers.loops:

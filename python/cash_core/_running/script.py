@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -18,7 +18,7 @@ from .._io.table_cells import TableFile
 from .._results.result import Result
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
-from .attempt import NoScoreError
+from .attempt import NoScoreError, Sourced
 from .killing import kill_group, kill_tree, tied_to_this_process
 from .printed import read_numbers
 
@@ -51,7 +51,14 @@ class Scripts:
         self._logs.mkdir(parents=True, exist_ok=True)
         return self._logs / f"arm{job.arm}-job{job.id}.log"
 
-    def run(self, job: Job, words: list[str], environment: Mapping[str, str]) -> dict[str, float]:
+    def run(
+        self,
+        job: Job,
+        words: list[str],
+        environment: Mapping[str, str],
+        logged: Callable[[], Sourced | None] = lambda: None,
+    ) -> dict[str, float]:
+        """What it printed counts only if it `logged` no score."""
         log = self.log_of(job)
         with _opened(log) as output, _opened(log.with_suffix(".err")) as errors:
             code = self._wait(words, environment, output, errors)
@@ -68,7 +75,7 @@ class Scripts:
             errors.seek(0)
             output.seek(0)
             try:
-                return read_numbers(output, self._metric, errors)
+                return logged() or read_numbers(output, self._metric, errors)
             except NoScoreError as error:
                 raise NoScoreError(f"{error}. Its output is in {log}") from None
 

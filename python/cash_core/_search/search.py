@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 
 from .._engine import Engine
 from .._journal import events
-from .._journal.file import JournalError, JournalFile, Row
+from .._journal.file import ChangedError, JournalError, JournalFile, Row
 from .._journal.loading import load
 from .._journal.setup_rows import LADDER, difference, same_numbers, same_rows, setup_rows
 from .._spec.batches import Batch, check, grow
 from .._spec.boundary import setup_of
+from .._spec.errors import Argument
+from .._spec.fingerprint import fingerprints
 from .._spec.folders import Root
 from .._spec.jobs import Origin
 from .._spec.notes import Notes
@@ -32,7 +34,12 @@ class Search:
     """It has no lock: `Eliminator` holds one around every call."""
 
     def __init__(
-        self, pool: Pool, settings: Settings, path: str | os.PathLike[str] | None, like: Any = None
+        self,
+        pool: Pool,
+        settings: Settings,
+        path: str | os.PathLike[str] | None,
+        like: Any = None,
+        accept_changes: bool = False,
     ) -> None:
         self._journal = None if path is None else JournalFile(path)
         if like is not None and (self._journal is None or self._journal.is_new()):
@@ -58,12 +65,12 @@ class Search:
         self.unjournaled = self._engine if path is None and not settings.measured_metrics else None
         if self._journal is not None:
             try:
-                self._open(self._journal, pool)
+                self._open(self._journal, pool, accept_changes)
             except BaseException:
                 self._journal.close()
                 raise
 
-    def _open(self, journal: JournalFile, pool: Pool) -> None:
+    def _open(self, journal: JournalFile, pool: Pool, accept_changes: bool) -> None:
         wanted, loaded = self.settings, load(journal)
         journal.lock()
         if loaded is None:
@@ -82,7 +89,18 @@ class Search:
                 f"the journal {journal.path} holds a search with {problem}. Make the same call as "
                 "before, or give another path"
             )
+        known = replayed.notes.facts.get("objects", stored.objects)
+        objects = fingerprints(pool.table) if known else known
+        for name in [name for name, own in known.items() if not own or own != objects.get(name)]:
+            if not accept_changes:
+                doubt = "are not as they were" if known[name] else "cannot be compared with these"
+                raise ChangedError(
+                    f"the objects that the journal {journal.path} had for {name!r} {doubt}. Give "
+                    "another path; or, if its scores still hold for them, pass ",
+                    Argument("accept_changes", True),
+                )
         rows = [events.direction_row(wanted)] * directed
+        rows += [events.note_row({"objects": objects})] * (objects != known)
         rows += [events.reset_row(wanted)] * ("fidelities" in mended)
         if rows:
             # The engine checks the settings before they are written.
@@ -189,13 +207,13 @@ class Search:
     def add(self, batch: Batch) -> range:
         """Returns the batch's rows. One that the journal already holds is not added twice."""
         size = len(batch.pool)
-        if self._expected:
-            start = self._size - sum(len(known.pool) for known in self._expected)
-            known = self._expected[0]
+        # `observe` may have added some of the journal's batches, which no call adds again.
+        for at, known in enumerate(self._expected):
             if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
                 known.table, batch.table
             ):
-                del self._expected[0]
+                start = self._size - sum(len(own.pool) for own in self._expected[at:])
+                del self._expected[: at + 1]
                 return range(start, start + size)
         check(self.first, batch, self._size)
         if self._journal is not None:

@@ -95,6 +95,10 @@ def indices(name: str, values: Any) -> Integers:
     return array.astype(np.int64)
 
 
+class Guessed(str):
+    """A direction that was read from a score's name. The curves may yet refute it."""
+
+
 def check_direction(direction: object) -> None:
     if direction not in ("maximize", "minimize", None):
         raise ValueError(f"direction must be 'maximize' or 'minimize', got {direction!r}")

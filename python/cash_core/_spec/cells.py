@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,43 @@ def plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def exact_key(value: Any) -> Hashable:
+    """Equal for equal settings. To a library 1, 1.0 and True may be three things."""
+    kind: Any = type(value)
+    if kind in (str, int, bool) or (kind is float and value == value):
+        return kind, value
+    if isinstance(value, Mapping):
+        return frozenset((name, exact_key(own)) for name, own in value.items())
+    if isinstance(value, list | tuple):
+        return kind, *map(exact_key, value)
+    if isinstance(value, float) and value != value:
+        return "nan"
+    if isinstance(value, np.generic):
+        return exact_key(value.item())
+    return (kind, value) if value is None or isinstance(value, str | bytes) else id(value)
+
+
+def loose_key(value: Any) -> Hashable:
+    """Equal for a setting and what a file gives back for it."""
+    if isinstance(value, Mapping):
+        return frozenset((str(name), loose_key(own)) for name, own in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(loose_key, value))
+    if isinstance(value, float):
+        # Text often keeps fewer digits.
+        return "nan" if value != value else value if value.is_integer() else f"{value:.12g}"
+    return value if value is None or isinstance(value, str | int) else loose_key(plain(value))
+
+
+def flat(row: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """The cells of groups get dotted names."""
+    cells: dict[str, Any] = {}
+    for name, value in row.items():
+        own = f"{prefix}{name}"
+        cells |= flat(value, f"{own}.") if isinstance(value, Mapping) else {own: value}
+    return cells
 
 
 def own_copy(cell: Any) -> Any:

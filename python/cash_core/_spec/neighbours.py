@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .arguments import Floats
-from .space import Space
+from .encoding import Encoding
 
 # Steps are drawn between these shares of a setting's range, evenly in their logarithm.
 _STEPS = (0.015, 0.35)
@@ -13,11 +13,11 @@ _STEPS = (0.015, 0.35)
 _PARENTS, ELITE = 4, 12
 
 
-def neighbours(space: Space, elite: Floats, count: int, rng: np.random.Generator) -> Floats:
+def neighbours(space: Encoding, elite: Floats, count: int, rng: np.random.Generator) -> Floats:
     """`elite` has the best point first. A third each of the new ones change a few settings of a
     good point, change all of them, or are drawn around the elite as a whole."""
-    lists, width = len(space._counts), elite.shape[1]
-    sizes, ordered = np.array([*space._counts, *[1] * (width - lists)]), np.array(space._ordered)
+    lists, width = len(space.counts), elite.shape[1]
+    sizes, ordered = np.array([*space.counts, *[1] * (width - lists)]), np.array(space.ordered)
     units = (elite + 0.5 * (np.arange(width) < lists)) / sizes
     ranks = np.minimum(rng.geometric(2 / _PARENTS, count) - 1, len(elite) - 1)
     kind, parents = np.arange(count)[:, None] % 3, units[ranks]

@@ -42,6 +42,8 @@ class Notes:
     facts: dict[str, Any] = field(default_factory=dict)
     # The arms of the jobs that were to resume, and had to begin again.
     restarted: tuple[int, ...] = ()
+    # The arms whose checkpoints were gone at some time.
+    forgotten: set[int] = field(default_factory=set)
     # The jobs of an oracle that was found to count in another unit. They no longer count.
     set_aside: pl.DataFrame | None = None
 

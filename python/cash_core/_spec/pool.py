@@ -14,6 +14,7 @@ import polars as pl
 from .._engine import MAX_ARMS
 from .arguments import Floats, floats
 from .cells import own_copy
+from .constants import Path, constant_paths, without
 
 Table = pl.DataFrame | list[dict[str, Any]]
 
@@ -127,18 +128,16 @@ class Pool:
         if self.table is None:
             known = self.described is not None and arm < len(self.described)
             return self.described.row(arm, named=True) if known else {}  # type: ignore[union-attr]
-        return {name: cell for name, cell in self[arm].items() if name not in self._constant}
+        return dict(without(self.constants, self[arm]))
 
     @cached_property
-    def _constant(self) -> set[str]:
-        if len(self) < 2 or self.table is None:
-            return set()
-        if isinstance(self.table, pl.DataFrame):
-            columns = (cells for cells in self.table if cells.dtype != pl.Object)
-            return {c.name for c in columns if c.head(64).n_unique() == 1 and c.n_unique() == 1}
-        rows, first = self.table, self.table[0]
-        plain = (name for name, cell in first.items() if isinstance(cell, str | int | float))
-        return {n for n in plain if all(repr(row.get(n)) == repr(first[n]) for row in rows)}
+    def constants(self) -> set[Path]:
+        if not isinstance(self.table, pl.DataFrame):
+            return constant_paths(self.table or [])
+        groups = [c.name for c in self.table if c.dtype.is_nested() or c.dtype.is_object()]
+        plain = (c for c in self.table.drop(groups) if c.head(64).n_unique() == 1)
+        paths: set[Path] = {(cells.name,) for cells in plain if cells.n_unique() == 1}
+        return paths | constant_paths(self.table.select(groups).to_dicts())
 
     def __getitem__(self, arm: int) -> dict[str, Any]:
         if self.table is None:

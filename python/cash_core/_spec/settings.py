@@ -12,7 +12,17 @@ import numpy as np
 
 from .._engine import MAX_RUNGS, MAX_SEEDS
 from . import tuning
-from .arguments import Floats, check_direction, flag, floats, integer, number, per_arm, vector
+from .arguments import (
+    Floats,
+    Guessed,
+    check_direction,
+    flag,
+    floats,
+    integer,
+    number,
+    per_arm,
+    vector,
+)
 from .envelopes import Calibrated, read_envelope
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
@@ -65,7 +75,7 @@ class Settings:
     feature_kinds: list[list[Any]] | None = None  # each one's name, and whether it holds choices
     features: list[Floats] | None = None  # their columns, which may be the pool's own memory
     within_top: float | None = None
-    # If not, scores are maximised for as long as training makes them rise.
+    # If not, the direction holds only for as long as training makes the scores better.
     direction_stated: bool = True
     # Of a space: whether the pool is a uniform "sample" of it, or the "whole".
     of_space: str | None = None
@@ -194,7 +204,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         budget=None if budget is None else number("budget", budget),
         max_seeds=max_seeds,
         minimize=direction == "minimize",
-        direction_stated=direction is not None,
+        direction_stated=direction is not None and not isinstance(direction, Guessed),
         resume=flag("resume", given["resume"])
         and (not vectors or bool(np.any(vectors["resumes"]))),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arguments import Floats
+from .encoding import Encoding
 from .gaussian import ascend, kernel, squared_distances
 from .neighbours import ELITE, neighbours
-from .space import Space
 
 # It is fitted on this many trials at most, by this many steps up the marginal likelihood.
 _MOST, _STEPS = 120, 14
@@ -30,7 +30,7 @@ _BETAS = (0.0, 1.0, 0.5, 2.0)
 class Surface:
     def __init__(
         self,
-        space: Space,
+        space: Encoding,
         points: Floats,
         scores: Floats,
         done: Floats,
@@ -40,12 +40,12 @@ class Surface:
         """Higher `scores` are better, and NaN is a failure. Each was seen at the part `done` of a
         full training. Of many, it reads those that got furthest and the latest. `active` says
         which settings exist at each point, if the space does not know."""
-        self._active = active or space._active
+        self._active = active or space.active
         sound = np.isfinite(scores)
         scores = np.where(sound, scores, scores[sound].min())
         rows = np.lexsort((-scores, -done * sound))
         rows = np.concatenate([rows[: _MOST // 2], np.sort(rows[_MOST // 2 :])[-_MOST // 2 :]])
-        self._space, self._points, self._ordered = space, points[rows], space._ordered
+        self._space, self._points, self._ordered = space, points[rows], space.ordered
         lag = np.where(sound, done, 1)[rows] ** -0.5 - 1
         self._lag = lag / max(lag.max(), 1e-9)
         # About linear among the better half, so that a run that blows up flattens nothing.
@@ -68,7 +68,7 @@ class Surface:
     def _encoded(self, points: Floats) -> list[Floats]:
         """Columns for each setting. Two choices are as far apart as half a range. One that does
         not exist at a point is in the middle of its range there, or is none of the choices."""
-        sizes = [*self._space._counts, *[1] * len(self._space._ranges)]
+        sizes = [*self._space.counts, *[1] * (len(self._ordered) - len(self._space.counts))]
         points = np.where(self._active(points), points, np.where(self._ordered, 0.5, -1) * sizes)
         return [
             own[:, None] / size if ordered else (own[:, None] == np.arange(size)) / np.sqrt(8)
@@ -104,7 +104,7 @@ class Surface:
     def proposals(self, count: int, turn: int, rng: np.random.Generator) -> Floats:
         elite = self._points[np.argsort(-self._predict(self._points)[0])[:ELITE]]
         points = neighbours(self._space, elite, _CANDIDATES, rng)
-        points = np.concatenate([points, self._space._draw(_CANDIDATES // 4, rng)])
+        points = np.concatenate([points, self._space.draw(_CANDIDATES // 4, rng)])
         mean, spread = self._predict(points)
         chosen = []
         for at in range(turn, turn + count):

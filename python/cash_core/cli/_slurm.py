@@ -21,6 +21,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._running.progress import LOG
+
 # dask-jobqueue, on import, makes Ctrl-C exit at once with the status 0.
 _ON_CTRL_C = signal.getsignal(signal.SIGINT)
 from dask_jobqueue.slurm import SLURMCluster  # noqa: E402
@@ -32,6 +34,9 @@ _GOING = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUED", "RESIZIN
 _LOOK, _PATIENCE = 5.0, 8.0
 # The run stops after this many jobs in a row that came to nothing.
 _MOST_IN_VAIN = 3
+_LONGEST_WAIT = 256.0
+# A site's wrapper may print a banner too, and may ignore --parsable.
+_JOB_ID = re.compile(r"^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?\s*$", re.MULTILINE)
 
 
 @dataclass
@@ -63,13 +68,14 @@ class Slurm(SLURMCluster):
         self._jobs: dict[str, _Job] = {}
         self._unseen: list[_Job] = []
         self._in_vain, self._failed = 0, False
+        self._refusals, self._next_try = 0, 0.0
         super().__init__(
             cores=1,
             processes=1,
             # Time, memory and cores are left to the cluster's defaults and to --sbatch.
             memory="4GiB",
             job_directives_skip=["--mem", "-t ", "--cpus-per-task"],
-            job_extra_directives=list(directives),
+            job_extra_directives=["--parsable", *directives],
             job_name="cash-core",
             python=shlex.quote(sys.executable),
             nanny=False,
@@ -125,22 +131,27 @@ class Slurm(SLURMCluster):
             )
 
     def _submit(self, connected: Collection[str]) -> bool:
+        if time.monotonic() < self._next_try:
+            return False
         self._submitted += 1
         name, script = f"cash-core-{self._submitted}", self._folder / "job.sh"
         text = self.job_script()  # type: ignore[no-untyped-call]
         script.write_text(text.replace("--name dummy-name", f"--name {name}"))
         answer = _call("sbatch", str(script))
-        number = re.search(r"\d+", answer.stdout)
-        if answer.returncode == 0 and number:
-            self._jobs[name] = _Job(number[0])
-        elif not self._jobs and not connected:
-            raise RuntimeError(
-                f"sbatch refused the job: {(answer.stderr or answer.stdout).strip()}"
-            )
-        else:
-            # A limit on jobs, most likely. Those that run will do.
-            self._wanted = len(self._jobs.keys() | set(connected))
-        return name in self._jobs
+        if answer.returncode == 0 and (numbers := _JOB_ID.findall(answer.stdout)):
+            self._jobs[name], self._refusals = _Job(numbers[-1]), 0
+            return True
+        said, self._refusals = (answer.stderr or answer.stdout).strip(), self._refusals + 1
+        if answer.returncode == 0:
+            raise RuntimeError(f"sbatch gave no job's id, so look for its job in squeue: {said}")
+        if self._refusals >= _MOST_IN_VAIN and not self._jobs and not connected:
+            raise RuntimeError(f"sbatch refused the job: {said}")
+        # The controller may be busy, or there is a limit on jobs.
+        wait = min(2.0 ** (self._refusals - 1), _LONGEST_WAIT)
+        self._next_try = time.monotonic() + wait
+        if wait < _LONGEST_WAIT:
+            LOG.warning("sbatch refused a job, and will be tried again in %g s: %s", wait, said)
+        return False
 
     def _cancel(self, jobs: Sequence[_Job]) -> None:
         if jobs:

@@ -17,9 +17,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from .._eliminator import Eliminator
@@ -31,10 +33,10 @@ from .._results.facts import inside
 from .._running.script import ScriptOracle, Scripts
 from .._running.signals import stopping_on_sigterm
 from .._running.sweep_script import SweepOracle
-from .._spec.arguments import floats
+from .._spec.arguments import Guessed, floats
+from .._spec.errors import Argument, NeedsArgumentError
 from .._spec.folders import Root
 from .._spec.goals import named_columns
-from .._spec.ladder import ladder as ladder_of
 from .._spec.pool import Pool
 from .._spec.rungs import Rungs
 from ..checkpoints import CheckpointStore
@@ -64,7 +66,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--unit-cost", metavar="COLUMN", help="cost per unit of fidelity, or 'measured' for seconds"
     )
-    add("--metric", default="score", help="the name that the script gives its score")
+    add("--metric", help="the name that the script gives its score (default: score)")
+    add("--length", metavar="NAME", help="a sweep file's parameter that short jobs cut, or none")
+    add("--program", metavar="FILE", help="in place of a sweep file's")
     _clusters.add_arguments(parser)
     add("--timeout", type=float, help="seconds after which a script is killed and tried again")
     add("--retries", type=int, default=2, help="further tries before an arm fails (default: 2)")
@@ -113,7 +117,8 @@ def _deadline(text: str) -> float | str:
 
 def _named_direction(metric: str) -> str | None:
     """Any number may be called "score", so that name leaves it to the curves."""
-    return None if metric == "score" else direction_of(metric)
+    found = None if metric == "score" else direction_of(metric)
+    return found and Guessed(found)
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -134,18 +139,32 @@ def _of_sweep_file(arguments: argparse.Namespace, settings: dict[str, Any]) -> _
     """The file's metric, direction and cap on runs go into the `arguments` and the `settings`."""
     if arguments.command or arguments.rungs or arguments.add or arguments.capacity:
         raise ValueError("a sweep file goes with no command, --rungs, --add or --capacity")
-    sweep = SweepFile(Path(arguments.pool))
+    sweep = SweepFile(Path(arguments.pool), arguments.length)
+    sweep.program = arguments.program or sweep.program
+    arguments.metric = metric = arguments.metric or sweep.metric
+    if metric is None:
+        raise NeedsArgumentError(f"{arguments.pool} names no metric: give ", Argument("metric"))
     if arguments.fidelities and sweep.length_name is None:
-        raise ValueError("--fidelities needs a parameter such as epochs, with one value")
-    arguments.metric, settings["direction"] = sweep.metric, arguments.direction or sweep.direction
-    ladder = arguments.fidelities or ladder_of(1, sweep.length, 3)
+        raise NeedsArgumentError(
+            "--fidelities needs a parameter to cut, with one value: name it with ",
+            Argument("length"),
+        )
+    sweep.call(sweep.settings(sweep.space.sample(1)[0], 1), Path(), Path)
+    # The file's goal is that of the file's metric.
+    goal = sweep.direction if sweep.metric in (None, metric) else None
+    settings["direction"] = arguments.direction or goal or _named_direction(metric)
+    ladder = arguments.fidelities or sweep.length
     if settings["budget"] is None and sweep.trainings is not None:
-        settings["budget"] = sweep.trainings * ladder[-1]
+        settings["budget"] = sweep.trainings * np.max(ladder)
+    print(sweep.cutting(), file=sys.stderr)
     command = [str(sweep.program), *sweep.command]
-    return _Plan([sweep.space], ladder, command, lambda _, scripts: SweepOracle(sweep, scripts))
+    return _Plan([sweep.space], ladder, command, partial(SweepOracle, sweep, metric))
 
 
 def _of_table(arguments: argparse.Namespace, settings: dict[str, Any]) -> _Plan:
+    if arguments.length or arguments.program:
+        raise ValueError("--length and --program go with a sweep file")
+    arguments.metric = arguments.metric or "score"
     if not arguments.command:
         raise ValueError("give the training command after --, such as: -- python train.py {width}")
     if not (arguments.fidelities or arguments.rungs):
@@ -177,6 +196,9 @@ def main(arguments: argparse.Namespace) -> None:
     plan = (_of_sweep_file if sweep_file else _of_table)(arguments, settings)
     if settings["epsilon"] is None and settings["budget"] is None and arguments.deadline is None:
         raise ValueError("say when to stop, with --epsilon, --budget or --deadline")
+    if isinstance(guess := settings["direction"], Guessed) and not arguments.quiet:
+        better = "lower" if guess == "minimize" else "higher"
+        print(f"By its name, a {better} {arguments.metric} is taken to be better.", file=sys.stderr)
     remote = _clusters.remote(arguments)
     kept = arguments.logs or (arguments.journal and Path(f"{arguments.journal}.logs"))
     # A cluster's nodes do not share this machine's temporary folder.
@@ -223,6 +245,8 @@ def main(arguments: argparse.Namespace) -> None:
             more["config"] = result.config
         if isinstance(oracle, ScriptOracle):
             more["checkpoint"] = oracle.best_checkpoint(result)
+        else:
+            more["checkpoint"] = result.folder
     if not kept and result.lost.is_empty() and not inside(result).summary["failed"]:
         shutil.rmtree(logs, ignore_errors=True)
     _options.save_envelope(arguments, result)

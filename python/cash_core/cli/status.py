@@ -95,8 +95,8 @@ def _show(arguments: argparse.Namespace, result: Result) -> None:
         return
     print(f"{progress_line(result)} | {out:,} job(s) out")
     print(result)
-    if result.config is not None:
-        print(f"Its row: {result.config}")
+    if shown := inside(result).shown:
+        print(f"Its row: {shown}")
     for arm in arguments.explain:
         print(f"\n{result.explain(arm)}")
 

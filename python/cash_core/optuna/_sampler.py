@@ -16,6 +16,7 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from .._spec.arguments import Floats
+from .._spec.encoding import Encoding
 from .._spec.neighbours import neighbours
 from .._spec.space import Space
 from .._spec.surface import Surface
@@ -46,7 +47,7 @@ class _Fit:
 
     about: object
     number: int
-    space: Space
+    space: Encoding
     reading: Reading
     hyperparameters: Floats | None = None
     _ended: dict[tuple[int, object], _Seen] = field(default_factory=dict)
@@ -55,7 +56,7 @@ class _Fit:
         if known := self._ended.get(key := (trial.number, trial.datetime_complete)):
             return known
         rung, score = max(self.reading.row(trial).scores.items(), default=(0, np.nan))
-        asked = [name in trial.params for name in self.space._places]
+        asked = [name in trial.params for name in self.space.places]
         done = self.reading.rungs[rung] / self.reading.rungs[-1]
         seen = _Seen(trial.params, np.array(self._point(trial.params)), asked, done, score)
         if trial.state.is_finished():
@@ -66,14 +67,16 @@ class _Fit:
     def _middle(self) -> dict[str, Any]:
         """It stands for the parameters that a trial did not ask for."""
         space = self.space
-        return space._choices(np.array([*[0] * len(space._counts), *[0.5] * len(space._ranges)]))
+        return space.decode(
+            np.array([[0.5 * (at >= len(space.counts)) for at in range(len(space.axes))]])
+        )[0]
 
     def _point(self, params: dict[str, Any]) -> tuple[float, ...]:
         try:
-            return self.space._point(self._middle | params)
+            return self.space.encode(self._middle | params)
         except ValueError:
             # It was enqueued with a value outside the space, or lies between two steps by rounding.
-            return self.space._point(self._middle)
+            return self.space.encode(self._middle)
 
 
 class CashSampler(optuna.samplers.BaseSampler):
@@ -140,7 +143,9 @@ class CashSampler(optuna.samplers.BaseSampler):
             or fit.about != about
             or not 0 <= trial.number - fit.number <= _GROWTH * fit.number
         ):
-            fit = self._fit = _Fit(about, trial.number, Space(search_space), Reading(trials, None))
+            fit = self._fit = _Fit(
+                about, trial.number, Space(search_space)._encoding, Reading(trials, None)
+            )
         seen = [
             own
             for own in map(fit.seen, most_telling(study, usable, _MOST))
@@ -161,20 +166,18 @@ class CashSampler(optuna.samplers.BaseSampler):
             space, known, sign * np.array(scores), np.array(done), fit.hyperparameters, active
         )
         fit.hyperparameters = surface.hyperparameters
-        if trial.number % _EXPLORE == 0 and not all(space._ordered):
-            choices = _least_tried(
-                list(map(space._choices, space._draw(_UNIFORM, rng))), seen, search_space
-            )
+        if trial.number % _EXPLORE == 0 and not all(space.ordered):
+            choices = _least_tried(space.decode(space.draw(_UNIFORM, rng)), seen, search_space)
         else:
-            choices = list(map(space._choices, surface.proposals(1, trial.number, rng)))
+            choices = space.decode(surface.proposals(1, trial.number, rng))
         # A space of few values would otherwise be asked for its best point again and again.
         repeated = any(
             other.params and other.params.items() <= choices[0].items()
             for other in trials[-10 * _MOST :]
         )
         if repeated:
-            near = neighbours(space, np.array([space._point(choices[0])]), 3, rng)
-            return space._choices(near[0])
+            near = neighbours(space, np.array([space.encode(choices[0])]), 3, rng)
+            return space.decode(near)[0]
         return choices[0]
 
 
@@ -194,10 +197,10 @@ def _unusable(trials: list[FrozenTrial], usable: list[FrozenTrial]) -> list[Froz
     return [trial for trial in trials if trial.number not in numbers]
 
 
-def _asked(space: Space, points: Floats, masks: Any) -> Callable[[Floats], Any] | None:
+def _asked(space: Encoding, points: Floats, masks: Any) -> Callable[[Floats], Any] | None:
     """A point is taken to have the parameters of the trial that shares most of its values."""
     if masks.all():
         return None
     known = np.where(masks & masks.all(0), points, np.nan)
-    weights = np.where(space._ordered, 1.0, 10.0)
+    weights = np.where(space.ordered, 1.0, 10.0)
     return lambda new: masks[((new[:, None] == known) @ weights).argmax(1)]

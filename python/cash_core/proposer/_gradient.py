@@ -44,14 +44,17 @@ class GradientProposer:
         if not number("shrink", shrink) > 0:
             raise ValueError(f"shrink must be above 0, got {shrink}")
         self._space, self._shrink, self._weighted = space, shrink, weighted
-        self._landscape = Landscape(space._counts, len(space._ranges), seed)
+        counts = space._encoding.counts
+        self._landscape = Landscape(counts, len(space._encoding.axes) - len(counts), seed)
         self._first, self._rng = RandomProposer(space, seed), np.random.default_rng([seed, 1])
         self._chances: dict[tuple[float, ...], float] = {}
         self._points: list[tuple[float, ...]] = []
         self.drawn = 0
 
     def propose(self, count: int, tried: Sequence[Tried]) -> list[Choices]:
-        self._points += [self._space._point(arm.row) for arm in tried[len(self._points) :]]
+        self._points += [
+            self._space._encoding.encode(arm.row) for arm in tried[len(self._points) :]
+        ]
         if not self._learn(tried):
             self.drawn += count
             return self._first.propose(count, tried)
@@ -80,7 +83,7 @@ class GradientProposer:
         return True
 
     def _select(self, count: int, best: float, worst: float) -> list[Choices]:
-        space, known = self._space, set(self._points)
+        space, known = self._space._encoding, set(self._points)
         samples = self._landscape.sample(MOST_DRAWS * count)
         predicted = self._landscape.predict(samples)
         chances = ((worst - predicted) / (worst - best or 1)).clip(_LEAST_CHANCE, 1)
@@ -89,8 +92,8 @@ class GradientProposer:
         )
         fresh, last = [], len(samples) - 1
         for at in np.flatnonzero(taken).tolist():
-            choices = space._choices(samples[at])
-            if (point := space._point(choices)) not in known:
+            (choices,) = space.decode(samples[[at]])
+            if (point := space.encode(choices)) not in known:
                 known.add(point)
                 self._chances[point] = chances[at]
                 fresh.append(choices)

@@ -33,10 +33,10 @@ class RandomProposer:
         self._space, self._seed = space, seed
 
     def propose(self, count: int, tried: Sequence[Tried]) -> list[Choices]:
-        space, rng = self._space, np.random.default_rng([self._seed, len(tried)])
-        known, fresh = {space._point(arm.row) for arm in tried}, {}
-        for choices in map(space._choices, space._draw(MOST_DRAWS * count, rng)):
-            if (point := space._point(choices)) not in known:
+        space, rng = self._space._encoding, np.random.default_rng([self._seed, len(tried)])
+        known, fresh = {space.encode(arm.row) for arm in tried}, {}
+        for choices in space.decode(space.draw(MOST_DRAWS * count, rng)):
+            if (point := space.encode(choices)) not in known:
                 fresh[point] = choices
             if len(fresh) == count:
                 break

@@ -149,6 +149,18 @@ impl Engine {
             .map_err(value_error)
     }
 
+    fn reject(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
+        let ids = narrow("job", &ids)?;
+        self.change(py, ids.len(), |search| search.reject(&ids))
+            .map_err(value_error)
+    }
+
+    fn refund(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
+        let ids = narrow("job", &ids)?;
+        self.change(py, ids.len(), |search| search.refund(&ids))
+            .map_err(value_error)
+    }
+
     fn forget(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
         let arms = narrow("arm", &arms)?;
         self.change(py, arms.len(), |search| search.forget(&arms))

@@ -16,6 +16,7 @@ import polars as pl
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_files import from_records, head_of, read_table, read_text
 from .events import event_files
+from .guesses import check_one_run, step_of
 from .lightning import csv_logs, read_yaml
 from .log import Hints, Log, Part
 from .metrics import direction_of, may_be_metric
@@ -126,7 +127,7 @@ def _downloads(parts: list[Part], hints: Hints) -> Log:
 def _numbered(part: Part, hints: Hints) -> Part:
     """Keras's `history` has a row for each epoch, and no column that says so."""
     table = part.table
-    if hints.step or table.first_of(hints.steps):
+    if hints.step or step_of(table, hints):
         return part
     return part._replace(
         table=table.having(table.frame.with_columns(epoch=pl.int_range(1, pl.len() + 1)))
@@ -149,9 +150,10 @@ def _files(files: Sequence[Path], hints: Hints) -> Log | None:
     )
     if all(part.table.find("Wall time") is not None for part in parts):
         return _downloads(parts, hints)
-    unnumbered = not any(part.table.first_of(hints.steps) for part in parts)
+    unnumbered = not any(step_of(part.table, hints) for part in parts)
     halves = halves_of([part.run or "" for part in parts])
     for at, (part, (run, prefix)) in enumerate(zip(parts, halves, strict=True)):
+        check_one_run(part.table, hints)
         table = (_numbered(part, hints) if unnumbered else part).table
         metrics = [
             name for name in table.frame.columns if may_be_metric(name) and name != hints.step

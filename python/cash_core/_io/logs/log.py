@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..table_cells import TableFile
 
+STUDY = "an Optuna study"
 # In order of preference.
 RUNS = (
     "arm",
@@ -92,3 +93,5 @@ class Log(NamedTuple):
     direction: str | None = None
     # The folders that lie among its runs, and gave none.
     unread: Sequence[str] = ()
+    # Whether it holds only how each run ended.
+    only_finals: bool = False

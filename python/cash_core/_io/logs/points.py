@@ -7,6 +7,7 @@ import polars as pl
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_cells import TableFile
+from .guesses import is_clock, step_of
 from .log import Hints, Log, Part
 from .metrics import choose_metric, may_be_metric
 
@@ -23,7 +24,7 @@ def arms_of(part: Part, hints: Hints) -> pl.Series:
 
 
 def _column(table: TableFile, hints: Hints, kind: str) -> str:
-    found = table.first_of(hints.runs if kind == "run" else hints.steps)
+    found = table.first_of(hints.runs) if kind == "run" else step_of(table, hints)
     if found is None:
         raise NeedsArgumentError(
             f"{table.name} has no column {getattr(hints, kind) or f'of {kind}s'}: name one of "
@@ -38,7 +39,11 @@ def _varying(part: Part, hints: Hints, step: str | None) -> list[str]:
     through each run is a setting, unless there is no other."""
     table = part.table
     names = [n for n in table.frame.columns if n not in (step, table.first_of(hints.runs))]
-    if hints.metric is not None or len(names) == 1:
+    if hints.metric is not None:
+        return names
+    step = step or step_of(table, hints)
+    names = [n for n in names if not (may_be_metric(n) and is_clock(table, n, step, hints))]
+    if len(names) == 1:
         return names
     sample = table.frame.head(_SAMPLE)
     numeric = [

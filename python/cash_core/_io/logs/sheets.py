@@ -11,7 +11,8 @@ import polars as pl
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_cells import TableFile, key_of
-from .log import Hints, Log, Part
+from .guesses import step_of
+from .log import STUDY, Hints, Log, Part
 from .metrics import choose_metric, direction_of, is_outcome
 from .nested import lists_in, nested
 
@@ -38,7 +39,7 @@ def _mlflow(table: TableFile, hints: Hints) -> Log:
         and not table.frame[shown].null_count()
     ):
         run = shown
-    step = table.first_of(hints.steps) or hints.step or "step"
+    step = step_of(table, hints) or hints.step or "step"
     cells = pl.DataFrame({hints.run or "arm": table.column(run), step: table.column(step)})
     value = table.column("value")
 
@@ -58,7 +59,7 @@ def _mlflow(table: TableFile, hints: Hints) -> Log:
 
 def _wandb(table: TableFile, hints: Hints) -> Log:
     others = [name for name in table.frame.columns if not _WANDB.fullmatch(name)]
-    step = table.first_of(hints.steps) or next(iter(others), "Step")
+    step = step_of(table, hints) or next(iter(others), "Step")
     runs: dict[str, dict[str, str]] = defaultdict(dict)
     for match in filter(None, map(_WANDB.fullmatch, table.frame.columns)):
         if not match[3] and key_of(match[2]) not in ("_step", key_of(step)):
@@ -121,7 +122,7 @@ def _optuna(table: TableFile, hints: Hints) -> Log:
         )
     table = _ending_at_values(table, steps)
     curves, rest = _stacked(table, hints.run or "number", steps, hints.metric or "value", hints)
-    return Log("an Optuna study", [curves], "step", settings=[rest])
+    return Log(STUDY, [curves], "step", settings=[rest])
 
 
 def _run_column(table: TableFile, hints: Hints) -> str:
@@ -135,8 +136,16 @@ def _run_column(table: TableFile, hints: Hints) -> str:
     return run
 
 
+def _names(table: TableFile, column: str) -> bool:
+    """Whether it can name the runs, and is no setting: distinct text, or a count of the rows."""
+    cells = table.typed(column)
+    if cells.dtype.is_numeric():
+        return bool((cells.sort().diff().drop_nulls() == 1).all()) and cells.min() in (0, 1)
+    return cells.n_unique() == len(cells) or table.find("seed") is not None
+
+
 def _wide(table: TableFile, hints: Hints) -> Log:
-    step = table.first_of(hints.steps)
+    step = step_of(table, hints)
     if step is not None and table.first_of(hints.runs) is None:
         parts = [
             Part(table.having(table.frame[[step, run]].rename({run: hints.metric or "value"})), run)
@@ -147,9 +156,11 @@ def _wide(table: TableFile, hints: Hints) -> Log:
     stems = {stem: steps for stem, steps in _numbered(table).items() if len(steps) > 1}
     stem = choose_metric(list(stems), hints, table.name) if len(stems) != 1 else next(iter(stems))
     metric = hints.metric or "value" if stem in _WHOLE_STEPS else stem
-    first = table.frame.columns[0]
-    names_in_first = not (hints.run or table.first_of(hints.runs) or first in stems[stem])
-    run = first if names_in_first else _run_column(table, hints)
+    run = hints.run or table.first_of(hints.runs) or table.frame.columns[0]
+    if not (hints.run or table.first_of(hints.runs)) and (
+        run in stems[stem] or not _names(table, run)
+    ):
+        run, table = "arm", table.having(table.frame.with_row_index("arm"))
     curves, rest = _stacked(table, run, stems[stem], metric, hints)
     return Log("a table with a row per run", [curves], "step", settings=[rest])
 
@@ -178,7 +189,7 @@ def _curves(cells: list[list[Any]], step: str | None) -> bool:
 def layout_of(table: TableFile, hints: Hints) -> str | None:
     """None if the table looks like the log of a single run."""
     keys = set(map(key_of, table.frame.columns))
-    run, step = table.first_of(hints.runs), table.first_of(hints.steps)
+    run, step = table.first_of(hints.runs), step_of(table, hints)
     # A long table has lists only as settings, such as the widths of layers.
     one_row_each = run is None or table.frame[run].n_unique() == len(table.frame) or step is None
     lists = lists_in(table) if one_row_each else {}

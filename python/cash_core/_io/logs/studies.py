@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_files import from_records
-from .log import Hints, Log, Part
+from .log import STUDY, Hints, Log, Part
 
 _SPECIAL = {"NAN": math.nan, "INF_POS": math.inf, "INF_NEG": -math.inf}
 
@@ -37,10 +37,17 @@ def is_feasible(system_attrs: Mapping[str, Any]) -> bool:
 def _log(name: str, trials: dict[int, _Trial], directions: Sequence[str], hints: Hints) -> Log:
     """Optuna ranks the feasible trials by their values, so a complete one ends at that."""
     run, points, settings = hints.run or "arm", [], []
+    only_finals = not any(trial.reports for trial in trials.values())
     for number, trial in trials.items():
-        reports = dict(trial.reports if is_feasible(trial.system_attrs) else {})
-        if reports and trial.state == "COMPLETE" and len(trial.values) == 1:
-            reports[max(reports)] = trial.values[0]
+        feasible = is_feasible(trial.system_attrs)
+        reports = dict(trial.reports if feasible else {})
+        if (
+            feasible
+            and (reports or only_finals)
+            and trial.state == "COMPLETE"
+            and len(trial.values) == 1
+        ):
+            reports[max(reports, default=1)] = trial.values[0]
         points += [
             {run: number, "step": step, hints.metric or "value": float(score)}
             for step, score in reports.items()
@@ -51,10 +58,10 @@ def _log(name: str, trials: dict[int, _Trial], directions: Sequence[str], hints:
             | {"state": trial.state, run: number}
         )
     if not points:
-        raise ValueError(f"{name} has no curves: feasible trials must call trial.report")
+        raise ValueError(f"{name} has no feasible trial with a report, or with one value")
     direction = directions[0].lower() if len(directions) == 1 else None
     curves, known = from_records(name, points), from_records(name, settings)
-    return Log("an Optuna study", [Part(curves)], "step", None, [Part(known)], direction)
+    return Log(STUDY, [Part(curves)], "step", None, [Part(known)], direction, (), only_finals)
 
 
 def _chosen(name: str, studies: list[str], hints: Hints) -> str:

@@ -18,7 +18,8 @@ from ..._spec.errors import Argument, NeedsArgumentError
 from ..sqlite import uri_of
 from ..table_files import head_of, read_table
 from . import folders, mlflow, sheets, states, studies
-from .log import RUNS, Hints, Log, Part
+from .guesses import refutes
+from .log import RUNS, STUDY, Hints, Log, Part
 from .metrics import direction_of
 from .points import arms_of, metric_of, points_of
 from .settings import PREFIXES, RECORDED, settings_of
@@ -44,6 +45,20 @@ class Sweep:
     def states(self) -> pl.DataFrame:
         return states.stated(self._log, self._hints)
 
+    @property
+    def only_finals(self) -> bool:
+        return self._log.only_finals
+
+    @property
+    def tuned(self) -> list[str]:
+        """The settings that Optuna drew. Such a run's number says nothing of what it trained."""
+        names = (
+            name
+            for part in (*self._log.settings, *self._log.parts)
+            for name in part.table.frame.columns
+        )
+        return [name.removeprefix("params_") for name in names if name.startswith("params_")]
+
     def left_out(self) -> list[str]:
         """The runs that the log names, and that have no score: or, in a study, are infeasible."""
         named = [part.run for part in self._log.parts if part.run is not None]
@@ -54,6 +69,8 @@ class Sweep:
 
     def check_curves(self) -> None:
         """A table of runs has a column of epochs too, but says only where each run ended."""
+        if self.only_finals:
+            raise ValueError("the study has no curves: its trials must call trial.report")
         runs, ours = self.points.n_unique(["arm", "seed"]), self.reading.endswith("by fidelity")
         if 2 < runs == len(self.points) and not ours and self._log.layout == "a long table":
             raise ValueError(
@@ -63,9 +80,11 @@ class Sweep:
 
     def direction(self) -> str:
         found = self._log.direction or direction_of(self.metric)
-        if found is None:
+        refuted = found and not self._log.direction and refutes(self.points, found)
+        if found is None or refuted:
+            why = ", as its name says one thing and its curves the other" if refuted else ""
             raise NeedsArgumentError(
-                f"it is not clear whether {self.metric!r} is better high or low: say ",
+                f"it is not clear whether {self.metric!r} is better high or low{why}: say ",
                 Argument("direction", "maximize"),
                 " or ",
                 Argument("direction", "minimize"),
@@ -226,8 +245,8 @@ def read_curves(
 ) -> pl.DataFrame:
     """Reads a sweep's learning curves, as the columns arm, seed, fidelity, score and cost.
 
-    The layout is found by itself. Where something is in doubt, the error names the argument
-    that settles it.
+    The trials of an Optuna study have their parameters too, each as `params_NAME`. The layout is
+    found by itself. Where something is in doubt, the error names the argument that settles it.
 
     Args:
         source: A file, a folder of runs, a frame, or an Optuna study.
@@ -247,10 +266,13 @@ def read_curves(
     [('a', 0, 1.0, 0.5, None), ('a', 0, 2.0, 0.7, None)]
     """
     sweep = read_sweep(source, Hints(format, metric, run, step, repeats, study))
-    if sweep.points["fidelity"].n_unique() > 1:
+    if sweep.only_finals or sweep.points["fidelity"].n_unique() > 1:
         sweep.check_curves()
-    if capacity is None:
-        return sweep.points
-    names = sweep.points["arm"].unique()
-    known = pl.DataFrame({"arm": names, "capacity": sweep.column(capacity, names, arms)})
-    return sweep.points.join(known, "arm", maintain_order="left")
+    names, more = sweep.points["arm"].unique(), {}
+    if capacity is not None:
+        more["capacity"] = pl.Series(sweep.column(capacity, names, arms))
+    if sweep._log.layout == STUDY:
+        settings = sweep.settings(names, named=sweep.tuned)
+        more |= {f"params_{name}": settings[name] for name in sweep.tuned if name in settings}
+    known = pl.DataFrame({"arm": names} | more)
+    return sweep.points.join(known, "arm", maintain_order="left") if more else sweep.points

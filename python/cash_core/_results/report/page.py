@@ -45,11 +45,13 @@ def _table(result: Facts, most: int) -> tuple[list[str], list[list[Any]]]:
         "fidelity",
         sign * pl.col("score").fill_null(-sign * math.inf),
     ]
-    arms = result.arms.top_k(most, by=order).sort(order, descending=True)
+    arms = result._arms_to_show.top_k(most, by=order).sort(order, descending=True)
     arms = arms.select(column for column in arms if column.null_count() < len(arms))
     # A page is passed on, and a setting that never varies may be a secret.
     own = {*OWN_COLUMNS, "capacity"}
-    arms = arms.select(c for c in arms if c.name in own or result.arms[c.name].n_unique() > 1)
+    arms = arms.select(
+        c for c in arms if c.name in own or result._arms_to_show[c.name].n_unique() > 1
+    )
     rows = []
     for row in arms.iter_rows(named=True):
         if inside(result).labels:
@@ -86,7 +88,7 @@ def _podium(result: Facts) -> str:
     """The winner and the runners-up, with their settings and no bookkeeping."""
     columns, rows = _table(result, _CARD_ROWS)
     hidden = {*OWN_COLUMNS, *_HEADINGS.values()} - {"arm", "score", "fidelity"}
-    hidden |= {"capacity"} if result.arms["capacity"].n_unique() == 1 else set()
+    hidden |= {"capacity"} if result._arms_to_show["capacity"].n_unique() == 1 else set()
     kept = [at for at, name in enumerate(columns) if name not in hidden]
     return _html_table([columns[at] for at in kept], [[row[at] for at in kept] for row in rows])
 

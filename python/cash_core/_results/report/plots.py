@@ -25,7 +25,7 @@ _LEADER = "#d62728"
 
 def _ranked(result: Facts) -> pl.DataFrame:
     """The arms, each with the share of the pool that is smaller."""
-    arms = result.arms.select("arm", "capacity", "status", "fidelity", "score")
+    arms = result._arms_to_show.select("arm", "capacity", "status", "fidelity", "score")
     return arms.with_columns(rank=(pl.col("capacity").rank() - 0.5) / pl.len())
 
 
@@ -204,8 +204,8 @@ def _front(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
     for panel, name in zip(
         figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names, strict=True
     ):
-        column = f"{name}_metric" if f"{name}_metric" in result.arms.columns else name
-        x = result.arms[column]
+        column = f"{name}_metric" if f"{name}_metric" in result._arms_to_show.columns else name
+        x = result._arms_to_show[column]
         for rows, colour, label in (
             (others.filter(~finished), "lightgrey", "Stopped early"),
             (others.filter(finished), "grey", "Finished"),
@@ -244,7 +244,7 @@ def _importance(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None
 def _forecasts(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
     minimize = inside(result).settings.minimize
     hope = "forecast_low" if minimize else "forecast_high"
-    rows = result.arms.drop_nulls("forecast").top_k(_CHOICES, by=hope, reverse=minimize)
+    rows = result._arms_to_show.drop_nulls("forecast").top_k(_CHOICES, by=hope, reverse=minimize)
     if rows.is_empty() or result.score is None:
         return None
     rows, panel = rows.sort(hope, descending=minimize), figure.subplots()
@@ -262,9 +262,9 @@ def _forecasts(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
 
 
 def _settings(figure: Figure, result: Facts, arms: pl.DataFrame) -> str | None:
-    if "forecast" not in result.arms.columns:
+    if "forecast" not in result._arms_to_show.columns:
         return None
-    rows = result.arms.with_columns(end=pl.coalesce("forecast", "score")).drop_nulls("end")
+    rows = result._arms_to_show.with_columns(end=pl.coalesce("forecast", "score")).drop_nulls("end")
     rows = _sample(rows, _POINTS).filter(pl.col("end").is_finite())
     telling = result.importance.filter(pl.col("importance") > 0)["setting"]
     names = [name for name in telling if name in rows.columns and name not in OWN_COLUMNS]

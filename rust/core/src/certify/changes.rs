@@ -35,6 +35,14 @@ impl State {
         self.log.jobs[id as usize].score = score;
         if let Some(cost) = cost {
             (self.spend).report(id, cost, &self.log, &self.ladder, &self.setup);
+        } else {
+            self.spend.undo_refund(id, &self.log, &self.ladder);
+        }
+    }
+
+    pub fn refund(&mut self, id: u32) {
+        if self.log.jobs[id as usize].fate == Fate::Out {
+            self.spend.recharge(id, 0.0, &self.log, &self.ladder);
         }
     }
 

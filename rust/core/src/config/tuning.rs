@@ -152,6 +152,21 @@ options! {
 }
 
 options! {
+    /// For the least odds of an untried arm: see `forecast/skill.rs`.
+    EvidenceOptions {
+        /// The skill of the columns is judged on this share of the tried arms, the best, and on this many
+        /// at least.
+        best_share: f32 = 0.2,
+        fewest_best: f32 = 8.0,
+        /// The power of the likelihood. Below 1, as the arms were chosen by the same columns.
+        trust: f32 = 1.0,
+        /// Factors on those odds, and on those of a kind of arm that has hardly been tried.
+        floor: f32 = 1.0,
+        novelty: f32 = 1.0,
+    }
+}
+
+options! {
     /// For earlier sweeps. `cash-core bench like` shows their effect.
     LikeOptions {
         /// The share of the first arms that they choose. The rest are random, to test them.
@@ -171,6 +186,7 @@ pub struct Tuning {
     pub(crate) pace: PaceOptions,
     pub(crate) guided: GuidedOptions,
     pub(crate) like: LikeOptions,
+    pub(crate) evidence: EvidenceOptions,
     pub(crate) forecast: ForecastOptions,
     pub(crate) certifying: Policy,
     pub(crate) low_budget: Policy,
@@ -187,6 +203,7 @@ impl Default for Tuning {
                 pace: PaceOptions::default(),
                 guided: GuidedOptions::default(),
                 like: LikeOptions::default(),
+                evidence: EvidenceOptions::default(),
                 forecast: ForecastOptions::UNSET,
                 certifying: Policy::UNSET,
                 low_budget: Policy::UNSET,
@@ -233,6 +250,7 @@ impl Tuning {
             Some(("seeds", field)) => self.seeds.set(field, value),
             Some(("pace", field)) => self.pace.set(field, value),
             Some(("forecast", field)) => self.forecast.set(field, value),
+            Some(("evidence", field)) => self.evidence.set(field, value),
             Some(("like", field)) => self.like.set(field, value),
             Some(("guided", field)) => self.guided.set(field, value),
             Some(("certifying", field)) => self.certifying.set(field, value),

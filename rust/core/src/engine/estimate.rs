@@ -23,7 +23,8 @@ impl Engine {
     pub fn risk(&self) -> f64 {
         let (state, delta) = (&self.state, self.setup().delta);
         let certified = self.stop_reason() == Some(StopReason::Certified);
-        if state.predictions().is_empty() || state.leader().is_none() {
+        let doubted = self.stop_reason() == Some(StopReason::Direction) || self.most_failed();
+        if state.predictions().is_empty() || state.leader().is_none() || doubted {
             return if certified { delta } else { 1.0 };
         }
         let finished = state.arms().finished().iter().copied();

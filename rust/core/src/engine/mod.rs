@@ -32,8 +32,8 @@ pub struct Engine {
     certificate: Option<Certificate>,
     trace: Trace,
     trend: Trend,
-    /// How many jobs gave a score that is not finite.
-    diverged: usize,
+    /// How many arms failed by their own settings: they diverged, or are invalid.
+    unfit: usize,
     /// Whether another version chose the latest job, and so may have done the audit.
     adopted: bool,
     stop: Option<StopReason>,
@@ -56,7 +56,7 @@ impl Engine {
             certificate: None,
             trace: Trace::default(),
             trend: Trend::default(),
-            diverged: 0,
+            unfit: 0,
             adopted: false,
             stop: None,
             refreshed: (0, 0.0),

@@ -102,6 +102,25 @@ impl Engine {
         Ok(())
     }
 
+    /// Fails the arms of these jobs, as their settings cannot be trained. They hide no better arm.
+    pub fn reject(&mut self, ids: &[u32]) -> Result<()> {
+        self.check_ids(ids)?;
+        let mut arms: Vec<u32> = ids.iter().map(|&id| self.jobs()[id as usize].arm).collect();
+        arms.retain(|&arm| !self.state.arms()[arm].failed());
+        arms.sort_unstable();
+        arms.dedup();
+        self.unfit += arms.len();
+        self.fail(ids, false)
+    }
+
+    /// Says that these jobs ended before they trained, so that they cost nothing unless they score.
+    pub fn refund(&mut self, ids: &[u32]) -> Result<()> {
+        self.check_ids(ids)?;
+        ids.iter().for_each(|&id| self.state.refund(id));
+        self.review();
+        Ok(())
+    }
+
     fn read(&mut self, id: u32, values: Vec<f64>) {
         let (job, state) = (self.state.log().jobs[id as usize], &mut self.state);
         if job.rung > 0 || state.arms()[job.arm].failed() {
@@ -144,7 +163,7 @@ impl Engine {
         state.settle(id, fate);
 
         if fate != Fate::Scored {
-            self.diverged += usize::from(fate == Fate::Diverged);
+            self.unfit += usize::from(fate == Fate::Diverged && !state.arms()[job.arm].failed());
             return self.fail_arm(job.arm);
         }
         let before = state.arms()[job.arm];

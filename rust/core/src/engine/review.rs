@@ -53,12 +53,11 @@ impl Engine {
             })
     }
 
-    /// Most of the pool, or of the arms that were tried. Settings that diverge are common in a sound
-    /// sweep, and a few dozen tried arms are a rough sample, so of those it takes two in three.
-    fn most_failed(&self) -> bool {
+    /// Most of the arms that were tried, leaving aside those that failed by their own settings. The
+    /// others may hide a better arm.
+    pub(super) fn most_failed(&self) -> bool {
         let arms = self.state.arms();
-        let eligible = arms.len() - arms.excluded;
-        2 * arms.failed > eligible.min(eligible - self.untried() + self.diverged / 2)
+        2 * arms.failed > arms.len() - arms.excluded - self.untried() + self.unfit
     }
 
     /// The scheduler only says when to look. A certificate rests on a scan of fresh bounds.

@@ -41,6 +41,8 @@ pub(crate) struct Prediction<T = f32> {
     pub chance: T,
     /// The 10%, 50% and 90% quantiles of its final score, warped.
     pub quantiles: [T; 3],
+    /// If it has not run: how likely it is to be best, over a tried arm, by the skill of the columns.
+    pub unexcluded: T,
 }
 
 impl Prediction<Lanes> {
@@ -50,6 +52,7 @@ impl Prediction<Lanes> {
             odds: self.odds[lane],
             raised_odds: self.raised_odds[lane],
             chance: self.chance[lane],
+            unexcluded: self.unexcluded[lane],
             quantiles: std::array::from_fn(|k| self.quantiles[k][lane]),
         }
     }

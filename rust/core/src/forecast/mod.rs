@@ -24,6 +24,7 @@ mod posterior;
 mod profile;
 mod regression;
 mod relevance;
+mod skill;
 mod statistics;
 mod tile;
 mod warp;
@@ -38,11 +39,13 @@ pub(crate) use statistics::{Census, Goal};
 pub(crate) use tile::{Query, Tile};
 pub(crate) use warp::Warp;
 
-use crate::config::fitted::{ForecastOptions, Weights};
+use crate::config::fitted::Weights;
+use crate::config::tuning::Tuning;
 use curve::{Estimate, Point, Reader, Sample};
 use head::{Biases, Head};
 use kernel::{WIDTH, Weighted};
 use regression::Regression;
+use skill::Skill;
 use statistics::{Finishers, Peers};
 
 #[derive(Debug)]
@@ -65,17 +68,13 @@ pub(crate) struct Forecaster {
     levels: Vec<Level>,
     /// The columns of the best arm so far.
     leader: [f32; WIDTH],
+    skill: Skill,
     weights: Weights,
 }
 
 impl Forecaster {
-    pub fn fit(
-        curves: &Curves,
-        ladder: &Levels,
-        census: &Census,
-        options: &ForecastOptions,
-        weights: &Weights,
-    ) -> Self {
+    pub fn fit(curves: &Curves, ladder: &Levels, census: &Census, tuning: &Tuning) -> Self {
+        let (options, weights, mut skill) = (&tuning.forecast, &tuning.weights, Skill::NONE);
         let (top, warp) = (ladder.top(), Warp::fit(curves, census.epsilon, options));
         let warped = |at| {
             (curves.scores(at).iter())
@@ -92,7 +91,7 @@ impl Forecaster {
         let finished = |scores: &Vec<(u8, f32)>| scores.last().filter(|s| s.0 == top).map(|s| s.1);
         let mut estimates: Vec<Option<Estimate>> =
             (scores.iter().map(|own| finished(own).map(Estimate::exact))).collect();
-        let mut levels = Vec::with_capacity(top.into());
+        let mut fitted = Vec::with_capacity(top.into());
         for level in (0..top).rev() {
             if level == 0 {
                 // A failed arm is taken to end like the worst of the others.
@@ -116,6 +115,16 @@ impl Forecaster {
             let stage = ladder.stages[level as usize];
             let reader = Reader::new(samples.iter().map(|s| &s.point.scores), stage, options);
             let regression = Regression::fit(&samples, &columns, &reader);
+            if let Some(fit) = regression
+                .as_ref()
+                .filter(|_| level == 0 && !columns.is_empty())
+            {
+                let ends = samples.iter().map(|sample| sample.target.mean);
+                skill = Skill::fit(
+                    fit.left_out.iter().copied().zip(ends).collect(),
+                    &tuning.evidence,
+                );
+            }
             let stopped = |at: &usize| scores[*at].last().is_some_and(|last| last.0 == level);
             let (rows, points): (Vec<usize>, Vec<Point>) = (0..curves.len())
                 .filter(stopped)
@@ -124,21 +133,31 @@ impl Forecaster {
             let found = regression::estimates(regression.as_ref(), &reader, &points);
             (rows.into_iter().zip(found)).for_each(|(at, own)| estimates[at] = Some(own));
             let peers = Peers::new(level, &scores, &finishers);
-            let fit = regression
-                .as_ref()
-                .map(|fitted| fitted.quality)
-                .unwrap_or_default();
-            let context = statistics::context(level, stage, census, &finishers, &peers, &fit);
-            let biases = Head::new(weights).biases(&context);
-            levels.push(Level {
-                reader,
-                regression,
-                peers,
-                context,
-                biases,
-            });
+            fitted.push((reader, regression, peers));
         }
-        levels.reverse();
+        let described =
+            |(level, (reader, regression, peers)): (u8, (Reader, Option<Regression>, Peers))| {
+                let fit = regression
+                    .as_ref()
+                    .map(|fit| fit.quality)
+                    .unwrap_or_default();
+                let context = statistics::context(
+                    level,
+                    reader.stage,
+                    (census, &skill),
+                    &finishers,
+                    &peers,
+                    &fit,
+                );
+                Level {
+                    biases: Head::new(weights).biases(&context),
+                    reader,
+                    regression,
+                    peers,
+                    context,
+                }
+            };
+        let levels = (0..).zip(fitted.into_iter().rev()).map(described).collect();
         Self {
             leader: finishers
                 .best
@@ -148,6 +167,7 @@ impl Forecaster {
             lowest: scores.iter().flatten().fold(0.0, |low, s| s.1.min(low)),
             columns,
             levels,
+            skill,
             weights: Arc::clone(weights),
         }
     }

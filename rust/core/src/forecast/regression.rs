@@ -31,6 +31,8 @@ pub(super) struct Regression {
     offsets: [f32; 4],
     residuals: Profile,
     pub quality: Quality,
+    /// The estimate of each sample when it is left out.
+    pub left_out: Vec<f32>,
 }
 
 /// How the samples of a level turned out, and how well each is estimated when it is left out.
@@ -192,6 +194,7 @@ impl Regression {
             quality: Quality::new(samples, signal, misses, &noise),
             offsets: [offsets[0], offsets[1], usual[0], usual[1]],
             basis: basis.points,
+            left_out: forecasts,
             kernel,
         })
     }

@@ -6,6 +6,7 @@ use super::head::{CONTEXT, INPUTS};
 use super::levels::Stage;
 use super::profile::mean;
 use super::regression::Quality;
+use super::skill::Skill;
 use crate::base::transcendental::ln;
 
 /// Counts are read up to this, the largest that training has seen. Odds are for one arm among so many.
@@ -193,7 +194,7 @@ pub(super) fn inputs(
 pub(super) fn context(
     level: u8,
     stage: Stage,
-    census: &Census,
+    (census, skill): (&Census, &Skill),
     finishers: &Finishers,
     peers: &Peers,
     fit: &Quality,
@@ -209,7 +210,8 @@ pub(super) fn context(
         finished,
         census.since_best,
         census.members,
-        census.columns.min(16),
+        // Columns count once they have shown skill.
+        (census.columns.min(16) as f32 * skill.shown.powi(2)).round() as usize,
         fit.samples,
     ];
     let [lowest, low, median, high, highest] = peers.quantiles;

@@ -180,6 +180,9 @@ impl<'a> WithSimd for Pass<'a, '_> {
             }
             said.quantiles[1] = *median;
         }
+        if level == 0 {
+            said.unexcluded = estimates.mean.map(|mean| forecaster.skill.factor(mean));
+        }
         Tile {
             level,
             queries,
@@ -216,8 +219,7 @@ mod tests {
             at_level: vec![0, 0, 0, 300],
             ..Census::default()
         };
-        let tuning = &setup.tuning;
-        let fit = Forecaster::fit(&curves, &ladder, &census, &tuning.forecast, &tuning.weights);
+        let fit = Forecaster::fit(&curves, &ladder, &census, &setup.tuning);
         let query = |id: u32| {
             let goal = Goal {
                 bar: rng.f32() - 0.1,

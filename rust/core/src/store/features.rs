@@ -10,6 +10,8 @@ use crate::config::setup::{Setup, Values};
 pub(crate) const CODES: usize = 256;
 /// Codes come from a sample of this many cells: sorting a million would outlast the search.
 const SAMPLE: usize = 8192;
+/// A column with this few values in that sample is read whole, for those that are rare.
+const FEW: usize = 32;
 /// The steps of a binary search for a code, and how many cells are searched for at once.
 const STEPS: [u8; 8] = [128, 64, 32, 16, 8, 4, 2, 1];
 const ABREAST: usize = 64;
@@ -37,6 +39,8 @@ pub(crate) struct Column {
     /// The least value of each code, and then ∞.
     edges: [f64; CODES],
     places: [f32; CODES],
+    /// About the share of the pool that has each code.
+    pub shares: Vec<f32>,
 }
 
 impl Column {
@@ -52,10 +56,11 @@ impl Column {
         sample.sort_unstable_by(f64::total_cmp);
         let mut distinct = sample.clone();
         distinct.dedup();
+        if distinct.len() <= FEW && values.count() > SAMPLE {
+            add_rare(values, &mut distinct);
+        }
         if distinct.len() == 1 {
-            // The sample may have missed a rare value.
-            let other = from(values, 0).find(|&v| v != sample[0])?;
-            distinct = vec![other.min(sample[0]), other.max(sample[0])];
+            return None;
         } else if distinct.len() > CODES {
             distinct = (0..CODES)
                 .map(|at| distinct[at * distinct.len() / CODES])
@@ -80,7 +85,15 @@ impl Column {
             categorical,
             edges,
             places,
+            shares: (0..distinct.len())
+                .map(|code| below(code + 1) - below(code))
+                .collect(),
         })
+    }
+
+    /// Whether some arms lack a value. They have the first code.
+    pub fn has_missing(&self) -> bool {
+        self.edges[0] == MISSING
     }
 
     fn encode<'a>(
@@ -131,6 +144,21 @@ pub(crate) fn present(value: f64) -> f64 {
 
 fn from(values: &dyn Values, first: usize) -> impl Iterator<Item = f64> + Clone {
     (first..values.count()).map(|row| present(values.at(row)))
+}
+
+/// Adds the values that a sample has missed to these `distinct` ones, as far as there are codes.
+fn add_rare(values: &dyn Values, distinct: &mut Vec<f64>) {
+    let mut read = [0.0; 1024];
+    for first in (0..values.count()).step_by(read.len()) {
+        let read = &mut read[..(values.count() - first).min(1024)];
+        values.read(first, read);
+        for value in read.iter().copied().map(present) {
+            let at = distinct.partition_point(|&known| known < value);
+            if distinct.get(at) != Some(&value) && distinct.len() < CODES {
+                distinct.insert(at, value);
+            }
+        }
+    }
 }
 
 /// The last edge at or below `value`, or the first.
@@ -205,7 +233,12 @@ impl Columns {
 
     #[inline]
     pub fn place(&self, column: usize, arm: u32) -> f32 {
-        self.all[column].place(self.codes[arm as usize * self.all.len() + column])
+        self.all[column].place(self.code(column, arm))
+    }
+
+    #[inline]
+    pub fn code(&self, column: usize, arm: u32) -> u8 {
+        self.codes[arm as usize * self.all.len() + column]
     }
 
     #[inline]

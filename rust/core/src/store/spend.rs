@@ -116,9 +116,9 @@ impl Spend {
         self.counted += self.charge(id, log, ladder);
     }
 
-    /// Replaces the price of job `id` with what it really cost.
+    /// Replaces the charge for job `id`.
     #[inline]
-    pub fn report(&mut self, id: u32, cost: f64, log: &Log, ladder: &Ladder, setup: &Setup) {
+    pub fn recharge(&mut self, id: u32, cost: f64, log: &Log, ladder: &Ladder) {
         if self.charges.is_none() {
             let mut charges = Vec::with_capacity(log.jobs.capacity());
             charges.extend(log.jobs.iter().map(|job| self.price(job, ladder)));
@@ -127,6 +127,20 @@ impl Spend {
         if let Some(charges) = &mut self.charges {
             self.committed += cost - std::mem::replace(&mut charges[id as usize], cost);
         }
+    }
+
+    /// Charges job `id` its price again, if it was refunded.
+    #[inline]
+    pub fn undo_refund(&mut self, id: u32, log: &Log, ladder: &Ladder) {
+        if (self.charges.as_ref()).is_some_and(|charges| charges[id as usize] == 0.0) {
+            self.recharge(id, self.price(&log.jobs[id as usize], ladder), log, ladder);
+        }
+    }
+
+    /// Takes in what job `id` really cost.
+    #[inline]
+    pub fn report(&mut self, id: u32, cost: f64, log: &Log, ladder: &Ladder, setup: &Setup) {
+        self.recharge(id, cost, log, ladder);
         if matches!(setup.unit_cost, UnitCost::Unstated) && !self.measured() {
             self.prices = Prices::Measured(Box::new(Timings::new(&setup.capacity)));
         }

@@ -4,6 +4,7 @@
 //! bounds, and `predictions` keeps every arm's. docs/method.md has the reasons.
 
 mod cases;
+mod novelty;
 mod odds;
 mod predictions;
 mod risk_model;
@@ -22,6 +23,7 @@ use crate::forecast::{Forecaster, Levels};
 use crate::store::arms::{Arm, Arms};
 use crate::store::features::Columns;
 use cases::{Cases, Subject};
+use novelty::Novelty;
 use predictions::{PoolPredictions, open};
 use risk_model::{RiskModel, Target};
 
@@ -30,6 +32,8 @@ pub(super) struct Learned {
     columns: Arc<Columns>,
     /// The size of the pool when their ranks were worked out.
     coded: usize,
+    /// The first pool, and the arms that the user added. A space's own points count as its first.
+    batches: Vec<Range<u32>>,
     levels: Levels,
     earlier: Arc<[Curve]>,
     /// The odds that the ledger allows.
@@ -47,6 +51,7 @@ impl Learned {
         Self {
             columns: Columns::new(setup).into(),
             coded: setup.capacity.len(),
+            batches: std::iter::once(0..setup.capacity.len() as u32).collect(),
             levels: Levels::new(&Ladder::new(setup)),
             earlier: setup.earlier.clone(),
             share,
@@ -184,7 +189,13 @@ impl Envelope for Learned {
 
     fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
         let arms = setup.capacity.len();
-        let few = arms as f64 <= (1.0 + setup.tuning.guided.recode_growth) * self.coded as f64;
+        let last = self.batches.pop().unwrap_or_default();
+        match setup.sampled {
+            true => self.batches.push(0..arms as u32),
+            false => self.batches.extend([last.clone(), last.end..arms as u32]),
+        }
+        let few = setup.sampled
+            && arms as f64 <= (1.0 + setup.tuning.guided.recode_growth) * self.coded as f64;
         let plain = !setup.noisy() && setup.prior.is_none() && evidence.standings.one_guard();
         let extended = (few && plain).then(|| self.columns.extended(setup));
         match (extended.flatten(), self.model.as_mut()) {
@@ -235,14 +246,8 @@ impl Envelope for Learned {
             return;
         };
         let cases = self.cases(evidence, centres);
-        let (curves, tuning) = (&cases.curves, &evidence.setup.tuning);
-        let forecaster = Forecaster::fit(
-            curves,
-            &self.levels,
-            &cases.census,
-            &tuning.forecast,
-            &tuning.weights,
-        );
+        let tuning = &evidence.setup.tuning;
+        let forecaster = Forecaster::fit(&cases.curves, &self.levels, &cases.census, tuning);
         let own = cases.subjects.iter().filter_map(|subject| match *subject {
             Subject::Arm(arm) => Some(arm),
             Subject::Earlier(_) => None,
@@ -252,6 +257,7 @@ impl Envelope for Learned {
             forecaster,
             self.columns.clone(),
             self.levels.clone(),
+            Novelty::new(&self.columns, &self.batches, &self.candidates),
             centres,
             evidence,
         );
@@ -304,7 +310,10 @@ impl Envelope for Learned {
         model.tiles(&arms, target, evidence, |tile| {
             all.inputs.extend(tile.inputs());
             for (at, said) in tile.predictions() {
-                let (arm, odds) = (arms[at as usize], model.cautious(said.odds, tile.level));
+                let (arm, odds) = (
+                    arms[at as usize],
+                    model.cautious(&said, arms[at as usize], tile.level)[0],
+                );
                 all.arms.push(arm);
                 all.levels.push(tile.level);
                 all.outputs

@@ -129,8 +129,9 @@ impl PoolPredictions {
             });
             model.tiles(arms, target, evidence, |tile| {
                 for (at, said) in tile.predictions() {
+                    let arm = arms[at as usize];
                     made[at as usize] =
-                        model.predictive(said, tile.level, target(arms[at as usize]), evidence);
+                        model.predictive(said, (arm, tile.level), target(arm), evidence);
                 }
             });
         });

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::novelty::Novelty;
 use crate::base::transcendental::ln;
 use crate::config::curve::{Curve, Stop};
 use crate::config::setup::Question;
@@ -38,14 +39,15 @@ pub(super) fn fetch(arms: &[u32], at: usize, columns: &Columns, evidence: &Evide
 
 /// The odds of an untried arm when nothing tells the arms apart. It is then as likely to be the best
 /// as any that was tried. With an exponential tail, one such record in k is by more than ε, where k
-/// arms have ended within ε of the `best`. The head gives far less in pools beyond its training.
+/// arms have ended within ε of the `best`. Each member of a wider answer is a record to beat.
 fn exchangeable_odds(best: f64, evidence: &Evidence) -> f32 {
     let arms = evidence.arms;
     let ties =
         |&&arm: &&u32| !arms[arm].failed() && arms[arm].score >= best - evidence.terms.epsilon;
     let tied = arms.finished().iter().filter(ties).count();
     let tried = arms.at_rung().iter().sum::<usize>() + arms.failed;
-    1.0 / (tried.max(1) as f32 * tied.max(1) as f32)
+    let members = evidence.standings.members().len().max(1);
+    members as f32 / (tried.max(1) as f32 * tied.max(1) as f32)
 }
 
 /// What an arm is held against.
@@ -100,8 +102,10 @@ pub(super) struct RiskModel {
     unguarded: f64,
     /// A factor on the head's odds.
     caution: f32,
-    /// The least odds of an untried arm.
+    /// The odds of an untried arm, were the columns to know nothing.
     of_untried: f32,
+    novelty: Novelty,
+    of_novelty: f32,
     /// It parks nothing until it has one.
     pub cut: f32,
 }
@@ -111,6 +115,7 @@ impl RiskModel {
         forecaster: Forecaster,
         columns: Arc<Columns>,
         levels: Levels,
+        novelty: Novelty,
         (best, unguarded): (f64, f64),
         evidence: &Evidence,
     ) -> Self {
@@ -126,10 +131,9 @@ impl RiskModel {
                     .min(MOST_CAUTION)
                     .max(evidence.setup.tuning.guided.caution)
             },
-            of_untried: match columns.all.is_empty() && evidence.setup.prior.is_none() {
-                true => exchangeable_odds(best, evidence),
-                false => 0.0,
-            },
+            of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
+            novelty,
+            of_novelty: evidence.setup.tuning.evidence.novelty,
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
             columns,
@@ -210,10 +214,15 @@ impl RiskModel {
         Query::new(id, scores, goal, (warp, &self.levels))
     }
 
+    /// The arm's odds and its need, as the risk counts them.
     #[inline]
-    pub fn cautious(&self, odds: f32, level: u8) -> f32 {
-        let least = if level == 0 { self.of_untried } else { 0.0 };
-        (odds.max(least) * self.caution).min(MOST_ODDS)
+    pub fn cautious(&self, said: &Prediction, arm: u32, level: u8) -> [f32; 2] {
+        let least = match level {
+            0 => (self.of_untried * said.unexcluded)
+                .max(self.of_novelty * self.novelty.odds(&self.columns, arm)),
+            _ => 0.0,
+        };
+        [said.odds, said.raised_odds].map(|odds| (odds.max(least) * self.caution).min(MOST_ODDS))
     }
 
     /// What the head `said` of an arm at this `level`, as the scheduler reads it.
@@ -221,11 +230,11 @@ impl RiskModel {
     pub fn predictive(
         &self,
         said: Prediction,
-        level: u8,
+        (arm, level): (u32, u8),
         target: Target,
         evidence: &Evidence,
     ) -> Predictive {
-        let [odds, need] = [said.odds, said.raised_odds].map(|odds| self.cautious(odds, level));
+        let [odds, need] = self.cautious(&said, arm, level);
         let (guarded, [_, median, high]) = (target.bar > f64::NEG_INFINITY, said.quantiles);
         let must_train = !guarded
             && matches!(

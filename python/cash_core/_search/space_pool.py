@@ -1,0 +1,156 @@
+"""A space as a pool: a uniform sample of it, or the whole, and the arms that join later.
+
+The claim about the space rests on the first arms alone. Later ones can only raise the leader.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._engine import SAMPLE_SHARE
+from .._journal.setup_rows import same_rows
+from .._spec.arguments import Floats, integer, number
+from .._spec.batches import read_batch
+from .._spec.cells import exact_key, loose_key
+from .._spec.pool import Pool, Table
+from .._spec.space import Choices, Space
+from .search import Search
+
+_WITHIN_TOP = 0.001
+
+
+class SpacePool:
+    def __init__(self, space: Space, given: dict[str, Any]) -> None:
+        """It completes the arguments that were `given` to the search."""
+        self._space, self.encoding, self._given = space, space._encoding, given
+        self.names = list(space.choices)
+        self.share_stated = given["within_top"] is not None
+        share = number("within_top", given["within_top"]) if self.share_stated else _WITHIN_TOP
+        delta, seed = number("delta", given["delta"]), integer("seed", given["seed"], 0)
+        if not (0 < share < 1 and 0 < delta < 1):
+            raise ValueError(f"within_top and delta must lie between 0 and 1, got {share}, {delta}")
+        count = math.ceil(min(math.log(SAMPLE_SHARE * delta) / math.log1p(-share), 1e30))
+        # A space that is hardly larger than the sample is searched whole.
+        self.endless = space.size > 2 * count
+        space._check_room(count if self.endless else int(space.size), f"within_top={share:g}")
+        given["within_top"] = share if self.endless else None
+        drawn = self.encoding.draw(count, np.random.default_rng(seed)) if self.endless else None
+        # The arm that has each member, and each arm's point.
+        self._arms: dict[Hashable, int] = {}
+        self.points, members = self._new(self.encoding.all() if drawn is None else drawn)
+        self._register(members, 0)
+        self.first = self._pool(self.points, members)
+        self._lacking = self.points[:0]
+
+    def _new(self, points: Floats) -> tuple[Floats, list[Choices]]:
+        """Those that are not yet in the pool, and their members."""
+        members, fresh = self.encoding.decode(points), dict[Hashable, int]()
+        for at, key in enumerate(map(exact_key, members)):
+            if key not in self._arms:
+                fresh.setdefault(key, at)
+        return points[list(fresh.values())], [members[at] for at in fresh.values()]
+
+    def _register(self, members: Sequence[Choices], start: int) -> None:
+        for arm, choices in enumerate(members, start):
+            self._arms.setdefault(exact_key(choices), arm)
+
+    def _pool(self, points: Floats, members: Sequence[Choices]) -> Pool:
+        """The forecast reads each choice under its joined name, and the numbers that `row` adds."""
+        rows = list(map(self._space.row, members))
+        pool = Pool(rows, self._given["capacity"])
+        cells = zip(self.encoding.cells(points).items(), self.encoding.ordered, strict=True)
+        columns = [
+            pl.Series(name, own, nan_to_null=True).cast(pl.Float64 if ordered else pl.String)
+            for (name, own), ordered in cells
+        ]
+        added = [n for n in rows[0] if isinstance(n, str) and n not in self._space.choices]
+        columns += [
+            pl.Series(name, [row.get(name) for row in rows], pl.Float64, strict=False)
+            for name in added
+            if isinstance(rows[0][name], int | float) and name not in self.encoding.places
+        ]
+        pool.described = pl.DataFrame(columns)
+        return pool
+
+    def as_stored(self, table: Table | None) -> Pool:
+        """The first pool, for a journal that began with these rows. Journals of format 2 may lack
+        some members of a space that is searched whole: those join in `attach`."""
+        rows: Any = self.first.table
+        if self.endless or not isinstance(table, list) or len(table) >= len(rows):
+            return self.first
+        stored = set(map(loose_key, table))
+        kept = np.array([loose_key(row) in stored for row in rows])
+        if not same_rows(table, [row for row, own in zip(rows, kept, strict=True) if own]):
+            return self.first
+        self._arms, self._lacking = {}, self.points[~kept]
+        self.points, members = self._new(self.points[kept])
+        self._register(members, 0)
+        self.first = self._pool(self.points, members)
+        return self.first
+
+    def attach(self, search: Search) -> None:
+        """Call it once the search is made. A journal holds rows as text, so they are made again."""
+        self.first.described, search._expected = None, []
+        rows: Any = search.pool.table
+        while (start := len(self.points)) < len(rows):
+            if not (noted := search.notes.facts.get(f"points {start}")):
+                raise ValueError("this journal has arms that its space did not give")
+            points = np.array(noted, np.float64)
+            members = list(map(self._member, points, rows[start : start + len(points)]))
+            rows[start : start + len(points)] = list(map(self._space.row, members))
+            self._register(members, start)
+            self.points = np.concatenate([self.points, points])
+        self.add_points(search, self._lacking)
+
+    def _member(self, point: Floats, row: Mapping[str, Any]) -> Choices:
+        """The space's own objects, with the numbers of a row that may have been text."""
+        own = {name: row[name] for name in self._space.choices if name in row}
+        if not self.encoding.holds(own):
+            return own
+        return dict(_with_numbers(self.encoding.decode(np.nan_to_num(point)[None])[0], own))
+
+    def add_points(self, search: Search, points: Floats) -> int:
+        """Adds those that are new, and returns their number."""
+        points, members = self._new(points)
+        self._add(search, points, members)
+        return len(members)
+
+    def add_rows(self, search: Search, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+        """The arm of each of these settings, which joins if there is none. It may lie outside."""
+        points = np.array(list(map(self.encoding.nearest, rows)))
+        members, fresh = list(map(self._member, points, rows)), dict[Hashable, int]()
+        for at, choices in enumerate(members):
+            if lacking := [name for name in self._space.choices if name not in choices]:
+                raise ValueError(f"the settings {dict(rows[at])} lack {lacking[0]!r}")
+            if (key := exact_key(choices)) not in self._arms:
+                fresh.setdefault(key, at)
+        self._add(search, points[list(fresh.values())], [members[at] for at in fresh.values()])
+        return [self._arms[exact_key(choices)] for choices in members]
+
+    def _add(self, search: Search, points: Floats, members: Sequence[Choices]) -> None:
+        if not members:
+            return
+        start, none = len(self.points), dict.fromkeys(("g", "unit_cost", "prior"))
+        batch = read_batch(self._pool(points, members), search.first, self._given, none)
+        # The points go first, so that no crash leaves arms without them.
+        search.note(
+            {f"points {start}": [[None if x != x else x for x in own] for own in points.tolist()]}
+        )
+        search.add(batch)
+        self._register(members, start)
+        self.points = np.concatenate([self.points, points])
+
+
+def _with_numbers(decoded: Any, given: Any) -> Any:
+    """A number may change in its last digit on the way to a point and back."""
+    if isinstance(decoded, dict) and isinstance(given, Mapping):
+        known = {str(name): own for name, own in given.items()}
+        return {name: _with_numbers(own, known.get(str(name))) for name, own in decoded.items()}
+    if type(decoded) in (list, tuple) and isinstance(given, list | tuple):
+        return type(decoded)(map(_with_numbers, decoded, given))
+    return float(given) if type(decoded) is float and isinstance(given, int | float) else decoded

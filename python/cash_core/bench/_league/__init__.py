@@ -1,0 +1,1 @@
+"""The live league: tuners on real training, at equal training time."""
