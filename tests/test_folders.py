@@ -36,11 +36,11 @@ def files(root):
 
 @pytest.mark.parametrize("oracle", [plain, from_its_start, counting_in_its_folder])
 @pytest.mark.parametrize("workers", [None, 2])
-def test_nothing_is_trained_twice_and_only_the_winners_folder_stays(oracle, workers, tmp_path):
+def test_nothing_is_trained_twice_and_each_arm_keeps_one_folder(oracle, workers, tmp_path):
     result = search(journal=tmp_path / "j").run(oracle, workers=workers, retries=0)
     assert (result.best, result.restarts, len(result.lost)) == (39, 0, 0)
     assert result.cost == result.arms["fidelity"].sum()
-    assert files(tmp_path / "j.checkpoints") == [result.folder / "epochs"]
+    assert len(files(tmp_path / "j.checkpoints")) == result.arms["score"].count()
     assert (result.folder / "epochs").read_text() == "27"
     assert cc.read_journal(tmp_path / "j").folder == result.folder
 

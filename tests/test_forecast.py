@@ -221,7 +221,7 @@ def test_a_large_pool_is_certified_on_every_arm():
 
 
 def test_the_head_agrees_with_a_plain_one(problem):
-    with tuned({"guided.caution": 1}):
+    with tuned({"guided.caution": 1, "evidence.floor": 0, "evidence.novelty": 0}):
         el = problem.eliminator(budget=800)
     finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     seen = el._search.engine.statistics()
@@ -341,7 +341,7 @@ def test_the_caution_counts_in_the_risk_only_near_the_stop(problem):
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     problem = Family("step_decay", 25_000).problem(0)
-    with tuned({"guided.caution": 1}):
+    with tuned({"guided.caution": 1, "evidence.floor": 0, "evidence.novelty": 0}):
         el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()

@@ -136,7 +136,7 @@ def foreign_database(path):
         (lambda p: os.truncate(p, p.stat().st_size // 2), "damaged"),
         (lambda p: p.write_bytes(p.read_bytes().replace(b'"most": 8', b'"most": 9')), "checksum"),
         (lambda p: edit(p, "DELETE FROM events WHERE seq > 4"), "rows are missing"),
-        (lambda p: edit(p, "PRAGMA user_version = 3"), "format 3.*upgrade"),
+        (lambda p: edit(p, "PRAGMA user_version = 4"), "format 4.*upgrade"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_refused_and_left_alone(path, harm, message):

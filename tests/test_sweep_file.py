@@ -123,18 +123,21 @@ SUMMARIES = {
     "nested": 'wandb.log({"val": {"acc": x}})',
     "pending": 'wandb.log({"val.acc": 0.1}, step=1); wandb.log({"val.acc": x}, step=2)',
     "defined": 'run.define_metric("val.acc", summary="max")\n'
-    'for v in (x, 0): run.log({"val": {"acc": v}})',
+    'for v in (x, 0): run.log({"val.acc": v})',
     "none": 'run.log({"val.acc": x}); run.log({"val.acc": None}); print("val.acc: 0")',
 }
 
 
 @pytest.mark.parametrize("logging", SUMMARIES.values(), ids=SUMMARIES)
 def test_the_score_is_the_summary_and_the_winner_keeps_its_files(logging, capsys):
+    # W&B applies no summary to a name with a dot.
+    metric = "val/acc" if "define" in logging else "val.acc"
+    logging = logging.replace("val.acc", metric)
     Path("train.py").write_text(
         "import wandb\nrun = wandb.init()\nx = run.config.layers[0] / 10\n"
         f"open(run.dir + '/model', 'w').write(str(x))\n{logging}\n"
     )
-    sweep("{layers: {values: [[7, 1], [9, 1]]}}", "metric: {name: val.acc}\n")
+    sweep("{layers: {values: [[7, 1], [9, 1]]}}", f"metric: {{name: {metric}}}\n")
     assert main(["run", "sweep.yaml", "--program", "train.py", "--epsilon", "0.01", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["config"], result["score"]) == ({"layers": [9, 1]}, 0.9)

@@ -7,7 +7,6 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -39,6 +38,9 @@ from ._spec.rungs import Rungs
 from ._spec.settings import Settings, read_settings
 from ._spec.space import Space
 from .checkpoints import CheckpointStore
+
+# One call of `ask` proposes this many points at most.
+_MOST_PROPOSED = 64
 
 
 def _which_direction(seen: str) -> NeedsArgumentError:
@@ -153,7 +155,7 @@ class Eliminator:
             arms = space.as_stored(None if journal is None else early_rows(journal))
         settings = read_settings(arms, self._given)
         if space:
-            settings = replace(settings, of_space="sample" if space.endless else "whole")
+            settings = space.placed(settings)
             settings.check_budget()
         self._search = Search(arms, settings, journal, like, flag("accept_changes", accept_changes))
         if space:
@@ -219,7 +221,7 @@ class Eliminator:
                 self._handed_back = waiting.id[n:] if len(waiting) > n else None
                 if len(waiting):
                     return waiting[:n]
-            if n == 1 and (engine := self._search.unjournaled) is not None:
+            if n == 1 and not self._refiner and (engine := self._search.unjournaled) is not None:
                 job = engine.ask_one(origin := self._search.origin)
                 if job is None:
                     self._check_trend()
@@ -227,11 +229,23 @@ class Eliminator:
             self._check_trend()
             if self._exhausted or n == 0 or self._search.engine.done:
                 return Jobs(self._origin, self._search.engine.ask(0))
-            block = self._apply(
-                lambda engine: engine.ask(n), lambda block: events.ask_row(n, block, self._settings)
-            )
-            self._exhausted = not block.size
+            blocks: list[Integers] = []
+            # In a space, each job may be that of a new point.
+            while (
+                self._refiner and len(blocks) < min(n, _MOST_PROPOSED) and all(map(np.size, blocks))
+            ):
+                self._refiner.propose(self._search)
+                blocks.append(self._issue(1))
+            if len(blocks) < n and all(map(np.size, blocks)):
+                blocks.append(self._issue(n - len(blocks)))
+            block = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+            block.flags.writeable, self._exhausted = False, not block.size
             return Jobs(self._origin, block)
+
+    def _issue(self, most: int) -> Integers:
+        return self._apply(  # type: ignore[no-any-return]
+            lambda engine: engine.ask(most), lambda own: events.ask_row(most, own, self._settings)
+        )
 
     def tell(
         self,
@@ -460,20 +474,20 @@ class Eliminator:
                         Progress(progress),
                     )
                     if clock is not None:
-                        clock.start()
+                        clock.start(pool.slots())
                     Runner(
                         self, pool, shown, timeout, retries, store, timed, callbacks, clock
                     ).run()
             remove_losers(self, goes_on=self._given["journal"] is not None)
             result = self.result()
-            timed_out = clock is not None and self._settings.budget != clock.own_budget
+            timed_out = self._search.engine.deadline_binds
             if result.stop_reason == "running" or (timed_out and result.stop_reason == "budget"):
                 result.stop_reason = "deadline"
             return result
         finally:
             self._unlimited = unlimited
-            if clock is not None:
-                self._set_budget(clock.own_budget)
+            if clock is not None and self._search.engine.deadline_binds is not None:
+                self._time(None, None)
 
     def confirm(
         self, oracle: Callable[[Job], Any], *, top: int = 5, seeds: int = 5, **run: Any
@@ -511,15 +525,11 @@ class Eliminator:
             )
         return summary(result, searched, settings.delta)
 
-    def _spend(self) -> tuple[float, float]:
-        """The cost so far, and that of a usual arm's full training."""
-        with self._lock:
-            return self._search.engine.spend()
-
-    def _set_budget(self, budget: float | None) -> None:
+    def _time(self, told: tuple[Job, float] | None, left: float | None) -> None:
+        """The seconds of a job that is about to be told, and those left before the deadline."""
         with self._lock:
             self._exhausted = False
-            self._search.set_limits(replace(self._settings, budget=budget))
+            self._search.time([told[0].id] if told else [], told[1:] if told else [], left)
 
     def _prepare(self, metric: str, store: CheckpointStore | None, accept_changes: bool) -> None:
         with self._lock:

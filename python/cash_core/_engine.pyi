@@ -24,6 +24,8 @@ __all__ = [
     "Job",
     "__version__",
     "jobs_of",
+    "propose",
+    "regress",
     "t_quantile",
 ]
 
@@ -99,6 +101,21 @@ class Job:
     __signature__: ClassVar[Signature]
 
 def t_quantile(chance: float, freedom: float) -> float: ...
+def propose(
+    axes: list[dict[str, Any]],
+    fidelities: list[float],
+    runs: list[Any],
+    hyperparameters: tuple[list[float], list[float]],
+    seed: int,
+    tuning: list[tuple[str, float]],
+) -> tuple[list[float] | None, tuple[list[float], list[float]]]: ...
+def regress(
+    choices: list[bool],
+    known: list[float],
+    values: list[float],
+    new: NDArray[np.float64],
+    logs: list[float],
+) -> tuple[NDArray[np.float64], list[float], list[float]]: ...
 def jobs_of(block: NDArray[np.int64], whole: bool, origin: object) -> list[Job]: ...
 
 @final
@@ -108,6 +125,12 @@ class Engine:
     def done(self) -> bool: ...
     @property
     def doubts_direction(self) -> bool: ...
+    @property
+    def deadline_binds(self) -> bool | None: ...
+    def time(
+        self, ids: NDArray[np.int64], seconds: NDArray[np.float64], left: float | None
+    ) -> None: ...
+    def proposal(self) -> list[float] | None: ...
     def ask(self, most: int) -> NDArray[np.int64]: ...
     def ask_one(self, origin: object) -> Job | None: ...
     def repeat(

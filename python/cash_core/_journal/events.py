@@ -102,6 +102,16 @@ def direction_row(settings: Settings) -> Row:
     return encode("direction", {"minimize": settings.minimize, "direction_stated": True}, {})
 
 
+def domain_row(settings: Settings) -> Row:
+    """For a journal of format 2, whose space had none."""
+    values = {"axes": settings.axes, "spends_budget": settings.spends_budget}
+    return encode("domain", values, {"points": np.asarray(settings.points)})
+
+
+def time_row(ids: Integers, seconds: Floats, left: float | None) -> Row:
+    return encode("time", {"left": left}, {"seconds": seconds, "id": ids.astype(np.uint32)})
+
+
 def reset_row(settings: Settings) -> Row:
     return encode("reset", {name: getattr(settings, name) for name in LADDER}, {})
 
@@ -211,6 +221,8 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
             notes.reasons.append((event.integers("id"), values["reason"]))
         elif kind == "refund":
             engine.refund(event.integers("id"))
+        elif kind == "time":
+            engine.time(event.integers("id"), columns["seconds"], values["left"])
         elif kind == "forget":
             engine.forget(event.integers("arm"))
             notes.forgotten.update(columns["arm"].tolist())

@@ -14,7 +14,7 @@ from .events import Replayed, replay
 from .file import JournalError, JournalFile
 from .locks import is_held
 from .rows import decode
-from .setup_rows import LADDER, SETUP_KINDS, StoredSetup, read_setup
+from .setup_rows import AMENDMENTS, LADDER, SETUP_KINDS, StoredSetup, read_setup
 
 
 def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
@@ -24,7 +24,7 @@ def load(file: JournalFile) -> tuple[StoredSetup, Replayed] | None:
             return None
         try:
             events = list(map(decode, rows.of_kinds(SETUP_KINDS)))
-            stored, first = read_setup(events), sum(own.kind != "direction" for own in events)
+            stored, first = read_setup(events), sum(own.kind not in AMENDMENTS for own in events)
             replayed = replay(stored.settings, rows, first)
         except JournalError:
             raise

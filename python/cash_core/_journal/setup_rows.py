@@ -25,7 +25,8 @@ LIMITS = ("epsilon", "budget", "max_seeds")
 _STORED = [field.name for field in fields(Settings) if field.name not in ("laid_out", "tuning")]
 # A search goes on with these as it began, whatever would be read now. The rest must be the same.
 _KEPT = ("whole_fidelities", "features", "feature_kinds", "direction_stated", "like", "hints")
-_FIXED = [name for name in _STORED if name not in (*LIMITS, *_KEPT)]
+_DOMAIN = ("axes", "points", "spends_budget")
+_FIXED = [name for name in _STORED if name not in (*LIMITS, *_KEPT, *_DOMAIN)]
 # What a user calls a field, if not by its name.
 _LABELS = {
     **dict.fromkeys(("capacity", "signals"), "pool (its capacities)"),
@@ -43,7 +44,9 @@ _LABELS = {
 }
 # What may change once an oracle was found to count in another unit.
 LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
-SETUP_KINDS = ("setup", "array", "direction")
+# Rows of these kinds come later, and hold from the first job on.
+AMENDMENTS = ("direction", "domain")
+SETUP_KINDS = ("setup", "array", *AMENDMENTS)
 # Long arrays are cut into rows of this many items, far below SQLite's limit.
 _PIECE = 1 << 24
 
@@ -93,8 +96,8 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
         for name, parts in pieces.items()
     }
     for event in events:
-        if event.kind == "direction":
-            values |= event.values
+        if event.kind in AMENDMENTS:
+            values |= event.values | event.columns
     if values.get("feature_kinds"):
         # They are stored end to end.
         columns = np.require(values["features"], np.float64, ["C", "A"])

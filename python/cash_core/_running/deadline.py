@@ -1,4 +1,4 @@
-"""A limit on a run's time, kept by a budget that follows the pace of the training."""
+"""A limit on a run's time, which the search plans for in seconds."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from datetime import timedelta
 
 from .._search.driven import Driven
 from .._spec.arguments import number
+from .._spec.jobs import Job
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*(d|h|min|m|s)\s*"
-# Only this part of the time left is planned for, as the pace varies. The plan is made again each
-# time that this part of it has gone by.
-_PLANNED, _AGAIN = 0.85, 0.15
+# Only this part of the time left is planned for, as the pace varies.
+_PLANNED = 0.93
+# A job takes some time, even on a clock that is too coarse to show it.
+_LEAST = 1e-9
 
 
 def seconds_of(deadline: object) -> float:
@@ -32,27 +34,30 @@ def seconds_of(deadline: object) -> float:
 
 
 class Deadline:
-    def __init__(self, seconds: float, search: Driven) -> None:
-        self._search, self._end, self._next = search, time.monotonic() + seconds, 0.0
-        self.own_budget = search._settings.budget
-        self._began, self._before = time.monotonic(), search._spend()[0]
+    """Tells the search each job's seconds, and how many are left."""
 
-    def start(self) -> None:
-        """The workers are ready. What came before says nothing of the pace."""
-        self._began = time.monotonic()
+    def __init__(self, seconds: float, search: Driven) -> None:
+        self._search, self._end = search, time.monotonic() + seconds
+        # The jobs told, their fidelity and seconds, and the seconds that the search itself took.
+        self._jobs, self._trained, self._seconds, self.thinking = 0, 0.0, 0.0, 0.0
 
     @property
     def passed(self) -> bool:
         return time.monotonic() >= self._end
 
-    def plan(self, workers: int) -> None:
-        now, (spent, training) = time.monotonic(), self._search._spend()
-        if spent == self._before or (now < self._next and not self._search.done):
-            return
-        left, pace = max(0.0, self._end - now), (spent - self._before) / (now - self._began)
+    def start(self, workers: int) -> None:
+        self._search._time(None, self._left(workers))
+
+    def note(self, job: Job, seconds: float, workers: int) -> None:
+        """Call it before the job is told. It is charged its share of the search's own time too."""
+        self._jobs += 1
+        seconds = max(seconds + self.thinking / self._jobs, _LEAST)
+        self._trained += (job.fidelity - job.start) / job.final_fidelity
+        self._seconds += seconds
+        self._search._time((job, seconds), self._left(workers))
+
+    def _left(self, workers: int) -> float:
+        left = _PLANNED * max(0.0, self._end - time.monotonic())
+        training = self._seconds / self._trained if self._jobs else 0.0
         # The last arm finishes on one worker, while the others have nothing to do.
-        room = max(
-            _PLANNED * left * pace - training * (workers - 1), _PLANNED * left * pace / workers
-        )
-        self._next = now + _AGAIN * left
-        self._search._set_budget(min(spent + room, self.own_budget or math.inf))
+        return max(left, left * workers - training * (workers - 1))

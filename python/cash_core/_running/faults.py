@@ -62,6 +62,7 @@ class Faults:
         self.held: dict[Work, tuple[Job, Attempt]] = {}
         # For each kind of error: the arms that had it on every try, and whether one got past it.
         self._repeated: dict[str, set[int]] = defaultdict(set)
+        self._scored: set[int] = set()
         self._passing: set[str] = set()
         self._last_kind: dict[Work, str] = {}
         # The first jobs that worked and their seconds, the arms given up, and the seconds of
@@ -78,7 +79,8 @@ class Faults:
 
     def note_success(self, job: Job, attempt: Attempt) -> None:
         worker = attempt.worker
-        if not job.rung:
+        if self._is_first(job):
+            self._scored.add(job.arm)
             self._started += 1
             self._start_seconds += attempt.seconds
         if self._last_kind and (kind := self._last_kind.pop(work_of(job), None)):
@@ -102,13 +104,17 @@ class Faults:
             self._deaths[work] += 1
         self._last_kind[work] = _kind(attempt)
         self._wasted += attempt.seconds
-        invalid = is_invalid(attempt, not job.rung) and attempt.fault is Fault.RAISED
+        invalid = is_invalid(attempt, self._is_first(job)) and attempt.fault is Fault.RAISED
         # Arms have had this error where others then worked, so it says nothing of a worker.
         known = self._always_repeats(attempt) and self._given_up >= _REPEATED
         self._unproved[work] |= set() if known else {worker}
         self._failed_on[work].add(worker)
         usual = self._start_seconds / max(1, self._started)
-        if invalid and not job.rung and attempt.seconds < max(_AT_ONCE, _AT_ONCE_SHARE * usual):
+        if (
+            invalid
+            and self._is_first(job)
+            and attempt.seconds < max(_AT_ONCE, _AT_ONCE_SHARE * usual)
+        ):
             self._search._refund(job)
         self.held[work] = job, attempt
         if attempt.fault is Fault.NO_SCORE and not self._working_rungs and self._retries:
@@ -137,6 +143,9 @@ class Faults:
                 raise self._broken()
             for other in alike:
                 self._give_up(other)
+
+    def _is_first(self, job: Job) -> bool:
+        return not job.start and job.arm not in self._scored
 
     def _always_repeats(self, attempt: Attempt) -> bool:
         kind = _kind(attempt)
@@ -196,7 +205,7 @@ class Faults:
         job, attempt = self.held[work]
         if attempt.fault is Fault.DIVERGED:
             self._tell(job, attempt)
-        elif is_invalid(attempt, not job.rung) and _kind(attempt) not in self._passing:
+        elif is_invalid(attempt, self._is_first(job)) and _kind(attempt) not in self._passing:
             self._search._reject(job, attempt.reason)
             self._given_up += 1
         else:

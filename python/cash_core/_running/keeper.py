@@ -41,7 +41,8 @@ class Keeper:
             snapshot.with_suffix(".json").write_text(json.dumps(attempt.loop.progress))
             flush(snapshot.with_suffix(".json"))
         partial.rename(snapshot)
-        if not job.rung and not self._search._origin.folders.needed:
+        first = not job.rung or (not job.start and job.fidelity < job.final_fidelity)
+        if first and not self._search._origin.folders.needed:
             self._search._note(folders_needed=True)
 
     def tidy(self, job: Job, attempt: Attempt) -> None:

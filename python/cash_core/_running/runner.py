@@ -62,7 +62,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._running: dict[int, _Running] = {}
-        self._began = self._next_look = self.workers.now()
+        self._began = self._next_look = self._waited = self.workers.now()
         self._faults = Faults(self.search, self.workers, self.retries, self._tell)
         self._stragglers, self._holders = Stragglers(), Holders(self.search)
         self._keeper, self._ignored_start = Keeper(self.search), IgnoredStart()
@@ -73,7 +73,7 @@ class Runner:
         # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
-        self._holding, self._priced = False, self.timed or self.deadline is not None
+        self._holding, self._priced = False, self.timed
 
     def run(self) -> None:
         try:
@@ -117,11 +117,7 @@ class Runner:
                 Keeper(self.search).keep(job, attempt)
 
     def _goes_on(self) -> bool:
-        if self.deadline is not None:
-            if self.deadline.passed:
-                return False
-            self.deadline.plan(self.workers.slots())
-        return not self.search.done
+        return not (self.deadline and self.deadline.passed) and not self.search.done
 
     def _commit(self) -> None:
         self._holding = False
@@ -204,7 +200,10 @@ class Runner:
         return bool(overdue)
 
     def _collect(self) -> None:
+        if self.deadline is not None:
+            self.deadline.thinking += self.workers.now() - self._waited
         finished, self._answered = self._answered or self.workers.wait(self.tick), []
+        self._waited = self.workers.now()
         # Scores first: a fault may end the run.
         if len(finished) > 1:
             finished.sort(key=lambda pair: pair[1].fault is not None)
@@ -251,6 +250,10 @@ class Runner:
             self._short_loops.note(job, attempt)
             if attempt.loop.restarted:
                 self.search._note(restarted=[job.arm])
+        if self.deadline is not None:
+            self._holding = True
+            self.search._hold()
+            self.deadline.note(job, attempt.seconds, self.workers.slots())
         if attempt.folder:
             self._keeper.keep(job, attempt)
         # Callbacks and the store act on a score, so for them it must be in the journal.

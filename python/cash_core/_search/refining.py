@@ -1,4 +1,6 @@
-"""Points near the best arms of a space, which join its pool as the search goes on."""
+"""The points that join a space's pool as the search goes on. For the one best arm the engine
+proposes them. For a wider question they are steps from the best arms, among which the forecast
+chooses."""
 
 from __future__ import annotations
 
@@ -8,17 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._engine import NO_RUNG, STATUSES
-from .._spec.arguments import Floats
 from .._spec.neighbours import ELITE, neighbours
-from .._spec.settings import Settings
-from .._spec.surface import Surface
 from .search import Search
 from .space_pool import SpacePool
 
 # Points join when the spend has grown by this part, and by this many trainings.
 _GROWTH, _AFTER = 0.04, 0.5
-# They are a few proposals for the one best arm, or else many steps from the best arms.
-_PROPOSALS, _NEIGHBOURS = 3, 60
+_NEIGHBOURS = 60
 # Under a budget, none join for this many trainings at its start, or at its end.
 _FIRST, _LAST = 1.5, 1.0
 # With no budget, none join once the risk is this low, or the spend has grown this many times since
@@ -33,12 +31,20 @@ class Refiner:
     def __init__(self, pool: SpacePool) -> None:
         self._pool, self._stops = pool, pool.share_stated
 
+    def propose(self, search: Search) -> None:
+        """Adds the point that the engine would train before any arm that it has."""
+        if (proposal := search.engine.proposal()) is not None:
+            self._pool.add_points(search, self._pool.coordinates.points(np.array([proposal])))
+
     def step(self, search: Search) -> None:
-        """Adds arms if that is due. It goes by the journal alone, so a search goes on alike."""
+        """Adds steps from the best arms if that is due. It goes by the journal alone, so a search
+        goes on alike."""
         engine, settings, facts = search.engine, search.settings, search.notes.facts
+        if settings.top_k == 1 and not settings.metrics and settings.basis == "learned":
+            return
         spent, training, budget = *engine.spend(), settings.budget
         last, in_vain, best, rose = facts.get("refined", (0.0, 0, None, 0.0))
-        spends = budget is not None and not self._stops
+        spends = (budget is not None or engine.deadline_binds is not None) and not self._stops
         if engine.done and not (spends and in_vain < _MOST_IN_VAIN):
             return
         due = spent >= max(last * (1 + _GROWTH), last + _AFTER * training, _FIRST * training)
@@ -60,24 +66,9 @@ class Refiner:
             return
         pool = self._pool
         rng = np.random.default_rng([settings.seed, len(pool.points), in_vain])
-        arms, plain = engine.arms(), settings.top_k == 1 and not settings.metrics
-        done = engine.done
         search.note(refined)
-        if not (plain and pool.add_points(search, self._proposals(arms, settings, rng))) or done:
-            elite = np.nan_to_num(pool.points[_elite(arms, summary["answer"], sign, rng)])
-            pool.add_points(search, neighbours(pool.encoding, elite, _NEIGHBOURS, rng))
-
-    def _proposals(
-        self, arms: dict[str, Any], settings: Settings, rng: np.random.Generator
-    ) -> Floats:
-        failed, rungs = np.isin(arms["status"], _OUT), np.array(settings.fidelities)
-        tried = np.flatnonzero((arms["rung"] != NO_RUNG) | failed)
-        scores = np.where(failed, np.nan, arms["score"] * (-1 if settings.minimize else 1))[tried]
-        done = rungs[arms["rung"][tried].clip(max=len(rungs) - 1)] / rungs[-1]
-        surface = Surface(
-            self._pool.encoding, np.nan_to_num(self._pool.points[tried]), scores, done
-        )
-        return surface.proposals(_PROPOSALS, 0, rng)
+        elite = np.nan_to_num(pool.points[_elite(engine.arms(), summary["answer"], sign, rng)])
+        pool.add_points(search, neighbours(pool.encoding, elite, _NEIGHBOURS, rng))
 
 
 def _elite(arms: dict[str, Any], answer: list[int], sign: int, rng: np.random.Generator) -> Any:

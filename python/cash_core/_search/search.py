@@ -10,6 +10,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from .._engine import Engine
 from .._journal import events
 from .._journal.file import ChangedError, JournalError, JournalFile, Row
@@ -117,6 +120,8 @@ class Search:
         folders = self.notes.folders(self._folders)
         self.origin = Origin.of(stored.search, self.pool, self.settings, folders)
         self.set_limits(wanted)
+        if self._engine.deadline_binds is not None:
+            self.time([], [], None)
         if self._engine.done:
             journal.unlock()
 
@@ -173,6 +178,18 @@ class Search:
                 lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(wanted)
             )
             self.settings = replace(self.settings, **limits)
+
+    def time(self, ids: ArrayLike, seconds: ArrayLike, left: float | None) -> None:
+        told = np.asarray(ids, np.int64), np.asarray(seconds, np.float64), left
+        self.apply(lambda engine: engine.time(*told), lambda _: events.time_row(*told))
+
+    def take_domain(self, settings: Settings) -> None:
+        """Gives a journal of format 2 the coordinates of all its arms."""
+        assert self._journal is not None
+        self._journal.lock()
+        self._journal.append([events.domain_row(settings)])
+        self._ahead = True
+        self.apply(lambda _: None, lambda _: events.takeover_row())
 
     def note(self, facts: dict[str, Any]) -> None:
         self.apply(lambda _: None, lambda _: events.note_row(facts))

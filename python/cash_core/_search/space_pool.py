@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from .._journal.setup_rows import same_rows
 from .._spec.arguments import Floats, integer, number
 from .._spec.batches import read_batch
 from .._spec.cells import exact_key, loose_key
+from .._spec.coordinates import Coordinates
 from .._spec.pool import Pool, Table
+from .._spec.settings import Settings
 from .._spec.space import Choices, Space
 from .search import Search
 
@@ -45,7 +48,15 @@ class SpacePool:
         self.points, members = self._new(self.encoding.all() if drawn is None else drawn)
         self._register(members, 0)
         self.first = self._pool(self.points, members)
-        self._lacking = self.points[:0]
+        self._lacking, self.coordinates = self.points[:0], Coordinates(self.encoding)
+
+    def placed(self, settings: Settings) -> Settings:
+        """The settings, with what they need to know of the space."""
+        if not self.endless:
+            return replace(settings, of_space="whole")
+        axes, points = self.coordinates.axes, self.coordinates.of(self.points).ravel()
+        spends = not self.share_stated
+        return replace(settings, of_space="sample", axes=axes, points=points, spends_budget=spends)
 
     def _new(self, points: Floats) -> tuple[Floats, list[Choices]]:
         """Those that are not yet in the pool, and their members."""
@@ -105,6 +116,8 @@ class SpacePool:
             rows[start : start + len(points)] = list(map(self._space.row, members))
             self._register(members, start)
             self.points = np.concatenate([self.points, points])
+        if self.endless and not search.settings.axes:
+            search.take_domain(self.placed(search.settings))
         self.add_points(search, self._lacking)
 
     def _member(self, point: Floats, row: Mapping[str, Any]) -> Choices:
@@ -137,6 +150,9 @@ class SpacePool:
             return
         start, none = len(self.points), dict.fromkeys(("g", "unit_cost", "prior"))
         batch = read_batch(self._pool(points, members), search.first, self._given, none)
+        batch.columns.update(
+            {"points": self.coordinates.of(points).ravel()} if self.endless else {}
+        )
         # The points go first, so that no crash leaves arms without them.
         search.note(
             {f"points {start}": [[None if x != x else x for x in own] for own in points.tolist()]}

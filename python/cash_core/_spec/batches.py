@@ -77,7 +77,7 @@ def check(first: Settings, batch: Batch, size: int) -> None:
         raise ValueError(f"pool has {size + len(batch.pool)} arms; the limit is {MAX_ARMS}")
     columns: dict[str, Any] = {
         **batch.columns,
-        **dict.fromkeys(("earlier", "features", "feature_kinds")),
+        **dict.fromkeys(("earlier", "features", "feature_kinds", "axes")),
     }
     Engine(setup_of(replace(first, **columns)))
 
@@ -86,7 +86,9 @@ def grow(engine: Engine, settings: Settings, batches: Sequence[Batch]) -> Settin
     """Has the engine take in these batches, and returns its settings then."""
     sizes = [len(settings.capacity), *(len(batch.pool) for batch in batches)]
     columns: dict[str, Any] = {}
-    for name in batches[0].columns:
+    if points := [batch.columns["points"] for batch in batches if "points" in batch.columns]:
+        columns["points"] = np.concatenate([np.asarray(settings.points), *points])
+    for name in batches[0].columns.keys() - {"points"}:
         old = np.asarray(getattr(settings, name))
         parts = [
             old if old.ndim else np.full(sizes[0], old),

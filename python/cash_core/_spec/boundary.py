@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from . import tuning
 from .settings import Settings
-
-# The policy was fitted on pools. In a space, a new arm also shows where to look next.
-_OF_A_SPACE: dict[str, Any] = {"low_budget.openers": 12.0, "low_budget.novelty": 0.5}
 
 
 def _envelope(settings: Settings) -> dict[str, Any]:
@@ -45,13 +43,20 @@ def _earlier(settings: Settings) -> list[dict[str, Any]]:
     ]
 
 
+def _domain(settings: Settings) -> tuple[Any, ...] | None:
+    if not settings.axes or settings.points is None:
+        return None
+    points = settings.points[: len(settings.capacity) * len(settings.axes)]
+    return settings.axes, np.require(points, requirements=["C", "A"]), settings.spends_budget
+
+
 def setup_of(settings: Settings) -> dict[str, Any]:
     names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
-    tuning = (_OF_A_SPACE if settings.of_space == "sample" else {}) | dict(settings.tuning)
     return vars(settings) | {
         "signals": [] if signals is None else np.split(signals, len(names)),
         "hints": [] if settings.hints is None else np.split(settings.hints, 2),
         "sampled": settings.of_space == "sample",
+        "domain": _domain(settings),
         "progress": vectors.get("progress", []),
         "resumes": vectors.get("resumes", []),
         "question": {"kind": settings.question, "k": settings.top_k},
@@ -65,6 +70,6 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         "features": [(values, choices) for _, choices, values in settings.feature_columns()],
         "policy": {"kind": "rounds" if settings.rounds else "best_first"} | (settings.rounds or {}),
         "unit_cost": _unit_cost(settings),
-        "tuning": [item for item in tuning.items() if item[0] != "weights"],
+        "tuning": tuning.numbers(settings.tuning),
         "weights": settings.tuning.get("weights"),
     }

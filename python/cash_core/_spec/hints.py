@@ -1,7 +1,7 @@
 """What earlier sweeps predict of an arm: how it will rank at the end, and how it will rank early.
 
-Each sweep gives a Gaussian process over the columns that it shares with the pool. Numbers enter by
-their rank in that sweep, and choices by equality. A fit is plain data, which a journal keeps.
+The surrogate is fitted to each sweep, over the columns that it shares with the pool. Numbers enter
+by their rank in that sweep, and choices by equality. A fit is plain data, which a journal keeps.
 """
 
 from __future__ import annotations
@@ -13,20 +13,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._engine import regress
 from .arguments import Floats
 from .cells import as_column
 from .features import feature_of, identifies, read_as
-from .gaussian import ascend, kernel, squared_distances
 from .pool import Pool
 
 Fit = dict[str, Any]
 # A fit reads this many runs at most: the best half of that, and a sample of the others.
-_MOST_RUNS = 256
-_STEPS = 18
+_MOST_RUNS = 160
 # A fit is left out unless it predicts runs that it has not seen this many standard errors better
 # than chance.
 _LEAST_EVIDENCE = 2.0
-_TILE = 8192
 
 
 def plain_columns(columns: Iterable[pl.Series]) -> dict[str, pl.Series]:
@@ -72,14 +70,13 @@ def columns_of(pool: Pool, of_space: bool) -> dict[str, pl.Series]:
     )
 
 
-def _encoded(values: Floats, choices: bool, seen: Floats) -> Floats:
-    """Two choices are 1 apart, as are the ends of a range. A missing number lies below it."""
-    known = np.sort(seen[np.isfinite(seen)])
+def _coordinates(values: Floats, choices: bool, seen: Floats) -> Floats:
+    """A number's rank in the earlier sweep. A missing one lies below them all."""
     if choices:
-        return np.asarray((values[:, None] == np.unique(known)) / np.sqrt(2))
-    distinct, counts = np.unique(known, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2) / len(known)
-    return np.nan_to_num(np.interp(values, distinct, ranks), nan=-0.2)[:, None]
+        return values
+    distinct, counts = np.unique(seen[np.isfinite(seen)], return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+    return np.asarray(np.nan_to_num(np.interp(values, distinct, ranks), nan=-0.2))
 
 
 def _normal_scores(values: Floats) -> Floats:
@@ -87,26 +84,33 @@ def _normal_scores(values: Floats) -> Floats:
     return np.asarray(np.log(ranks / (1 - ranks)) / 1.7)
 
 
-def _process(squares: Floats, target: Floats) -> tuple[Floats, Floats, float]:
-    """The weight of each column, by the marginal likelihood; the coefficient of each run; and the
-    correlation of the runs with what is predicted of each when it is left out."""
+def _points(fit: Fit, cells: Sequence[Floats] | None = None) -> Floats:
+    """By row: those of these `cells`, which are by column, or else those of the fit's own runs."""
+    seen = [np.array(own, np.float64) for _, _, own in fit["columns"]]
+    each = zip(cells or seen, fit["columns"], seen, strict=True)
+    return np.stack([_coordinates(own, kind[1], theirs) for own, kind, theirs in each], axis=1)
 
-    def solve(values: Floats) -> tuple[Floats, Floats, Floats]:
-        alike = kernel(np.tensordot(values[:-2], squares, 1))
-        inverse = np.linalg.inv(values[-2] * alike + (values[-1] + 0.01) * np.eye(len(target)))
-        return alike, inverse, inverse @ target
 
-    def slope_at(values: Floats) -> Floats:
-        alike, inverse, solved = solve(values)
-        outer = (np.outer(solved, solved) - inverse) / 2
-        by_weights = -values[-2] * np.tensordot(squares, outer * alike**2)
-        return np.asarray(values * np.append(by_weights, [(outer * alike).sum(), outer.trace()]))
+def _regressed(fit: Fit, new: Floats) -> list[tuple[Floats, list[float], list[float]]]:
+    """For each of its two targets: the predictions, those of its runs when left out, and the
+    hyperparameters."""
+    kinds, known = [choices for _, choices, _ in fit["columns"]], _points(fit).ravel().tolist()
+    return [
+        regress(kinds, known, target, new.ravel(), logs)
+        for target, logs in zip(_targets(fit), fit.get("hyperparameters", [[], []]), strict=True)
+    ]
 
-    values = ascend(slope_at, np.array([*[2 / len(squares)] * len(squares), 1.0, 0.2]), _STEPS)
-    _, inverse, solved = solve(values)
-    left_out = target - solved / inverse.diagonal()
-    agreement = left_out @ target / (np.linalg.norm(left_out) * np.linalg.norm(target) + 1e-12)
-    return values[:-2], values[-2] * solved, float(agreement)
+
+def _targets(fit: Fit) -> list[list[float]]:
+    """A journal of format 2 holds, in their place, a smooth function of the runs: a sum of
+    coefficient / (1 + weighted squared distance)."""
+    if "targets" in fit:
+        return fit["targets"]  # type: ignore[no-any-return]
+    points, choices = _points(fit), np.array([own[1] for own in fit["columns"]])
+    apart = points[:, None] - points
+    squares = np.where(choices, apart != 0, apart**2)
+    pairs = zip(fit["weights"], fit["coefficients"], strict=True)
+    return [(1 / (1 + squares @ weights) @ own).tolist() for weights, own in pairs]
 
 
 def fit(columns: dict[str, pl.Series], final: Floats, early: Floats) -> Fit | None:
@@ -125,44 +129,30 @@ def fit(columns: dict[str, pl.Series], final: Floats, early: Floats) -> Fit | No
     }
     if not read:
         return None
-    blocks = [_encoded(values, choices, values) for values, choices in read.values()]
-    squares = np.stack([squared_distances(block, block) for block in blocks])
     targets = targets[:, rows] - targets[:, rows].mean(1, keepdims=True)
-    weights, coefficients, agreement = zip(*(_process(squares, y) for y in targets), strict=True)
-    if agreement[0] * np.sqrt(len(rows)) < _LEAST_EVIDENCE:
-        return None
-    return {
+    made: Fit = {
         "columns": [
             [name, choices, pl.Series(values, nan_to_null=True).clip(-1e300, 1e300).to_list()]
             for name, (values, choices) in read.items()
         ],
-        "weights": np.stack(weights).tolist(),
-        "coefficients": np.stack(coefficients).tolist(),
-        "agreement": agreement[0],
+        "targets": targets.tolist(),
     }
-
-
-def _predicted(fit: Fit, columns: dict[str, pl.Series], rows: slice, size: int) -> Floats:
-    own, theirs = [], []
-    for name, choices, cells in fit["columns"]:
-        seen = np.array(cells, np.float64)
-        values = read_as(columns[name][rows], choices) if name in columns else np.full(size, np.nan)
-        own.append(_encoded(values, choices, seen))
-        theirs.append(_encoded(seen, choices, seen))
-
-    def of_target(weights: list[float], coefficients: list[float]) -> Floats:
-        scale = np.repeat(np.sqrt(weights), [block.shape[1] for block in own])
-        a, b = ((np.hstack(blocks) * scale).astype(np.float32) for blocks in (own, theirs))
-        return np.asarray(kernel(squared_distances(a, b)) @ np.array(coefficients, np.float32))
-
-    return np.stack(list(map(of_target, fit["weights"], fit["coefficients"])))
+    _, left_out, logs = zip(*_regressed(made, np.empty(0)), strict=True)
+    norms = np.linalg.norm(left_out[0]) * np.linalg.norm(targets[0])
+    agreement = float(left_out[0] @ targets[0] / (norms + 1e-12))
+    sound = agreement * np.sqrt(len(rows)) >= _LEAST_EVIDENCE
+    return made | {"hyperparameters": list(logs), "agreement": agreement} if sound else None
 
 
 def predict(fits: Sequence[Fit], columns: dict[str, pl.Series], size: int) -> Floats:
     """Each arm's final normal score, and then each one's early one. Better fits count for more."""
     hints, shares = np.zeros((2, size)), [fit["agreement"] ** 2 for fit in fits]
-    for start in range(0, size, _TILE):
-        tile = hints[:, (rows := slice(start, start + _TILE))]
-        for fit, share in zip(fits, shares, strict=True):
-            tile += share / sum(shares) * _predicted(fit, columns, rows, tile.shape[1])
+    for fit, share in zip(fits, shares, strict=True):
+        cells = [
+            read_as(columns[name], choices) if name in columns else np.full(size, np.nan)
+            for name, choices, _ in fit["columns"]
+        ]
+        hints += (
+            share / sum(shares) * np.stack([own[0] for own in _regressed(fit, _points(fit, cells))])
+        )
     return hints.ravel()

@@ -79,6 +79,11 @@ class Settings:
     direction_stated: bool = True
     # Of a space: whether the pool is a uniform "sample" of it, or the "whole".
     of_space: str | None = None
+    # Of a sample: the surrogate's axes, and each arm's coordinates in turn. Those of arms that a
+    # journal has yet to add may follow.
+    axes: list[dict[str, Any]] | None = None
+    points: Floats | None = None
+    spends_budget: bool = False
     # The fits of earlier sweeps, and their two predictions for each arm, end to end.
     like: list[dict[str, Any]] | None = None
     hints: Floats | None = None

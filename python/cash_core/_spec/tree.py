@@ -13,6 +13,9 @@ import numpy as np
 from .cells import exact_key, loose_key
 from .ranges import Continuous, Literal, Steps, as_own
 
+# A longer `range` is not written out.
+_LISTED = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Constant:
@@ -114,7 +117,8 @@ def tree_of(name: str, choice: Any, nested: bool = False) -> Node:
     if isinstance(choice, Continuous):
         return Range(name, choice)
     if isinstance(choice, range) and choice:
-        choice = Steps(choice.start, choice.step, (choice[-1] - choice.start) // choice.step + 1)
+        count = (choice[-1] - choice.start) // choice.step + 1
+        choice = Steps(choice.start, choice.step, count) if count > _LISTED else Literal(choice)
     if isinstance(choice, Steps | Literal):
         return Values(name, choice)
     if isinstance(choice, tuple) and not nested:

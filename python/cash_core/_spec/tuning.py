@@ -14,6 +14,13 @@ def current() -> Mapping[str, Any]:
     return _CHANGES.get({})
 
 
+def numbers(changes: Mapping[str, Any] | None = None) -> list[tuple[str, float]]:
+    """As the engine takes them."""
+    return [
+        own for own in (current() if changes is None else changes).items() if own[0] != "weights"
+    ]
+
+
 @contextmanager
 def tuned(changes: Mapping[str, Any]) -> Iterator[None]:
     """Searches made in this block have these constants, such as {"pace.small_growth": 1.1}.

@@ -9,10 +9,17 @@ from ._trials import Bench
 
 
 def live(bench: Bench) -> None:
-    """The best validation loss of live LightGBM and PyTorch searches. It needs PyTorch."""
-    from . import _live
+    """Regret on real training at equal time, beside Optuna and FLAML. It needs PyTorch."""
+    from ._league.study import league
 
-    _live.live(bench)
+    league(bench, real=True)
+
+
+def standins(bench: Bench) -> None:
+    """The same on stand-ins that are fitted to real runs of those tasks, which is far quicker."""
+    from ._league.study import league
+
+    league(bench, real=False)
 
 
 def sklearn(bench: Bench) -> None:
@@ -44,5 +51,6 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _proposing.proposals,
         sklearn,
         live,
+        standins,
     )
 }

@@ -1,13 +1,12 @@
-"""The sampler. Like the pruner, it knows only what is in the study."""
+"""The sampler: it hands a study's trials to the surrogate. Like the pruner, it knows only what is
+in the study."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+import threading
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import optuna
@@ -15,73 +14,32 @@ from optuna.distributions import BaseDistribution
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from .._spec.arguments import Floats
-from .._spec.encoding import Encoding
-from .._spec.neighbours import neighbours
-from .._spec.space import Space
-from .._spec.surface import Surface
-from ._study import Reading, candidates, most_telling
+from .._engine import propose
+from .._io.logs.studies import is_feasible
+from .._spec import tuning
+from ._axes import Axis, axes_of
+from ._study import Reading, most_telling
 
 # This many trials are drawn uniformly before any is proposed.
-_STARTUP = 8
-# One trial in this many is a uniform point with an option that was tried least.
-_EXPLORE, _UNIFORM = 6, 30
-# It learns from about this many trials at most, and fits its hyperparameters again when the study
-# has grown by this part.
-_MOST, _GROWTH = 120, 0.15
-# Up to this many complete trials, each one may change how the study's reports are read.
-_FEW = 10
-
-
-class _Seen(NamedTuple):
-    params: dict[str, Any]
-    point: Floats
-    asked: list[bool]  # for each place of the point
-    done: float  # the part of a full training
-    score: float
+_STARTUP = 4
+# It reads about this many trials at most.
+_MOST = 160
 
 
 @dataclass
-class _Fit:
-    """What was worked out for the trial with this `number`, and serves the next few."""
+class _Plan:
+    """The proposal for one trial, and what it takes to make another."""
 
-    about: object
-    number: int
-    space: Encoding
-    reading: Reading
-    hyperparameters: Floats | None = None
-    _ended: dict[tuple[int, object], _Seen] = field(default_factory=dict)
-
-    def seen(self, trial: FrozenTrial) -> _Seen:
-        if known := self._ended.get(key := (trial.number, trial.datetime_complete)):
-            return known
-        rung, score = max(self.reading.row(trial).scores.items(), default=(0, np.nan))
-        asked = [name in trial.params for name in self.space.places]
-        done = self.reading.rungs[rung] / self.reading.rungs[-1]
-        seen = _Seen(trial.params, np.array(self._point(trial.params)), asked, done, score)
-        if trial.state.is_finished():
-            self._ended[key] = seen
-        return seen
-
-    @cached_property
-    def _middle(self) -> dict[str, Any]:
-        """It stands for the parameters that a trial did not ask for."""
-        space = self.space
-        return space.decode(
-            np.array([[0.5 * (at >= len(space.counts)) for at in range(len(space.axes))]])
-        )[0]
-
-    def _point(self, params: dict[str, Any]) -> tuple[float, ...]:
-        try:
-            return self.space.encode(self._middle | params)
-        except ValueError:
-            # It was enqueued with a value outside the space, or lies between two steps by rounding.
-            return self.space.encode(self._middle)
+    trial: tuple[str, int]
+    axes: list[Axis]
+    rungs: list[float]
+    runs: list[Any]
+    point: list[float] | None = None
 
 
 class CashSampler(optuna.samplers.BaseSampler):
     """Proposes settings as `Eliminator(space)` does, by a Gaussian process of the final score. It
-    learns from the latest scores of pruned and running trials too.
+    learns from the curves of pruned and running trials too, and from failures.
 
     >>> import optuna
     >>> study = optuna.create_study(sampler=CashSampler(seed=0))
@@ -92,32 +50,32 @@ class CashSampler(optuna.samplers.BaseSampler):
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = int(np.random.default_rng(seed).integers(2**63))
-        self._fit: _Fit | None = None
+        # By thread, as each runs one trial at a time.
+        self._plans: dict[int, _Plan] = {}
+        self._fitted: tuple[object, Any] = None, None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_fit": None}
+        return self.__dict__ | {"_plans": {}, "_fitted": (None, None)}
 
-    def _rng(self, trial: FrozenTrial, name: str = "") -> np.random.Generator:
+    def _seed_for(self, trial: FrozenTrial, name: str) -> int:
         """By the trial's number, so that processes with one seed do not repeat each other."""
-        return np.random.default_rng([self._seed, trial.number, *name.encode()])
+        return int(
+            np.random.default_rng([self._seed, trial.number, *name.encode()]).integers(2**32)
+        )
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        """Every parameter so far, conditional ones too, unless its distribution has changed."""
+        """None: a parameter's range may depend on earlier ones, so each is served when asked
+        for."""
         if len(study.directions) > 1:
             raise ValueError("CashSampler serves studies with one objective")
-        kinds: dict[str, BaseDistribution] = {}
-        changed = set()
-        for other in study.get_trials(deepcopy=False)[-3 * _MOST :]:
-            for name, kind in other.distributions.items():
-                # The first test is the quick one.
-                if (
-                    first := kinds.setdefault(name, kind)
-                ).__dict__ != kind.__dict__ and first != kind:
-                    changed.add(name)
-        steady = sorted(kinds.keys() - changed)
-        return {name: kinds[name] for name in steady if not kinds[name].single()}
+        return {}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {}
 
     def sample_independent(
         self,
@@ -126,81 +84,65 @@ class CashSampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        uniform = optuna.samplers.RandomSampler(int(self._rng(trial, param_name).integers(2**32)))
-        return uniform.sample_independent(study, trial, param_name, param_distribution)
+        plan, kind = self._plans.get(threading.get_ident()), param_distribution
+        if plan is None or plan.trial != (study.study_name, trial.number):
+            plan = self._plans[threading.get_ident()] = _plan(study, trial)
+        place = next((at for at, own in enumerate(plan.axes) if own.serves(param_name, kind)), None)
+        if place is not None:
+            fixed = [axis.coordinate(trial) for axis in plan.axes]
+            for again in (False, True):
+                if again or plan.point is None:
+                    self._propose(plan, fixed, (place, kind), self._seed_for(trial, param_name))
+                point = plan.point or [math.nan] * len(fixed)
+                # An earlier parameter may have been fixed by the user, at another value.
+                kept = not any(abs(a - b) > 0.01 for a, b in zip(fixed, point, strict=True))
+                own, scale = point[place], plan.axes[place].scale
+                if (
+                    kept
+                    and not math.isnan(own)
+                    and (value := _within(scale.value(own), kind, again))
+                ):
+                    return value[0]
+        uniform = optuna.samplers.RandomSampler(self._seed_for(trial, param_name))
+        return uniform.sample_independent(study, trial, param_name, kind)
 
-    def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        trials = study.get_trials(deepcopy=False)
-        usable, rng, fit = candidates(trials), self._rng(trial), self._fit
-        if not search_space or len(usable) < _STARTUP:
-            return {}
-        complete = min(_FEW, sum(other.state == TrialState.COMPLETE for other in trials))
-        about = study.study_name, search_space, complete
-        if (
-            fit is None
-            or fit.about != about
-            or not 0 <= trial.number - fit.number <= _GROWTH * fit.number
-        ):
-            fit = self._fit = _Fit(
-                about, trial.number, Space(search_space)._encoding, Reading(trials, None)
-            )
-        seen = [
-            own
-            for own in map(fit.seen, most_telling(study, usable, _MOST))
-            if math.isfinite(own.score)
-        ]
-        if len(seen) < _STARTUP:
-            return {}
-        space, sign = fit.space, -1 if study.direction == StudyDirection.MINIMIZE else 1
+    def _propose(
+        self, plan: _Plan, fixed: list[float], asked: tuple[int, BaseDistribution], seed: int
+    ) -> None:
+        axes = [own.described(fixed=at) for own, at in zip(plan.axes, fixed, strict=True)]
+        axes[asked[0]] = plan.axes[asked[0]].described(asked[1]) | {"parent": None}
+        about, (fitted_on, fitted) = [(own.name, own.branch) for own in plan.axes], self._fitted
+        start, changes = fitted if about == fitted_on else ([], []), tuning.numbers()
+        plan.point, fitted = propose(axes, plan.rungs, plan.runs, start, seed, changes)
+        self._fitted = about, fitted
+
+
+def _within(value: Any, kind: Any, forced: bool) -> list[Any]:
+    """The value as one of this distribution's, if it is or must be; and otherwise nothing."""
+    if hasattr(kind, "choices"):
+        return [value] if any(value is own or value == own for own in kind.choices) else []
+    if not isinstance(value, int | float) or not (forced or kind.low <= value <= kind.high):
+        return []
+    if kind.step is not None and (steps := (value - kind.low) / kind.step) != round(steps):
+        value = round(kind.low + round(steps) * kind.step, 12)
+    return [type(kind.low)(min(max(value, kind.low), kind.high))]
+
+
+def _plan(study: Study, trial: FrozenTrial) -> _Plan:
+    trials = study.get_trials(deepcopy=False)
+    others = [own for own in trials if own.number != trial.number and own.params]
+    reading, sign = Reading(trials, None), -1 if study.direction == StudyDirection.MINIMIZE else 1
+    read, runs = most_telling(study, others, _MOST), []
+    for own in read:
+        scores = [(k, sign * v) for k, v in reading.row(own).scores.items() if math.isfinite(v)]
+        running, reports = not own.state.is_finished(), own.intermediate_values
+        last = own.value if own.state == TrialState.COMPLETE else reports.get(own.last_step or 0)
+        sound = own.state != TrialState.FAIL and last is not None and math.isfinite(last)
         # A trial that failed or is infeasible says that points like it end badly.
-        bad = [
-            fit.seen(other)._replace(score=np.nan)
-            for other in _unusable(trials, usable)[-_MOST // 3 :]
-        ]
-        _, points, asked, done, scores = zip(*seen, *bad, strict=True)
-        known = np.array(points)
-        active = _asked(space, known[: len(seen)], np.array(asked[: len(seen)]))
-        surface = Surface(
-            space, known, sign * np.array(scores), np.array(done), fit.hyperparameters, active
-        )
-        fit.hyperparameters = surface.hyperparameters
-        if trial.number % _EXPLORE == 0 and not all(space.ordered):
-            choices = _least_tried(space.decode(space.draw(_UNIFORM, rng)), seen, search_space)
-        else:
-            choices = space.decode(surface.proposals(1, trial.number, rng))
-        # A space of few values would otherwise be asked for its best point again and again.
-        repeated = any(
-            other.params and other.params.items() <= choices[0].items()
-            for other in trials[-10 * _MOST :]
-        )
-        if repeated:
-            near = neighbours(space, np.array([space.encode(choices[0])]), 3, rng)
-            return space.decode(near)[0]
-        return choices[0]
-
-
-def _least_tried(
-    choices: list[dict[str, Any]], rows: list[_Seen], kinds: dict[str, Any]
-) -> list[dict[str, Any]]:
-    """Those with the rarest option first, as it may open parameters that no trial has shown yet."""
-    names = [name for name, kind in kinds.items() if hasattr(kind, "choices")]
-    uses = Counter(
-        (name, repr(row.params[name])) for row in rows for name in names if name in row.params
-    )
-    return sorted(choices, key=lambda own: min((uses[n, repr(own[n])] for n in names), default=0))
-
-
-def _unusable(trials: list[FrozenTrial], usable: list[FrozenTrial]) -> list[FrozenTrial]:
-    numbers = {trial.number for trial in usable}
-    return [trial for trial in trials if trial.number not in numbers]
-
-
-def _asked(space: Encoding, points: Floats, masks: Any) -> Callable[[Floats], Any] | None:
-    """A point is taken to have the parameters of the trial that shares most of its values."""
-    if masks.all():
-        return None
-    known = np.where(masks & masks.all(0), points, np.nan)
-    weights = np.where(space.ordered, 1.0, 10.0)
-    return lambda new: masks[((new[:, None] == known) @ weights).argmax(1)]
+        failed = not (running or (sound and is_feasible(own.system_attrs)))
+        runs.append((scores * (not failed), failed, running))
+    if sum(not running for *_, running in runs) < _STARTUP or not any(own[0] for own in runs):
+        return _Plan((study.study_name, trial.number), [], [], [])
+    axes, points = axes_of(read)
+    placed = [(point, *run) for point, run in zip(points.tolist(), runs, strict=False)]
+    return _Plan((study.study_name, trial.number), axes, reading.rungs, placed)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from .._spec.cells import exact_key
 from .._spec.space import Choices, Space
 
 # A proposer gives up on a space that is all but used up after this many draws for each arm wanted.
@@ -34,10 +35,11 @@ class RandomProposer:
 
     def propose(self, count: int, tried: Sequence[Tried]) -> list[Choices]:
         space, rng = self._space._encoding, np.random.default_rng([self._seed, len(tried)])
-        known, fresh = {space.encode(arm.row) for arm in tried}, {}
+        known = {exact_key([arm.row[name] for name in self._space.choices]) for arm in tried}
+        fresh = {}
         for choices in space.decode(space.draw(MOST_DRAWS * count, rng)):
-            if (point := space.encode(choices)) not in known:
-                fresh[point] = choices
+            if (key := exact_key(list(choices.values()))) not in known:
+                fresh[key] = choices
             if len(fresh) == count:
                 break
         return list(fresh.values())

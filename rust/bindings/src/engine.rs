@@ -161,6 +161,21 @@ impl Engine {
             .map_err(value_error)
     }
 
+    fn time(&mut self, ids: Indices<'_>, seconds: Floats<'_>, left: Option<f64>) -> PyResult<()> {
+        Arc::make_mut(&mut self.search)
+            .time(&narrow("job", &ids)?, seconds.as_slice()?, left)
+            .map_err(value_error)
+    }
+
+    #[getter]
+    fn deadline_binds(&self) -> Option<bool> {
+        self.search.deadline_binds()
+    }
+
+    fn proposal(&self) -> Option<Vec<f64>> {
+        self.search.proposal()
+    }
+
     fn forget(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
         let arms = narrow("arm", &arms)?;
         self.change(py, arms.len(), |search| search.forget(&arms))

@@ -9,6 +9,7 @@ mod huge_pages;
 mod job;
 mod repeat;
 mod setup;
+mod surrogate;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -56,5 +57,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<job::Job>()?;
     module.add_function(wrap_pyfunction!(t_quantile, module)?)?;
     module.add_function(wrap_pyfunction!(job::jobs_of, module)?)?;
+    module.add_function(wrap_pyfunction!(surrogate::propose, module)?)?;
+    module.add_function(wrap_pyfunction!(surrogate::regress, module)?)?;
     module.add_class::<engine::Engine>()
 }

@@ -140,11 +140,16 @@ fn each<'py, S: FromPyObjectOwned<'py>, T>(
     get::<Vec<S>>(setup, name)?.into_iter().map(read).collect()
 }
 
-pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
+pub fn read_tuning(changes: Vec<(String, f64)>) -> PyResult<Tuning> {
     let mut tuning = Tuning::default();
-    for (name, value) in get::<Vec<(String, f64)>>(setup, "tuning")? {
+    for (name, value) in changes {
         tuning.set(&name, value).map_err(value_error)?;
     }
+    Ok(tuning)
+}
+
+pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
+    let mut tuning = read_tuning(get(setup, "tuning")?)?;
     if let Some(weights) = get::<Option<PyReadonlyArray1<f32>>>(setup, "weights")? {
         tuning
             .set_weights(weights.as_slice()?)
@@ -164,6 +169,7 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
             },
         )?,
         sampled: get(setup, "sampled")?,
+        domain: crate::surrogate::domain(setup.get_item("domain")?.extract()?)?,
         within_top: get(setup, "within_top")?,
         fidelities: get(setup, "fidelities")?,
         progress: get(setup, "progress")?,

@@ -36,6 +36,8 @@ mod stats;
 
 mod forecast;
 
+mod surrogate;
+
 mod store;
 
 mod goal;
@@ -52,6 +54,7 @@ pub use base::error::{Error, ErrorKind, Result};
 pub use certify::stop::StopReason;
 pub use config::calibration::Calibration;
 pub use config::curve::{Curve, Stop};
+pub use config::domain::{Axis, Domain};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
     EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
@@ -65,3 +68,4 @@ pub use envelope::{Basis, Fitted, Reach, Statistics, Violation};
 pub use forecast::{CONTEXT, INPUTS};
 pub use stats::ledger::{Ledger, SAMPLE_SHARE};
 pub use store::log::{Fate, Job};
+pub use surrogate::{Hyperparameters, Run, Trials, regress};

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 11] = [
     "base",
     "config",
     "stats",
     "forecast",
+    "surrogate",
     "store",
     "goal",
     "envelope",

@@ -64,12 +64,6 @@ impl Levels {
     pub fn prefetch(&self, arm: u32) {
         prefetch(&self.of_arm[arm as usize]);
     }
-
-    /// Which of `bins` equal slices of the ranks holds this arm.
-    #[inline]
-    pub fn bin(&self, arm: u32, bins: usize) -> usize {
-        ((self.rank(arm) * bins as f64) as usize).min(bins - 1)
-    }
 }
 
 /// The last edge at or below `capacity`, by a search without branches.

@@ -3,7 +3,6 @@
 pub(crate) mod buckets;
 pub(crate) mod draw;
 pub(crate) mod error;
-pub(crate) mod isotonic;
 pub(crate) mod levels;
 pub(crate) mod listed;
 pub(crate) mod parallel;

@@ -26,6 +26,9 @@ impl State {
             (self.bounds.noise).note_issued(job.rung, u32::from(first), u32::from(!first));
         }
         self.spend.commit(price);
+        if let Some(clock) = &mut self.clock {
+            clock.other.commit(clock.other.price(&job, &self.ladder));
+        }
         self.log.issue(job);
     }
 
@@ -33,16 +36,17 @@ impl State {
     #[inline]
     pub fn note_score(&mut self, id: u32, score: f64, cost: Option<f64>) {
         self.log.jobs[id as usize].score = score;
-        if let Some(cost) = cost {
-            (self.spend).report(id, cost, &self.log, &self.ladder, &self.setup);
-        } else {
-            self.spend.undo_refund(id, &self.log, &self.ladder);
+        let (costs, _, log, ladder, setup) = self.accounts();
+        match cost {
+            Some(cost) => costs.report(id, cost, log, ladder, setup),
+            None => costs.undo_refund(id, log, ladder),
         }
     }
 
     pub fn refund(&mut self, id: u32) {
         if self.log.jobs[id as usize].fate == Fate::Out {
-            self.spend.recharge(id, 0.0, &self.log, &self.ladder);
+            let (costs, seconds, log, ladder, _) = self.accounts();
+            (seconds.into_iter().chain([costs])).for_each(|own| own.recharge(id, 0.0, log, ladder));
         }
     }
 
@@ -51,12 +55,16 @@ impl State {
         self.log.settle(id, fate);
         if !matches!(fate, Fate::Lost | Fate::Late) {
             self.spend.count(id, &self.log, &self.ladder);
+            if let Some(clock) = &mut self.clock {
+                clock.other.count(id, &self.log, &self.ladder);
+            }
         }
     }
 
     /// Prices the jobs that are out by the latest timings.
     pub fn reprice(&mut self) {
-        self.spend.reprice(&self.log, &self.ladder);
+        let (costs, _, log, ladder, _) = self.accounts();
+        costs.reprice(log, ladder);
         if self.usual_cost == 0.0 || self.log.counted.len() < 64 {
             self.note_usual_cost();
         }
@@ -95,6 +103,7 @@ impl State {
         shortlist.stage = shortlist.stage.filter(|_| budget.is_some());
         shortlist.certified = shortlist.certified.filter(|_| epsilon >= setup.epsilon);
         (setup.epsilon, setup.budget, setup.max_seeds) = (epsilon, budget, max_seeds);
+        self.choose_account();
         holds
     }
 
@@ -105,6 +114,9 @@ impl State {
         self.arms.grow(arms);
         self.metrics.cover(&setup.metrics, arms);
         self.spend.grow(&setup);
+        if let Some(clock) = &mut self.clock {
+            clock.other.grow(&setup);
+        }
         let starts = std::iter::once(&before).chain(ends);
         let batches: Vec<Range<usize>> =
             starts.zip(ends).map(|(&start, &end)| start..end).collect();
@@ -160,16 +172,15 @@ impl State {
     }
 
     pub(super) fn note_usual_cost(&mut self) {
-        let arms = (0..self.arms.len() as u32).step_by(self.arms.len().div_ceil(256));
-        let count = arms.len() as f64;
-        self.usual_cost = arms.map(|arm| self.spend.unit_cost(arm)).sum::<f64>() / count;
-        let trainings = self
-            .setup
-            .budget
-            .map_or(1.0, |budget| budget / self.training());
+        self.usual_cost = self.spend.usual(self.arms.len());
+        let trainings = self.budget.map_or(1.0, |budget| budget / self.training());
         let (policy, horizon) = (self.policy(), self.setup.tuning.guided.horizon);
         let scale = (trainings.min(horizon) as f32).powf(policy.openers_exponent);
-        self.openers = ((policy.openers * scale).round() as usize).max(2);
+        self.openers = if self.plans() {
+            self.setup.tuning.value.openers.round() as usize
+        } else {
+            ((policy.openers * scale).round() as usize).max(2)
+        };
     }
 
     /// Excludes the arms from `first` on that are known to be above a limit.
@@ -196,6 +207,11 @@ impl State {
         self.log
             .issue_all(arms.clone().map(|arm| Job::new(arm, 0, None, 0)));
         self.bounds.noise.note_issued(0, arms.len() as u32, 0);
+        if let Some(clock) = &mut self.clock {
+            clock
+                .other
+                .commit_all(arms.clone(), self.ladder.fidelity(0));
+        }
         self.spend.commit_all(arms, self.ladder.fidelity(0));
         self.spend.committed - before
     }

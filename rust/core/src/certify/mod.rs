@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 pub(crate) mod bounds;
 mod changes;
+mod clock;
 mod lead;
 pub(crate) mod state;
 pub(crate) mod stop;

@@ -2,10 +2,11 @@
 
 use super::audit::Audit;
 use super::bounds::Bounds;
+use super::clock::Clock;
 use crate::base::prefetch::prefetch;
 use crate::config::fitted::Policy;
 use crate::config::ladder::Ladder;
-use crate::config::setup::{MAX_SEEDS, Setup};
+use crate::config::setup::{MAX_SEEDS, Question, Setup};
 use crate::envelope::{Evidence, Predictive};
 use crate::goal::shortlist::Shortlist;
 use crate::goal::{Leader, Standings};
@@ -27,7 +28,10 @@ pub(crate) struct State {
     pub(super) log: Log,
     pub(super) bounds: Bounds,
     pub(super) audit: Audit,
+    /// The one that decisions go by: in units of cost, or in seconds while a deadline is the tighter limit.
     pub(super) spend: Spend,
+    pub(super) budget: Option<f64>,
+    pub(super) clock: Option<Clock>,
     pub(super) metrics: Metrics,
     pub(super) pairs: Option<Pairs>,
     pub(super) shortlist: Shortlist,
@@ -55,6 +59,8 @@ impl State {
             bounds,
             audit: Audit::new(&setup),
             spend: Spend::new(&setup),
+            budget: setup.budget,
+            clock: None,
             metrics: Metrics::default(),
             pairs: setup.paired().then(Pairs::default),
             shortlist: Shortlist::new(&setup, false),
@@ -192,7 +198,18 @@ impl State {
 
     /// How many of those the rest of the budget would pay for.
     pub fn trainings_left(&self) -> Option<f64> {
-        Some((self.setup.budget? - self.spend.committed) / self.training())
+        Some((self.budget? - self.spend.committed) / self.training())
+    }
+
+    /// The limit on the [`spend`](State::spend).
+    #[inline]
+    pub fn budget(&self) -> Option<f64> {
+        self.budget
+    }
+
+    /// The part of it that is left.
+    pub fn share_left(&self) -> Option<f64> {
+        Some((1.0 - self.spend.committed / self.budget?).clamp(0.0, 1.0))
     }
 
     /// Whether the budget is too small to count on a certificate.
@@ -200,6 +217,30 @@ impl State {
     pub fn low_budget(&self) -> bool {
         self.trainings_left()
             .is_some_and(|left| left < self.setup.tuning.guided.horizon)
+    }
+
+    /// Whether the surrogate can say which steps would better the answer.
+    pub fn can_plan(&self) -> bool {
+        let setup = &self.setup;
+        setup.question == Question::Top(1)
+            && setup.metrics.is_empty()
+            && setup.prior.is_none()
+            && (setup.domain.is_some() || setup.tuning.guided.plans_pools > 0)
+    }
+
+    /// Whether all steps are for a better answer, and none for a lower risk.
+    pub fn plans(&self) -> bool {
+        self.can_plan() && (self.low_budget() || self.spends_budget())
+    }
+
+    /// Whether it goes on for as long as its budget lasts, however sure it is.
+    pub fn spends_budget(&self) -> bool {
+        self.budget.is_some()
+            && self
+                .setup
+                .domain
+                .as_ref()
+                .is_some_and(|own| own.spends_budget)
     }
 
     #[inline]
@@ -270,7 +311,7 @@ impl State {
     #[inline]
     pub fn affords(&self, price: f64) -> bool {
         let within = |budget| self.spend.committed + price <= budget;
-        self.setup.budget.is_none_or(within) && self.log.has_ids_for(1)
+        self.budget.is_none_or(within) && self.log.has_ids_for(1)
     }
 
     /// U from the arm's scores and the bounds as they now stand.

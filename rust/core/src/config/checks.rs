@@ -27,6 +27,15 @@ impl Setup {
     pub(crate) fn check(&self) -> Result<()> {
         let arms = self.capacity.len();
         ensure!(arms > 0, "pool is empty: it needs at least one arm");
+        if let Some(domain) = &self.domain {
+            super::domain::Axis::check(&domain.axes)?;
+            ensure!(
+                !domain.axes.is_empty()
+                    && domain.points.len() == arms * domain.axes.len()
+                    && !domain.points.iter().any(|own| own.is_infinite()),
+                "the domain needs a point for each arm"
+            );
+        }
         ensure!(
             arms <= MAX_ARMS,
             "pool has {arms} arms; the limit is {MAX_ARMS}"

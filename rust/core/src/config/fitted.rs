@@ -149,3 +149,113 @@ fitted! {
         stay_for_promise,
     }
 }
+
+fitted! {
+    /// The priors of one of the surrogate's Gaussian processes: see `surrogate/kernel.rs`.
+    Prior {
+        /// A length scale's median, over the root of the number of axes, and the spread of its logarithm.
+        length,
+        length_spread,
+        /// The medians of the kernel's other numbers.
+        settings,
+        both,
+        own,
+        own_curve,
+        curve,
+        lag_scale,
+        tilt,
+        noise,
+        additive,
+        /// The spread of their logarithms, and of those of `own` and `noise`.
+        spread,
+        noise_spread,
+        /// These are not fitted to a search: how fast one setting's own effect changes, and the variance
+        /// of the line.
+        sharpness,
+        linear,
+    }
+}
+
+impl Prior {
+    /// For one number at each point, which may be noisy. These are guesses.
+    pub(crate) const PLAIN: Self = Self {
+        length: 0.3,
+        length_spread: 1.0,
+        settings: 1.0,
+        both: 1e-6,
+        own: 1e-6,
+        own_curve: 1e-6,
+        curve: 1e-6,
+        lag_scale: 1.0,
+        tilt: 1.0,
+        noise: 0.1,
+        additive: 1.0,
+        spread: 1.0,
+        noise_spread: 1.5,
+        sharpness: 0.5,
+        linear: 0.1,
+    };
+    /// For the logarithm of a cost, which is close to a line in most settings.
+    pub(crate) const COSTS: Self = Self {
+        length: 0.5,
+        settings: 0.5,
+        noise: 0.03,
+        linear: 1.5,
+        ..Self::PLAIN
+    };
+}
+
+fitted! {
+    /// How the surrogate reads its runs.
+    SurrogateOptions {
+        /// The warp's unit adds these parts of two gaps to the best score: that at a quantile of the runs'
+        /// latest scores, and that of a middling finished run.
+        of_latest,
+        near_quantile,
+        of_finals,
+        /// No gap counts for more than this many times the upper quartile.
+        furthest,
+        /// Warped scores with a smaller spread are not blown up.
+        least_scale,
+        /// The lag is 1 less the part of the training that is done, to this power.
+        lag_power,
+        /// How much worse the ends of a range are expected to be.
+        bowl,
+        /// A failed run is taken to end at this quantile of the others' latest scores.
+        failure_quantile,
+    }
+}
+
+fitted! {
+    /// How actions are ranked by their value: see `surrogate/acquisition.rs`. A pair holds at the start of a
+    /// budget and at its end.
+    ValueOptions {
+        /// Factors on the spread of a final score: of a new run, and of one that has begun.
+        spread_early,
+        spread_late,
+        spread_of_begun,
+        /// These are added to the logarithm of the value of a run that has begun.
+        begun_early,
+        begun_late,
+        /// The price is the cost of a full training to these powers, and the part that is left to this.
+        cost_early,
+        cost_late,
+        left_exponent,
+        /// These are added for a loop that would otherwise be lost, and for a run that must start again.
+        paused,
+        restart,
+        /// Until a run has finished, the incumbent lies this far below the best that is expected, and this
+        /// is taken from the value of a new run.
+        below_best,
+        finish_first,
+        /// The part of a budget that a search without one is taken to have left.
+        early_without_budget,
+        /// The arms that start before the model decides.
+        openers,
+        /// A first job trains about this part at least. A later one goes on by this factor, or by this if it
+        /// must start again.
+        first_part,
+        growth,
+        leap,
+    }
+}

@@ -3,6 +3,7 @@
 pub(crate) mod calibration;
 pub(crate) mod checks;
 pub(crate) mod curve;
+pub(crate) mod domain;
 pub(crate) mod fitted;
 pub(crate) mod ladder;
 pub(crate) mod rounds;

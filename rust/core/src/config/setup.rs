@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::calibration::Calibration;
 use super::curve::Curve;
+use super::domain::Domain;
 use super::rounds::Rounds;
 use super::tuning::Tuning;
 
@@ -166,6 +167,8 @@ pub struct Setup {
     pub within_top: Option<f64>,
     /// Whether the pool is itself the sample that this calls for, of a space. No arm is then left out.
     pub sampled: bool,
+    /// The space that it is a sample of, if new points may be proposed.
+    pub domain: Option<Domain>,
     /// Limits, and what the question compares arms on.
     pub metrics: Vec<Metric>,
     /// Arms with higher values are tried first.
@@ -229,6 +232,7 @@ impl Setup {
             features: Vec::new(),
             within_top: None,
             sampled: false,
+            domain: None,
             signals: Vec::new(),
             earlier: Arc::new([]),
             target: None,

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use super::fitted::{
-    ForecastOptions, Policy, RestartOptions, TRAINED_OPTIONS, TRAINED_WEIGHTS, WEIGHTS, Weights,
+    ForecastOptions, Policy, Prior, RestartOptions, SurrogateOptions, TRAINED_OPTIONS,
+    TRAINED_WEIGHTS, ValueOptions, WEIGHTS, Weights,
 };
 use crate::base::error::{Result, ensure};
 
@@ -121,6 +122,8 @@ options! {
         jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
         horizon: f64 = 45.0,
+        /// Under such a budget, whether a pool's steps are ranked by the surrogate, as those of a space are.
+        plans_pools: u8 = 0,
         /// The share of the spend that finished arms' seeds may take while other arms wait.
         seeds: f64 = 0.35,
         /// Steps that have a share of their own are looked for once per this part of the jobs so far.
@@ -175,6 +178,8 @@ options! {
         /// logarithm of its rank.
         promise: f32 = 0.3,
         need: f32 = 1.0,
+        /// What it adds to the surrogate's prior mean.
+        prior_mean: f32 = 0.5,
     }
 }
 
@@ -191,6 +196,9 @@ pub struct Tuning {
     pub(crate) certifying: Policy,
     pub(crate) low_budget: Policy,
     pub(crate) restart: RestartOptions,
+    pub(crate) scores: Prior,
+    pub(crate) surrogate: SurrogateOptions,
+    pub(crate) value: ValueOptions,
     pub(crate) weights: Weights,
 }
 
@@ -208,6 +216,9 @@ impl Default for Tuning {
                 certifying: Policy::UNSET,
                 low_budget: Policy::UNSET,
                 restart: RestartOptions::UNSET,
+                scores: Prior::UNSET,
+                surrogate: SurrogateOptions::UNSET,
+                value: ValueOptions::UNSET,
                 weights: Arc::clone(&TRAINED_WEIGHTS),
             };
             for (name, value) in TRAINED_OPTIONS
@@ -256,6 +267,9 @@ impl Tuning {
             Some(("certifying", field)) => self.certifying.set(field, value),
             Some(("low_budget", field)) => self.low_budget.set(field, value),
             Some(("restart", field)) => self.restart.set(field, value),
+            Some(("scores", field)) => self.scores.set(field, value),
+            Some(("surrogate", field)) => self.surrogate.set(field, value),
+            Some(("value", field)) => self.value.set(field, value),
             _ => false,
         };
         ensure!(NotFound: known, "tuning has no constant {name:?}");

@@ -69,6 +69,11 @@ impl Engine {
     /// `None` until some arm is finished and the envelope bounds the others, or if none can be had.
     pub fn expected_remaining(&self) -> Option<f64> {
         let state = &self.state;
+        if state.timed() {
+            let mut lifted = self.clone();
+            lifted.state.time(&[], &[], None);
+            return lifted.expected_remaining();
+        }
         match self.stop_reason() {
             Some(StopReason::Certified) => return Some(0.0),
             None | Some(StopReason::Budget) => {}

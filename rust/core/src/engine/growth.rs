@@ -32,7 +32,7 @@ impl Engine {
         );
         let fit_kept = state.grow(setup, ends);
         (self.certificate, self.step) = (None, None);
-        self.scheduler.take_limits(&self.state);
+        self.scheduler.take_growth(&self.state);
         match fit_kept {
             true => (before as u32..arms as u32)
                 .filter(|&arm| !self.state.arms()[arm].failed())

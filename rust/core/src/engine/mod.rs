@@ -116,6 +116,7 @@ impl Engine {
             match self.next_job() {
                 Some(job) => {
                     self.issue(job);
+                    self.scheduler.update(&self.state);
                     self.adopted = false;
                     // Lost work goes first, one job at a time.
                     let room = if self.attempts.any_waiting() {
@@ -149,12 +150,51 @@ impl Engine {
         self.certificate = self
             .certificate
             .take()
-            .filter(|held| holds && held.gap <= epsilon);
+            .filter(|held| holds && held.gap <= epsilon && !self.state.spends_budget());
         self.step = None;
         self.scheduler.take_limits(&self.state);
         self.refresh();
         self.review();
         Ok(())
+    }
+
+    /// Keeps the search to a deadline. It takes the `seconds` of some jobs that are about to be told, and
+    /// how many are `left` for other jobs, summed over the workers. `None` lifts the deadline.
+    pub fn time(&mut self, ids: &[u32], seconds: &[f64], left: Option<f64>) -> Result<()> {
+        self.check_ids(ids)?;
+        ensure!(
+            ids.len() == seconds.len()
+                && seconds.iter().all(|&own| own > 0.0 && own.is_finite())
+                && left.is_none_or(|left| left >= 0.0 && left.is_finite()),
+            "each job needs its seconds, and no time may be negative"
+        );
+        let before = (self.state.timed(), self.state.low_budget());
+        self.state.time(ids, seconds, left);
+        let changed = before != (self.state.timed(), self.state.low_budget());
+        if changed || ids.is_empty() {
+            self.step = None;
+            self.certificate = self
+                .certificate
+                .take()
+                .filter(|_| !self.state.spends_budget());
+            self.scheduler.take_limits(&self.state);
+            self.refresh();
+            self.review();
+        }
+        self.scheduler.update(&self.state);
+        Ok(())
+    }
+
+    /// `None` without a deadline, and else whether it is a tighter limit than the budget.
+    pub fn deadline_binds(&self) -> Option<bool> {
+        self.state.has_deadline().then(|| self.state.timed())
+    }
+
+    /// A point of the [`Domain`](crate::Domain) that is worth more than any step in the pool. Add it with
+    /// [`Engine::grow`] before the next `ask`. Calling this changes no decision.
+    pub fn proposal(&self) -> Option<Vec<f64>> {
+        let open = self.stop.is_none() && !self.attempts.any_waiting();
+        open.then(|| self.scheduler.proposal(&self.state, self.step))?
     }
 
     /// Says that these arms' checkpoints are gone, so that their next jobs start from scratch.
@@ -169,6 +209,10 @@ impl Engine {
         for &arm in arms {
             self.state.forget(arm);
         }
+        // A step that was planned to resume has another price now.
+        self.step = self
+            .step
+            .filter(|step| step.purpose != Purpose::Improve || !arms.contains(&step.arm));
         self.review();
         Ok(())
     }
@@ -179,7 +223,7 @@ impl Engine {
         let state = &mut self.state;
         if let Some(lost) = self.attempts.next(|job| !state.arms()[job.arm].failed()) {
             let job = state.job(lost.arm, lost.seed, lost.rung);
-            if state.affords(state.price(&job)) {
+            if state.affords(state.price(&job)) && state.pays_for(&job) {
                 return Some(job);
             }
         }
@@ -207,7 +251,7 @@ impl Engine {
             if seed < step.seeds && !state.arms()[step.arm].failed() {
                 let job = state.job(step.arm, seed, step.rung);
                 if state.affords(state.price(&job)) {
-                    return Some(job);
+                    return state.pays_for(&job).then_some(job);
                 }
             }
             self.step = None;
@@ -258,6 +302,7 @@ impl Engine {
     fn refresh(&mut self) {
         self.state.refresh();
         self.scheduler.rebuild(&self.state);
+        self.scheduler.update(&self.state);
         self.trace.reopen();
         self.refreshed = (self.state.log().counted.len(), self.state.spend().counted());
     }

@@ -186,7 +186,7 @@ impl Engine {
         self.scheduler.drop_failed(&self.state, arm);
     }
 
-    fn check_ids(&self, ids: &[u32]) -> Result<()> {
+    pub(super) fn check_ids(&self, ids: &[u32]) -> Result<()> {
         let highest = ids.iter().copied().max();
         if let Some(id) = highest {
             ensure!(

@@ -8,8 +8,9 @@ impl Engine {
     pub(crate) fn review(&mut self) {
         self.state.tidy();
         self.elect();
-        if self.refresh_is_due() {
-            self.refresh();
+        match self.refresh_is_due() {
+            true => self.refresh(),
+            false => self.scheduler.update(&self.state),
         }
         // Results that come after the gap closed are logged, but noise in them does not reopen it:
         // the guarantee holds at any stopping time. Only a member's failure does.
@@ -108,7 +109,8 @@ impl Engine {
         let halted = self.scheduler.halted();
         self.certificate = self.certify();
         let arms = self.state.arms();
-        let unpaid = self.attempts.next(|job| !arms[job.arm].failed()).is_some();
+        let unpaid =
+            self.attempts.next(|job| !arms[job.arm].failed()).is_some() || self.step.is_some();
         let halted = match unpaid {
             true => Some(StopReason::Budget),
             false => halted,

@@ -190,7 +190,7 @@ impl Engine {
                 .as_ref()
                 .map_or_else(|| state.gap(), |held| held.gap),
             risk: self.risk(),
-            cost: state.spend().counted(),
+            cost: state.costs().counted(),
             basis: envelope.basis(),
             finishers_wanted: state.finishers_wanted(),
             ledger: *state.ledger(),
@@ -334,17 +334,21 @@ impl Engine {
 
     /// What one unit of fidelity of an arm of the pool is now taken to cost.
     pub fn unit_cost(&self, arm: u32) -> f64 {
-        self.state.spend().unit_cost(arm)
+        self.state.costs().unit_cost(arm)
     }
 
     /// The cost of the work that counts, and that of a usual arm's full training.
     pub fn spend(&self) -> (f64, f64) {
-        (self.state.spend().counted(), self.state.training())
+        let (costs, ladder) = (self.state.costs(), self.state.ladder());
+        (
+            costs.counted(),
+            costs.usual(self.state.arms().len()) * ladder.fidelity(ladder.top()),
+        )
     }
 
     /// The cost reported for an issued job, or else its price.
     pub fn charge(&self, id: u32) -> f64 {
         let state = &self.state;
-        state.spend().charge(id, state.log(), state.ladder())
+        state.costs().charge(id, state.log(), state.ladder())
     }
 }

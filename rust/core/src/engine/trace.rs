@@ -37,7 +37,7 @@ impl Trace {
             true if state.standings().one_guard() => 1.1,
             true => 2.0,
         };
-        let cost = state.spend().counted();
+        let cost = state.costs().counted();
         if cost > self.moments.last().map_or(0.0, |last| growth * last.cost) {
             let mean = |arm| state.arms().sign * state.arms()[arm].score;
             let score = state.leader().map_or(f64::NAN, |leader| mean(leader.arm));

@@ -186,7 +186,7 @@ impl BestFirst {
         let committed = state.spend().committed;
         let closing = |budget: f64| committed > state.setup().tuning.best_first.closing * budget;
         if (self.spent[Purpose::Promise as usize] < self.promise_share * committed
-            || state.setup().budget.is_some_and(closing))
+            || state.budget().is_some_and(closing))
             && let Some(step) = self.promise(state)
         {
             return Some(step);

@@ -19,7 +19,7 @@ impl BudgetGuard {
             progress(state, front) < progress(state, arm)
                 && (within_reach(state, arm) || !within_reach(state, front))
         };
-        if state.setup().budget.is_some() && self.front.is_none_or(replaces) {
+        if state.budget().is_some() && self.front.is_none_or(replaces) {
             self.front = Some(arm);
         }
     }
@@ -33,7 +33,7 @@ impl BudgetGuard {
     /// Whether the step's first job fits.
     #[inline]
     pub fn fits(&mut self, state: &State, step: &Step) -> bool {
-        let Some(budget) = state.setup().budget else {
+        let Some(budget) = state.budget() else {
             return state.affords(0.0);
         };
         let seed = step.next_seed(state);
@@ -58,16 +58,16 @@ impl BudgetGuard {
             to_finish(state, front, state.arms().aim(front))
         });
         let mut room = state
-            .setup()
-            .budget
+            .budget()
             .map(|budget| budget - state.spend().committed - reserve);
         let ladder = state.ladder();
         move |arm| {
-            room.as_mut().is_none_or(|room| {
-                let unit_cost = state.spend().unit_cost(arm);
-                *room -= unit_cost * ladder.fidelity(0);
-                *room > 2.0 * unit_cost * ladder.fidelity(ladder.top())
-            })
+            !state.timed()
+                && room.as_mut().is_none_or(|room| {
+                    let unit_cost = state.spend().unit_cost(arm);
+                    *room -= unit_cost * ladder.fidelity(0);
+                    *room > 2.0 * unit_cost * ladder.fidelity(ladder.top())
+                })
         }
     }
 
@@ -86,7 +86,7 @@ impl BudgetGuard {
 
 /// Whether the budget would give every arm its first job, and leave as much again.
 pub(super) fn sweeps_all(state: &State) -> bool {
-    state.setup().budget.is_none_or(|budget| {
+    state.budget().is_none_or(|budget| {
         let unit_costs: f64 = state
             .arms()
             .entrants()

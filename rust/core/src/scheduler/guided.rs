@@ -6,6 +6,7 @@
 use super::agenda::{Agenda, free};
 use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
+use super::planner::Planner;
 use super::sweep::Sweep;
 use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, step};
 use crate::base::listed::Listed;
@@ -35,6 +36,10 @@ pub(crate) struct Guided {
     /// While checkpoints seldom last: the arms that came back lately, and may still have theirs.
     paused: Vec<u32>,
     agenda: Agenda,
+    /// Made once the surrogate is of use.
+    planner: Option<Planner>,
+    /// The arm of its last step.
+    improving: Option<u32>,
     sweep: Sweep,
     finished: BestFirst,
     budget: BudgetGuard,
@@ -69,6 +74,8 @@ impl Guided {
             opening: true,
             paused: Vec::new(),
             agenda: Agenda::new(state),
+            planner: None,
+            improving: None,
             sweep: Sweep::new(state, &mut rng),
             finished: BestFirst::for_finished_arms(state),
             budget: BudgetGuard::default(),
@@ -98,7 +105,11 @@ impl Guided {
 
     fn start(&mut self, state: &State) -> Option<Step> {
         loop {
-            let step = Step::new(self.new_arm(state, |_| true)?, 0, 1, Purpose::Sweep);
+            let arm = self.new_arm(state, |_| true)?;
+            let step = match state.plans() {
+                true => step::toward_the_top(state, arm, Purpose::Sweep),
+                false => Step::new(arm, 0, 1, Purpose::Sweep),
+            };
             if self.budget.fits(state, &step) {
                 return Some(step);
             }
@@ -136,7 +147,7 @@ impl Guided {
     ) -> Option<Step> {
         loop {
             let arm = pick(&mut self.agenda, state)?;
-            if state.setup().budget.is_some() && !state.affords(step::to_the_top(state, arm)) {
+            if state.budget().is_some() && !state.affords(step::to_the_top(state, arm)) {
                 // The budget cannot finish it. `close` may still find a step of it worth while.
                 self.budget.short = true;
             } else if let Some(step) = self.serve(state, arm, purpose) {
@@ -170,6 +181,38 @@ impl Guided {
             && state.forecast_arms().len() <= state.setup().tuning.pace.small_pool
     }
 
+    /// The planner, if the next step is its to choose: always under a low budget, and otherwise for a share
+    /// of the spend, or while it stays with a loop.
+    fn planner_in_turn(&self, state: &State) -> Option<&Planner> {
+        let planner = self.planner.as_ref().filter(|_| !self.opening)?;
+        let (share, spend) = (self.agenda.policy.promise, self.spent.iter().sum::<f64>());
+        let owed = self.spent[Purpose::Improve as usize] < f64::from(share) * spend
+            && self.paused.iter().all(|&arm| Some(arm) == self.improving);
+        let stays = || {
+            self.agenda.volatile
+                && self
+                    .improving
+                    .is_some_and(|arm| state.resumes(arm) && planner.best(state) == Some(arm))
+        };
+        let sure = state.odds() <= state.allowed_odds();
+        (state.plans() || !sure && (owed || stays())).then_some(planner)
+    }
+
+    fn improve(&mut self, state: &State) -> Option<Step> {
+        let sure = state.odds() <= state.allowed_odds();
+        let planner = self.planner_in_turn(state)?;
+        if sure && !(state.spends_budget() && planner.hopes(state)) {
+            return None;
+        }
+        let Some(step) = self.planner.as_mut()?.next(state) else {
+            self.budget.short |= state.budget().is_some();
+            return None;
+        };
+        self.agenda.note_sent(state, step.arm);
+        self.improving = Some(step.arm);
+        Some(step)
+    }
+
     /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.
     fn advance(&mut self, state: &State) -> Option<Step> {
         let settled = state.log().count_out() == 0 && state.odds() <= state.allowed_odds();
@@ -187,7 +230,7 @@ impl Guided {
             .trainings_left()
             .is_some_and(|left| left < policy.closing.into());
         let explore = !closing && owed(policy.explore, Purpose::Explore);
-        let promise = closing || owed(policy.promise, Purpose::Promise);
+        let promise = closing || self.planner.is_none() && owed(policy.promise, Purpose::Promise);
         self.stay(state)
             .or_else(|| explore.then(|| self.first_of(state, Purpose::Explore, Agenda::drawn))?)
             .or_else(|| {
@@ -274,6 +317,7 @@ impl Scheduler for Guided {
         if let Some(turn) = self.turn.checked_sub(1)
             && self.agenda.left > self.risk_allowance(state)
             && self.paused.is_empty()
+            && self.planner.is_none()
             && !self.enough_out(state)
         {
             self.turn = turn;
@@ -291,6 +335,10 @@ impl Scheduler for Guided {
         {
             return Some(action);
         }
+        if let Some(step) = self.improve(state) {
+            return Some(Action::Run(step));
+        }
+        self.improving = None;
         (self.advance(state).map(Action::Run))
             .or_else(|| self.delegate(state))
             .or_else(|| {
@@ -317,6 +365,36 @@ impl Scheduler for Guided {
             self.agenda.add(state, arm);
             self.paused.extend(self.agenda.volatile.then_some(arm));
         }
+    }
+
+    fn take_growth(&mut self, state: &State) {
+        self.planner.iter_mut().for_each(|own| own.grow(state));
+        // A space's own points are the planner's to open.
+        if self.opening || self.planner.is_none() {
+            self.take_limits(state);
+        }
+    }
+
+    fn update(&mut self, state: &State) {
+        let wanted = state.plans() || state.can_plan() && state.setup().domain.is_some();
+        if wanted && !self.opening {
+            self.planner
+                .get_or_insert_with(|| Planner::new(state))
+                .update(state);
+        } else {
+            self.planner = None;
+        }
+    }
+
+    fn proposal(&self, state: &State, in_hand: Option<Step>) -> Option<Vec<f64>> {
+        let planner = match in_hand {
+            Some(step) => self
+                .planner
+                .as_ref()
+                .filter(|_| step.purpose == Purpose::Improve),
+            None => self.planner_in_turn(state),
+        };
+        planner?.proposal(state)
     }
 
     fn take_new(&mut self, state: &State, arm: u32) {
@@ -355,7 +433,7 @@ impl Scheduler for Guided {
         }
         let finished = state.arms().finished();
         let all = (!finished.is_empty()).then(|| Listed::new(Some(finished), 0));
-        if state.setup().budget.is_some() {
+        if state.budget().is_some() {
             let idle = all
                 .unwrap_or(state.arms().entrants())
                 .filter(|&arm| state.arms()[arm].idle());
@@ -399,7 +477,9 @@ impl Scheduler for Guided {
             (false, true) => self.agenda.left + self.plan.passed_over <= state.allowed_odds(),
             (false, false) => state.odds() <= state.allowed_odds(),
         };
-        likely && self.finished.looks_settled(state)
+        let hopes =
+            || state.spends_budget() && self.planner.as_ref().is_some_and(|own| own.hopes(state));
+        likely && !hopes() && self.finished.looks_settled(state)
     }
 
     fn owes_audit(&mut self, state: &State) -> bool {

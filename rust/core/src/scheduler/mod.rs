@@ -9,6 +9,7 @@ mod champion;
 mod guided;
 mod halving;
 mod hints;
+mod planner;
 mod probes;
 mod rounds;
 mod step;
@@ -54,6 +55,19 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
 
     /// Sees that the limits have changed, or the arms that may run.
     fn take_limits(&mut self, _state: &State) {}
+
+    /// Sees that the pool has grown.
+    fn take_growth(&mut self, state: &State) {
+        self.take_limits(state);
+    }
+
+    /// Sees that anything has changed.
+    fn update(&mut self, _state: &State) {}
+
+    /// A new point that is worth more than the next step, which may be `in_hand` already.
+    fn proposal(&self, _state: &State, _in_hand: Option<Step>) -> Option<Vec<f64>> {
+        None
+    }
 
     /// Plans again, after bounds or limits have changed. It may scan the pool.
     fn rebuild(&mut self, state: &State);
@@ -114,6 +128,8 @@ pub(crate) enum Purpose {
     Narrow,
     /// Finish an arm that looks better than the leader.
     Promise,
+    /// Better the answer, by the surrogate.
+    Improve,
     /// Raise the leader's L.
     Lead,
     /// Buy seeds ahead of need, for workers that would be idle.

@@ -135,6 +135,28 @@ pub(super) fn leap(state: &State, arm: u32, purpose: Purpose) -> Step {
     Step::new(arm, rung, state.arms().issued(arm, rung) + 1, purpose)
 }
 
+/// One seed of an arm that is ranked by the surrogate, as far as it takes to learn something new of it.
+pub(super) fn toward_the_top(state: &State, arm: u32, purpose: Purpose) -> Step {
+    let (ladder, options) = (state.ladder(), &state.setup().tuning.value);
+    let (top, from) = (ladder.fidelity(ladder.top()), state.arms()[arm].rung());
+    let lost = from.is_some_and(|from| !ladder.resumes(from, ladder.next(from)));
+    let factor = f64::from(if lost { options.leap } else { options.growth });
+    let aim = from.map_or(f64::from(options.first_part) * top, |from| {
+        factor * ladder.fidelity(from)
+    });
+    let miss = |rung: &u8| (ladder.fidelity(*rung) / aim).ln().abs();
+    let path = ladder.path(from.map_or(0, |from| ladder.next(from)));
+    // A stop that will be paid for again must be short, and leave enough to finish.
+    let pays = |&rung: &u8| {
+        let price = state.price(&state.job(arm, 0, rung));
+        ladder.resumes(rung, ladder.top())
+            || 2.0 * ladder.fidelity(rung) <= top && state.affords(price + to_the_top(state, arm))
+    };
+    let rung =
+        (path.min_by(|a, b| miss(a).total_cmp(&miss(b))).filter(pays)).unwrap_or(ladder.top());
+    Step::new(arm, rung, state.arms().issued(arm, rung) + 1, purpose)
+}
+
 /// One seed, up one rung. The arm is not at the top.
 #[inline]
 pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {

@@ -236,6 +236,14 @@ impl Columns {
         self.all[column].place(self.code(column, arm))
     }
 
+    /// The rank of a number, from 0 to 1, or else the place of a choice.
+    pub fn coordinate(&self, column: usize, arm: u32) -> f64 {
+        match self.all[column].categorical {
+            true => self.code(column, arm).into(),
+            false => (0.5 + RANK_SPREAD * self.place(column, arm)).into(),
+        }
+    }
+
     #[inline]
     pub fn code(&self, column: usize, arm: u32) -> u8 {
         self.codes[arm as usize * self.all.len() + column]

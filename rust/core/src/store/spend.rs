@@ -32,7 +32,7 @@ impl Spend {
         let prices = match &setup.unit_cost {
             UnitCost::Unstated => Prices::Stated(PerArm::Same(1.0)),
             UnitCost::Known(cost) => Prices::Stated(cost.clone()),
-            UnitCost::Measured => Prices::Measured(Box::new(Timings::new(&setup.capacity))),
+            UnitCost::Measured => Prices::Measured(Box::new(Timings::new(setup))),
         };
         Self {
             charges: matches!(prices, Prices::Measured(_)).then(Vec::new),
@@ -42,9 +42,19 @@ impl Spend {
         }
     }
 
+    /// One in seconds, which begins after these `jobs`.
+    pub fn of_time(setup: &Setup, jobs: usize) -> Self {
+        Self {
+            prices: Prices::Measured(Box::new(Timings::new(setup))),
+            charges: Some(vec![0.0; jobs]),
+            committed: 0.0,
+            counted: 0.0,
+        }
+    }
+
     pub fn grow(&mut self, setup: &Setup) {
         match (&mut self.prices, &setup.unit_cost) {
-            (Prices::Measured(timings), _) => timings.grow(&setup.capacity),
+            (Prices::Measured(timings), _) => timings.grow(setup),
             (Prices::Stated(stated), UnitCost::Known(cost)) => *stated = cost.clone(),
             (Prices::Stated(stated), _) => *stated = PerArm::Same(1.0),
         }
@@ -55,6 +65,23 @@ impl Spend {
         match &self.prices {
             Prices::Stated(cost) => cost.get(arm),
             Prices::Measured(timings) => timings.unit_cost(arm),
+        }
+    }
+
+    /// Its mean over a sample of this many arms.
+    pub fn usual(&self, arms: usize) -> f64 {
+        let sample =
+            (0..arms as u32).step_by(arms.div_ceil(if self.measured() { 48 } else { 256 }));
+        let count = sample.len() as f64;
+        sample.map(|arm| self.unit_cost(arm)).sum::<f64>() / count
+    }
+
+    /// The same for a point that is not in the pool, if it can be told.
+    pub fn unit_cost_at(&self, point: &[f64]) -> Option<f64> {
+        match &self.prices {
+            Prices::Stated(PerArm::Same(cost)) => Some(*cost),
+            Prices::Stated(PerArm::Each(_)) => None,
+            Prices::Measured(timings) => Some(timings.at(point)),
         }
     }
 
@@ -142,11 +169,10 @@ impl Spend {
     pub fn report(&mut self, id: u32, cost: f64, log: &Log, ladder: &Ladder, setup: &Setup) {
         self.recharge(id, cost, log, ladder);
         if matches!(setup.unit_cost, UnitCost::Unstated) && !self.measured() {
-            self.prices = Prices::Measured(Box::new(Timings::new(&setup.capacity)));
+            self.prices = Prices::Measured(Box::new(Timings::new(setup)));
         }
         if let Prices::Measured(timings) = &mut self.prices {
-            let job = &log.jobs[id as usize];
-            timings.note(job.arm, cost / ladder.span(job.start(), job.rung));
+            timings.note(&log.jobs[id as usize], cost, ladder);
         }
     }
 

@@ -1,88 +1,156 @@
-//! Unit costs learned from the costs that jobs report.
+//! Unit costs learned from the costs that jobs report. An arm that has run has its own. The others are
+//! priced by a regression of the logarithm on the arms' points.
 
-use crate::base::isotonic::isotonic;
-use crate::base::levels::Levels;
+use std::sync::Arc;
 
-const BINS: usize = 16;
-/// The newest first measurements that each bin of capacity keeps.
-const WINDOW: usize = 64;
-/// Prices lean high, so that jobs still out seldom overrun a budget.
-const QUANTILE: f64 = 0.9;
+use crate::config::fitted::Prior;
+use crate::config::ladder::Ladder;
+use crate::config::setup::Setup;
+use crate::store::log::Job;
+use crate::store::points::ArmPoints;
+use crate::surrogate::{Hyperparameters, Points, Regression};
+
+/// The regression reads this many arms: the first, which were drawn at random, and the latest.
+const FIRST: usize = 16;
+const LATEST: usize = 32;
+const STEPS: usize = 4;
+/// Prices lean high by this part of the regression's error, so that jobs seldom overrun a budget.
+const LEANING: f64 = 0.7;
+/// The overhead of a job is judged on this many pairs of jobs at most.
+const PAIRS: usize = 64;
+
+/// An arm's training since it last began.
+#[derive(Debug, Clone, Copy, Default)]
+struct Measured {
+    cost: f64,
+    fidelity: f64,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Timings {
-    levels: Levels,
-    /// Each arm's latest cost per unit of fidelity; 0 until it has run.
-    measured: Vec<f64>,
-    windows: [Vec<f64>; BINS],
-    seen: usize,
+    points: ArmPoints,
+    /// By arm, and all 0 until it has run.
+    measured: Vec<Measured>,
+    /// Those that the regression reads.
+    sample: Vec<u32>,
+    /// Starting a training costs as much as this fidelity. Each of `overheads` is one arm's.
+    overhead: f64,
+    overheads: Vec<f64>,
+    top: f64,
+    reports: usize,
     next_fit: usize,
-    /// The price for arms not yet run, by bin; 0 before the first report.
-    predicted: [f64; BINS],
-    /// Whether those have changed since this was last cleared.
+    hyperparameters: Hyperparameters,
+    /// The regression, and what is added to it.
+    fit: Option<(Arc<Regression>, f64)>,
+    /// Whether that has changed since this was last cleared.
     pub refitted: bool,
 }
 
 impl Timings {
-    pub fn new(capacity: &[f64]) -> Self {
+    pub fn new(setup: &Setup) -> Self {
         Self {
-            levels: Levels::new(capacity),
-            measured: vec![0.0; capacity.len()],
-            windows: Default::default(),
-            seen: 0,
+            points: ArmPoints::new(setup),
+            measured: vec![Measured::default(); setup.capacity.len()],
+            sample: Vec::new(),
+            overhead: 0.0,
+            overheads: Vec::new(),
+            top: setup.fidelities[setup.fidelities.len() - 1],
+            reports: 0,
             next_fit: 1,
-            predicted: [0.0; BINS],
+            hyperparameters: Hyperparameters::default(),
+            fit: None,
             refitted: false,
         }
     }
 
-    pub fn grow(&mut self, capacity: &[f64]) {
-        self.levels = Levels::new(capacity);
-        self.measured.resize(capacity.len(), 0.0);
+    pub fn grow(&mut self, setup: &Setup) {
+        let before = std::mem::replace(&mut self.points, ArmPoints::new(setup));
+        self.measured
+            .resize(setup.capacity.len(), Measured::default());
+        if self.fit.is_some() && (setup.domain.is_none() || before.choices != self.points.choices) {
+            self.refit();
+        }
     }
 
+    /// The cost of its full training, for each unit of fidelity. 0 before the first report.
     #[inline(never)]
     pub fn unit_cost(&self, arm: u32) -> f64 {
         match self.measured[arm as usize] {
-            0.0 => self.predicted[self.levels.bin(arm, BINS)],
-            measured => measured,
+            Measured { cost: 0.0, .. } => self.at(&self.points.of(arm)),
+            own => own.cost / (own.fidelity + self.overhead) * (1.0 + self.overhead / self.top),
         }
     }
 
-    pub fn note(&mut self, arm: u32, unit_cost: f64) {
-        if std::mem::replace(&mut self.measured[arm as usize], unit_cost) > 0.0 {
-            return;
+    /// The same for a point that has not run.
+    pub fn at(&self, point: &[f64]) -> f64 {
+        (self.fit.as_ref()).map_or(0.0, |(fit, leaning)| (fit.at(point) + leaning).exp())
+    }
+
+    pub fn note(&mut self, job: &Job, cost: f64, ladder: &Ladder) {
+        let (own, span) = (
+            &mut self.measured[job.arm as usize],
+            ladder.span(job.start(), job.rung),
+        );
+        let before = *own;
+        let kept = if job.start().is_some() {
+            before
+        } else {
+            Measured::default()
+        };
+        *own = Measured {
+            cost: kept.cost + cost,
+            fidelity: kept.fidelity + span,
+        };
+        if before.cost == 0.0 {
+            if self.sample.len() == FIRST + LATEST {
+                self.sample.remove(FIRST);
+            }
+            self.sample.push(job.arm);
+        } else if own.fidelity >= 1.4 * before.fidelity
+            && before.fidelity < self.top / 4.0
+            && self.overheads.len() < PAIRS
+        {
+            let pace = (own.cost - before.cost) / (own.fidelity - before.fidelity);
+            let overhead = if pace > 0.0 {
+                before.cost / pace - before.fidelity
+            } else {
+                self.top
+            };
+            let at = self.overheads.partition_point(|&other| other < overhead);
+            self.overheads.insert(at, overhead);
+            // A cost in proportion to fidelity stays exact, in spite of rounding.
+            let median = self.overheads[(self.overheads.len() - 1) / 2].min(self.top);
+            self.overhead = if median > 1e-6 * self.top {
+                median
+            } else {
+                0.0
+            };
         }
-        let window = &mut self.windows[self.levels.bin(arm, BINS)];
-        if window.len() == WINDOW {
-            window.remove(0);
-        }
-        window.push(unit_cost);
-        self.seen += 1;
-        if self.seen == self.next_fit {
-            self.next_fit += 1 + self.seen / 8;
-            self.fit();
-            self.refitted = true;
+        self.reports += 1;
+        if self.reports >= self.next_fit {
+            self.next_fit = self.reports + 1 + self.reports / 24;
+            self.refit();
         }
     }
 
-    /// A high quantile per bin, made non-decreasing in capacity. An empty bin borrows from the
-    /// nearest larger one that has data, or else from the largest.
-    fn fit(&mut self) {
-        let filled: Vec<usize> = (0..BINS).filter(|&b| !self.windows[b].is_empty()).collect();
-        let (quantiles, weights): (Vec<f64>, Vec<f64>) = filled
+    fn refit(&mut self) {
+        let mut points = Points::new(&self.points.choices);
+        self.sample
             .iter()
-            .map(|&bin| {
-                let mut window = self.windows[bin].clone();
-                window.sort_unstable_by(f64::total_cmp);
-                let count = window.len() as f64;
-                (window[(QUANTILE * count) as usize], count)
-            })
-            .unzip();
-        let fitted = isotonic(&quantiles, &weights);
-        self.predicted = std::array::from_fn(|bin| {
-            fitted[filled.partition_point(|&b| b < bin).min(fitted.len() - 1)]
-        });
+            .for_each(|&arm| points.push(&self.points.of(arm)));
+        let logs: Vec<f64> = self
+            .sample
+            .iter()
+            .map(|&arm| self.unit_cost(arm).ln())
+            .collect();
+        let fit = Regression::fit(
+            points,
+            &logs,
+            &Prior::COSTS,
+            (&mut self.hyperparameters, STEPS),
+        );
+        let error = (fit.misses().map(|miss| miss * miss).sum::<f64>() / logs.len() as f64).sqrt();
+        (self.fit, self.refitted) = (Some((fit.into(), LEANING * error.min(1.0))), true);
     }
 }
 
@@ -91,18 +159,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unrun_arms_are_priced_high_from_their_capacity() {
-        let capacity: Vec<f64> = (1..=1600).map(f64::from).collect();
-        let mut timings = Timings::new(&capacity);
-        for arm in (0..800).map(|i| i * 2 * 337 % 1600) {
-            timings.note(arm, capacity[arm as usize]);
+    fn arms_are_priced_from_their_columns_and_without_the_overhead_of_a_short_job() {
+        let setup = Setup::new(
+            (0..400).map(f64::from).collect::<Vec<_>>(),
+            vec![1.0, 3.0, 100.0],
+            0.1,
+        );
+        let (mut timings, ladder) = (Timings::new(&setup), Ladder::new(&setup));
+        let pace = |arm: u32| (f64::from(arm) / 100.0).exp();
+        for arm in (0..20).map(|at| at * 137 % 400) {
+            timings.note(&Job::new(arm, 0, None, 0), 6.0 * pace(arm), &ladder);
+            timings.note(&Job::new(arm, 0, Some(0), 1), 2.0 * pace(arm), &ladder);
         }
-        assert_eq!(timings.unit_cost(10), 11.0);
-        let ratios = (1..1600)
-            .step_by(2)
-            .map(|a| timings.unit_cost(a) - capacity[a as usize]);
-        let excess: Vec<f64> = ratios.collect();
-        assert!(excess.iter().filter(|&&e| e >= 0.0).count() > 640);
-        assert!(excess.iter().all(|e| e.abs() < 110.0));
+        for arm in [0, 1, 200, 390] {
+            let ratio = timings.unit_cost(arm) / (1.05 * pace(arm));
+            assert!((0.9..1.15).contains(&ratio), "{arm}: {ratio}");
+        }
     }
 }

@@ -1,0 +1,321 @@
+//! Steps toward a better answer. Opening an arm, taking one further and proposing a new point are all
+//! ranked by one rule, that of [`Acquisition`], on one model, the [`Surrogate`].
+
+use std::sync::{Arc, OnceLock};
+
+use super::agenda::free;
+use super::{Purpose, Step, hints, step};
+use crate::certify::state::State;
+use crate::store::points::ArmPoints;
+use crate::surrogate::{
+    Acquisition, Candidate, Frame, Hyperparameters, MOST_RUNS, Outlook, Price, Proposer, Run,
+    Surrogate,
+};
+
+/// The untried arms that are looked at for one step: at random, those that came out best last time, and
+/// the newest. A pool of up to the first is looked at whole.
+const DRAWN: usize = 400;
+const DRAWN_OF_A_SPACE: usize = 32;
+const KEPT: usize = 16;
+const NEWEST: usize = 8;
+/// Proposals start from this many of the best runs.
+const SEEDS: usize = 6;
+/// The hyperparameters take these steps each time that the scores have grown by this part.
+const STEPS: usize = 4;
+const GROWTH: f64 = 0.08;
+/// Beyond this many arms that have run, the poorest are not read again.
+const REMEMBERED: usize = 4 * MOST_RUNS;
+/// A step with a lower logarithm of its worth is worth nothing.
+const WORTHLESS: f64 = -14.0;
+
+/// The model, and the arms by falling value, as they stand.
+#[derive(Debug)]
+struct Ranking {
+    runs: Vec<Run>,
+    surrogate: Surrogate,
+    incumbent: f64,
+    ranked: Vec<(f64, u32)>,
+    /// The best few runs, and the best untried arms.
+    seeds: Vec<Candidate>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Planner {
+    points: ArmPoints,
+    /// The arms that have had a job, the oldest first, and the jobs that were read for that.
+    begun: Vec<u32>,
+    read: usize,
+    hyperparameters: Hyperparameters,
+    /// The jobs counted when they were last tuned.
+    tuned: usize,
+    kept: Vec<u32>,
+    trust: f64,
+    /// It follows from the rest and from the state, so when it is worked out changes no decision.
+    ranking: OnceLock<Arc<Ranking>>,
+}
+
+impl Planner {
+    pub fn new(state: &State) -> Self {
+        Self {
+            points: ArmPoints::new(state.setup()),
+            begun: Vec::new(),
+            read: 0,
+            hyperparameters: Hyperparameters::default(),
+            tuned: 0,
+            kept: Vec::new(),
+            trust: 0.0,
+            ranking: OnceLock::new(),
+        }
+    }
+
+    pub fn grow(&mut self, state: &State) {
+        self.points = ArmPoints::new(state.setup());
+    }
+
+    /// Call it after any change to the state.
+    pub fn update(&mut self, state: &State) {
+        self.ranking = OnceLock::new();
+        for job in &state.log().jobs[self.read..] {
+            if job.seed == 0 && !self.begun.contains(&job.arm) {
+                self.begun.push(job.arm);
+            }
+            if self.begun.len() > REMEMBERED {
+                let score = |at: &usize| {
+                    Some(&state.arms()[self.begun[*at]])
+                        .filter(|own| !own.failed())
+                        .map_or(f64::MIN, |own| own.score)
+                };
+                let poorest = (MOST_RUNS / 2..REMEMBERED - MOST_RUNS)
+                    .min_by(|a, b| score(a).total_cmp(&score(b)));
+                self.begun.remove(poorest.unwrap_or(0));
+            }
+        }
+        self.read = state.log().jobs.len();
+        let counted = state.log().counted.len();
+        if counted > self.tuned
+            && counted as f64
+                >= (1.0 + GROWTH) * self.tuned.min(1000) as f64
+                    + self.tuned.saturating_sub(1000) as f64
+        {
+            let steps = if self.tuned == 0 { 4 * STEPS } else { STEPS };
+            self.trust = f64::from(hints::trust(state) * state.setup().tuning.like.prior_mean);
+            let (runs, mut fitted) = (self.runs(state), self.hyperparameters.clone());
+            Surrogate::fit(&runs, self.frame(state), (&mut fitted, steps));
+            (self.hyperparameters, self.tuned) = (fitted, counted);
+        }
+    }
+
+    fn frame<'a>(&'a self, state: &'a State) -> Frame<'a> {
+        Frame {
+            choices: &self.points.choices,
+            fidelities: state
+                .setup()
+                .law_fidelities()
+                .iter()
+                .all(|own| own.is_finite())
+                .then(|| state.setup().law_fidelities())
+                .unwrap_or(&state.setup().fidelities),
+            tuning: &state.setup().tuning,
+        }
+    }
+
+    fn hint(&self, state: &State, arm: u32) -> f64 {
+        (state.setup().hints.first()).map_or(0.0, |hints| self.trust * hints[arm as usize])
+    }
+
+    fn runs(&self, state: &State) -> Vec<Run> {
+        let run = |&arm: &u32| {
+            let record = &state.arms()[arm];
+            let mut scores: Vec<_> = (state.arms().tallies(arm, state.log()))
+                .map(|own| (own.rung, own.mean))
+                .collect();
+            scores.reverse();
+            Run {
+                point: self.points.of(arm),
+                failed: record.failed(),
+                pending: record.busy() && !record.failed() && state.finish(arm).is_none(),
+                hint: self.hint(state, arm),
+                scores,
+            }
+        };
+        self.begun.iter().map(run).collect()
+    }
+
+    fn acquisition<'a>(&self, state: &'a State, incumbent: f64) -> Acquisition<'a> {
+        let options = &state.setup().tuning.value;
+        Acquisition {
+            early: state
+                .share_left()
+                .unwrap_or(options.early_without_budget.into()),
+            incumbent,
+            options,
+        }
+    }
+
+    /// Of training at this `unit_cost` from a part of the way, if the budget allows it.
+    fn price(state: &State, unit_cost: f64, left: f64) -> Option<Price> {
+        let whole = unit_cost * state.ladder().fidelity(state.ladder().top());
+        state.affords(whole * left).then_some(Price {
+            relative: if whole > 0.0 {
+                whole / state.training()
+            } else {
+                1.0
+            },
+            left,
+        })
+    }
+
+    fn untried(&self, state: &State) -> Vec<u32> {
+        let field = state.evidence().field();
+        let most = if state.setup().sampled {
+            DRAWN_OF_A_SPACE
+        } else {
+            DRAWN
+        };
+        let mut rng = fastrand::Rng::with_seed(state.setup().seed ^ self.read as u64);
+        let mut arms: Vec<u32> = match field.len() <= most {
+            true => field.collect(),
+            false => (0..most)
+                .map(|_| field.at(rng.usize(..field.len())))
+                .collect(),
+        };
+        let size = state.arms().len() as u32;
+        arms.extend(
+            self.kept
+                .iter()
+                .copied()
+                .chain(size.saturating_sub(NEWEST as u32)..size),
+        );
+        arms.retain(|&arm| !state.arms()[arm].started() && !state.arms()[arm].failed());
+        arms.sort_unstable();
+        arms.dedup();
+        arms
+    }
+
+    fn rank(&self, state: &State) -> Ranking {
+        let (runs, options) = (self.runs(state), &state.setup().tuning.value);
+        let surrogate = Surrogate::fit(
+            &runs,
+            self.frame(state),
+            (&mut self.hyperparameters.clone(), 0),
+        );
+        let begun = (0..runs.len()).filter(|&run| surrogate.kept(run) && !runs[run].failed);
+        let arms: Vec<(u32, Option<usize>)> = (begun.map(|run| (self.begun[run], Some(run))))
+            .chain(self.untried(state).into_iter().map(|arm| (arm, None)))
+            .collect();
+        let candidate = |&(arm, run): &(u32, Option<usize>)| Candidate {
+            point: self.points.of(arm),
+            hint: self.hint(state, arm),
+            run,
+        };
+        let candidates: Vec<Candidate> = arms.iter().map(candidate).collect();
+        let outlooks = surrogate.posterior(&candidates);
+        let mut best: Vec<usize> = (0..arms.len()).filter(|&at| arms[at].1.is_some()).collect();
+        best.sort_by(|&a, &b| outlooks[b].score.mean.total_cmp(&outlooks[a].score.mean));
+        let leader = state
+            .leader()
+            .map(|own| surrogate.warped(state.arms()[own.arm].score));
+        let incumbent = leader.unwrap_or(best.first().map_or(0.0, |&at| {
+            outlooks[at].score.mean - f64::from(options.below_best)
+        }));
+        let (acquisition, top) = (self.acquisition(state, incumbent), state.ladder().top());
+        let value = |(&(arm, run), &outlook): (&(u32, Option<usize>), &Outlook)| {
+            let start = state.job(arm, 0, top).start();
+            let left = state.ladder().span(start, top) / state.ladder().fidelity(top);
+            let price =
+                Self::price(state, state.spend().unit_cost(arm), left).filter(|_| free(state, arm));
+            let bonus = match (start, run) {
+                (Some(_), _) if state.arms().volatile() => options.paused,
+                (None, Some(_)) => options.restart,
+                (_, None) if leader.is_none() => -options.finish_first,
+                _ => 0.0,
+            };
+            (
+                acquisition.value(outlook, run.is_some(), price) + f64::from(bonus),
+                arm,
+            )
+        };
+        let mut ranked: Vec<(f64, u32)> = arms
+            .iter()
+            .zip(&outlooks)
+            .map(value)
+            .filter(|own| own.0.is_finite())
+            .collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let untried = ranked.iter().filter(|own| !state.arms()[own.1].started());
+        let seeds = (best.iter().take(SEEDS).map(|&at| candidates[at].clone()))
+            .chain(untried.take(2).map(|own| candidate(&(own.1, None))))
+            .collect();
+        Ranking {
+            runs,
+            surrogate,
+            incumbent,
+            ranked,
+            seeds,
+        }
+    }
+
+    fn ranking(&self, state: &State) -> &Arc<Ranking> {
+        self.ranking.get_or_init(|| self.rank(state).into())
+    }
+
+    /// Whether some step is still worth taking.
+    pub fn hopes(&self, state: &State) -> bool {
+        self.ranking(state)
+            .ranked
+            .first()
+            .is_some_and(|own| own.0 > WORTHLESS)
+    }
+
+    /// The arm that is worth most.
+    pub fn best(&self, state: &State) -> Option<u32> {
+        self.ranking(state).ranked.first().map(|own| own.1)
+    }
+
+    pub fn next(&mut self, state: &State) -> Option<Step> {
+        let ranking = Arc::clone(self.ranking(state));
+        let arms = || ranking.ranked.iter().map(|own| own.1);
+        self.kept = arms()
+            .filter(|&arm| !state.arms()[arm].started())
+            .take(KEPT)
+            .collect();
+        Some(step::toward_the_top(
+            state,
+            arms().next()?,
+            Purpose::Improve,
+        ))
+    }
+
+    /// A point of the space that is worth more than any arm of the pool.
+    pub fn proposal(&self, state: &State) -> Option<Vec<f64>> {
+        let (domain, ranking) = (state.setup().domain.as_ref()?, self.ranking(state));
+        let first = ranking.ranked.first();
+        // The newest arm was proposed for this very state.
+        if first.is_some_and(|own| {
+            own.1 as usize + 1 == state.arms().len() && !state.arms()[own.1].started()
+        }) {
+            return None;
+        }
+        let penalty = f64::from(state.setup().tuning.value.finish_first)
+            * f64::from(state.leader().is_none());
+        let usual = state.training() / state.ladder().fidelity(state.ladder().top());
+        let mut proposer = Proposer {
+            surrogate: &ranking.surrogate,
+            acquisition: self.acquisition(state, ranking.incumbent),
+            axes: &domain.axes,
+            runs: &ranking.runs,
+            price: &|point| {
+                Self::price(
+                    state,
+                    state.spend().unit_cost_at(point).unwrap_or(usual),
+                    1.0,
+                )
+            },
+            rng: fastrand::Rng::with_seed(!state.setup().seed ^ self.read as u64),
+        };
+        let wanted = first.map_or(f64::NEG_INFINITY, |own| own.0 + penalty + 0.01);
+        proposer
+            .best(ranking.seeds.clone(), wanted)
+            .map(|own| own.1.point)
+    }
+}
