@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-_INPUTS, _CONTEXT, _SUMMARY, _WIDTHS = 24, 44, 32, (48, 32, 8)
+_INPUTS, _CONTEXT, _SUMMARY, _WIDTHS = 25, 47, 32, (48, 32, 8)
 _QUANTILES = torch.tensor([0.1, 0.5, 0.9])
 _BATCH = 256
 # States with lower odds than these decide when a search stops, and count this many times.

@@ -19,6 +19,7 @@ _SIGNED = {
     "ucb_beta": 0.3,
     "promise_chance": 0.08,
     "promise_progress": 0.3,
+    "promise_cost": 0.1,
     "cost_exponent": 0.2,
     "greed": 0.3,
     "curiosity": 0.4,
@@ -27,9 +28,15 @@ _SIGNED = {
     "leap_by_chance": 1.0,
     "stay_for_odds": 0.7,
     "stay_for_promise": 0.25,
+    **dict.fromkeys(("begun_early", "begun_late", "paused", "restart"), 0.25),
+    **dict.fromkeys(("cost_early", "cost_late", "left_exponent", "below_best"), 0.2),
+    "bowl": 0.08,
 }
 _SHARES = ("shared", "blur", "first_noise", "forgetting", "dip", "single")
 _SHARES += ("explore", "promise", "leap_to_top")
+_SHARES += ("near_quantile", "failure_quantile", "first_part", "early_without_budget")
+# These factors change much for a small move.
+_SENSITIVE = ("spread_early", "spread_late", "spread_of_begun", "growth", "tilt")
 # The head was trained for the forecast's numbers as they are, so those move less.
 _SPREAD, _FORECAST_SPREAD = 0.5, 0.25
 
@@ -49,7 +56,10 @@ def moved(options: Options, steps: np.ndarray) -> Options:
         group, field = name.split(".")
         if field in _SIGNED:
             return value + _SIGNED[field] * step
-        factor = math.exp(step * (_FORECAST_SPREAD if group == "forecast" else _SPREAD))
+        spread = (
+            0.15 if field in _SENSITIVE else _FORECAST_SPREAD if group == "forecast" else _SPREAD
+        )
+        factor = math.exp(step * spread)
         return value * factor / (1 + value * (factor - 1) if field in _SHARES else 1)
 
     pairs = zip(options.items(), steps.tolist(), strict=True)
@@ -64,6 +74,8 @@ def _matters(name: str, task: Task) -> bool:
             if field.startswith("stay")
             else (not task.problem.resume or (task.one_loop and field == "cost_exponent"))
         )
+    if field == "promise_cost" and "unit_cost" not in task.arguments:
+        return False
     if group == "certifying" and field in ("closing", "openers_exponent"):
         return False
     return group in ("forecast", "low_budget" if task.trainings else "certifying")

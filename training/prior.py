@@ -100,6 +100,12 @@ def _errors(rng: Rng, settings: _Settings, t: np.ndarray) -> np.ndarray:
         delay = log_uniform(rng, 0.02, 0.4) * rng.uniform(2, 30) ** (by[:, None] - 1)
         since = np.maximum(since - delay, 0)
         floor -= level * spread * rng.choice([0, 1]) * rng.random() * by[:, None]
+    # Wide networks sit at chance for a while, and then end best.
+    if rng.random() < 0.12:
+        width = settings.some()[:, None] ** rng.uniform(1, 3)
+        floor -= level * spread * rng.uniform(0.5, 4) * width
+        onset = rng.uniform(0.1, 0.7) * width * np.exp(rng.uniform(0, 0.2) * pace)
+        since = onset / 8 * np.logaddexp(0, 8 * (since - onset) / (onset + 1e-9)) + 1e-9 * since
     done, shape = since / (log_uniform(rng, 0.002, 0.25) * np.exp(pace)), rng.random()
     if shape < 0.06:
         # Still climbing at the end, and about as fast as at the start.
@@ -109,9 +115,9 @@ def _errors(rng: Rng, settings: _Settings, t: np.ndarray) -> np.ndarray:
     else:
         left = (1 + done) ** -rng.uniform(0.35, 1.5)
     errors = floor + (1 - floor) * left
-    if rng.random() < 0.3:
+    if rng.random() < 0.36:
         late = (1 + np.cos(np.pi * t)) / 2, 1 - t, 0.2 ** ((t > 0.5) * 1 + (t > 0.75)), t < 0.85
-        held = log_uniform(rng, 0.1, 2) * level * (rate ** rng.uniform(1, 2) + 0.1)
+        held = log_uniform(rng, 0.1, 4) * level * (rate ** rng.uniform(1, 2) + 0.1)
         errors += held * (late[rng.integers(4)] - rng.uniform(0, 0.4))
     if rng.random() < 0.3:
         onset = log_uniform(rng, 0.05, 0.6) * np.exp(rng.choice([0, 1]) * pace)

@@ -12,7 +12,7 @@ from tasks import Task
 ROWS, _WINNERS, LEVELS = 32, 4, 15
 # With no guard there is no event that the answer is right. This keeps the odds finite.
 _UNGUARDED_RIGHT = 0.1
-_LOWEST = -5.0
+_LOWEST = -7.0
 
 
 def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | None = None):
@@ -46,7 +46,7 @@ def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | N
 def outcome(task: Task, tuning: dict) -> tuple[float, int]:
     """The cost as a share of training all, and the answer's place."""
     result, problem = search(task, tuning)._glance(), task.problem
-    return result.cost / problem.rungs[-1] / len(problem.pool), problem.place(result.best)
+    return problem.share(result.cost), problem.place(result.best)
 
 
 def _state(task: Task, el: cc.Eliminator, rng: np.random.Generator) -> dict | None:
@@ -78,7 +78,7 @@ def _state(task: Task, el: cc.Eliminator, rng: np.random.Generator) -> dict | No
 
     # Priority sampling, by odds and evenly over the levels.
     counts = np.bincount(levels)
-    weights = 0.7 * odds / (odds.sum() + 1e-30) + 0.3 / np.count_nonzero(counts) / counts[levels]
+    weights = 0.6 * odds / (odds.sum() + 1e-30) + 0.4 / np.count_nonzero(counts) / counts[levels]
     priorities = weights / rng.random(len(final))
     priorities[certain] = np.inf
     order = np.argpartition(-priorities, ROWS) if len(final) > ROWS else np.arange(len(final))

@@ -9,6 +9,9 @@ import cash_core as cc
 import numpy as np
 import polars as pl
 import prior
+from cash_core.bench._league.records import records
+from cash_core.bench._league.study import RECORDS
+from cash_core.bench._league.tasks import TASKS
 from cash_core.bench._sources import Table, sweeps, tables
 from cash_core.bench._tabulated import Tabulated
 from prior import Rng, log_uniform
@@ -67,6 +70,45 @@ def _recast(rng: Rng, problem: Tabulated) -> Tabulated:
     )
 
 
+def _blunted(rng: Rng, problem: Tabulated) -> Tabulated:
+    """Sometimes with columns that say little or nothing, or with no short training."""
+    kind, arms, pool = rng.random(), len(problem.pool), problem.pool
+    if kind < 0.12:
+        rows = np.arange(arms)
+        moved = rng.random(arms) < rng.choice([1.0, 1.0, rng.uniform(0.1, 0.8)])
+        rows[moved] = rng.permutation(rows[moved])
+        pool = pool[rows]
+    elif kind < 0.18:
+        pool = pool.with_columns(
+            pl.Series(f"noise{k}", rng.random(arms)) for k in range(rng.integers(1, 10))
+        )
+    if rng.random() < 0.06 and arms < 1500:
+        problem = replace(problem, rungs=problem.rungs[-1:], scores=problem.scores[:, -1:])
+    return replace(problem, pool=pool)
+
+
+def _costs(rng: Rng, pool: pl.DataFrame) -> np.ndarray:
+    """Unit costs with a mean of 1, which follow some of the columns."""
+    ranks = pool.select(pl.selectors.numeric().rank().fill_null(0) / pl.len()).to_numpy()
+    slopes = rng.normal(0, 2.5, ranks.shape[1]) * (rng.random(ranks.shape[1]) < 0.4)
+    costs = np.exp(ranks @ slopes + rng.normal(0, 0.2, len(pool)))
+    return costs / costs.mean()
+
+
+def _recorded(league: Path) -> list[Tabulated]:
+    """The league's runs, but for those of the tasks that are held out."""
+    found = []
+    for task in TASKS.values():
+        if not task.held_out and (league / f"{task.name}-{RECORDS}.npz").exists():
+            made = records(league, task.name, RECORDS)
+            pool = pl.DataFrame(made.points).with_row_index("arm")
+            whole = Tabulated(
+                list(range(1, task.steps + 1)), -made.losses, pool, 0.02 * (made.median - made.best)
+            )
+            found += [whole, whole.take(np.arange(600)), whole.take(np.arange(600))]
+    return found
+
+
 @dataclass(frozen=True)
 class Tasks:
     shared: Path
@@ -84,7 +126,7 @@ class Tasks:
 
     @cached_property
     def own(self) -> list[Tabulated]:
-        return own_sweeps(self.work / "sweeps.pickle")
+        return own_sweeps(self.work / "sweeps.pickle") + _recorded(self.work.with_name("league"))
 
     def _problem(self, rng: Rng) -> tuple[str, Tabulated]:
         kind = rng.random()
@@ -96,7 +138,7 @@ class Tasks:
         if kind < 0.42:
             low, high = (1500, 25_000) if rng.random() < 0.12 else (6, 1500)
             return SYNTHETIC, prior.synthetic(rng, round(log_uniform(rng, low, high)))
-        if kind < 0.51:
+        if kind < 0.54:
             source, problem = OWN, _thinned(rng, self.own[rng.integers(len(self.own))])
         else:
             used, weights = self._tables
@@ -112,8 +154,10 @@ class Tasks:
         source, problem = self._problem(rng)
         while np.isfinite(problem.scores[:, -1]).mean() < 0.5:
             source, problem = self._problem(rng)
-        arms = len(problem.pool)
+        arms, problem = len(problem.pool), _blunted(rng, problem)
         task = Task(source, problem, seed, int(rng.choice([1, 8, 8, 8]) if arms < 1500 else 8))
+        if rng.random() < 0.12:
+            task = replace(task, arguments={"unit_cost": _costs(rng, problem.pool)})
         if rng.random() < 0.3 and arms >= 20:
             return replace(task, batch=1, trainings=log_uniform(rng, 3.5, min(30, arms / 4)))
         if rng.random() < 0.14 and problem.resume and arms < 1500:

@@ -5,6 +5,7 @@ The claim about the space rests on the first arms alone. Later ones can only rai
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -45,10 +46,14 @@ class SpacePool:
         drawn = self.encoding.draw(count, np.random.default_rng(seed)) if self.endless else None
         # The arm that has each member, and each arm's point.
         self._arms: dict[Hashable, int] = {}
-        self.points, members = self._new(self.encoding.all() if drawn is None else drawn)
-        self._register(members, 0)
-        self.first = self._pool(self.points, members)
+        self._begin(self.encoding.all() if drawn is None else drawn)
         self._lacking, self.coordinates = self.points[:0], Coordinates(self.encoding)
+
+    def _begin(self, points: Floats) -> None:
+        self._arms = {}
+        self.points, members = self._new(points)
+        self._arms = dict(zip(members, itertools.count()))
+        self.first = self._pool(self.points, list(members.values()))
 
     def placed(self, settings: Settings) -> Settings:
         """The settings, with what they need to know of the space."""
@@ -58,13 +63,13 @@ class SpacePool:
         spends = not self.share_stated
         return replace(settings, of_space="sample", axes=axes, points=points, spends_budget=spends)
 
-    def _new(self, points: Floats) -> tuple[Floats, list[Choices]]:
+    def _new(self, points: Floats) -> tuple[Floats, dict[Hashable, Choices]]:
         """Those that are not yet in the pool, and their members."""
         members, fresh = self.encoding.decode(points), dict[Hashable, int]()
         for at, key in enumerate(map(exact_key, members)):
             if key not in self._arms:
                 fresh.setdefault(key, at)
-        return points[list(fresh.values())], [members[at] for at in fresh.values()]
+        return points[list(fresh.values())], {key: members[at] for key, at in fresh.items()}
 
     def _register(self, members: Sequence[Choices], start: int) -> None:
         for arm, choices in enumerate(members, start):
@@ -98,10 +103,8 @@ class SpacePool:
         kept = np.array([loose_key(row) in stored for row in rows])
         if not same_rows(table, [row for row, own in zip(rows, kept, strict=True) if own]):
             return self.first
-        self._arms, self._lacking = {}, self.points[~kept]
-        self.points, members = self._new(self.points[kept])
-        self._register(members, 0)
-        self.first = self._pool(self.points, members)
+        self._lacking = self.points[~kept]
+        self._begin(self.points[kept])
         return self.first
 
     def attach(self, search: Search) -> None:
@@ -130,7 +133,7 @@ class SpacePool:
     def add_points(self, search: Search, points: Floats) -> int:
         """Adds those that are new, and returns their number."""
         points, members = self._new(points)
-        self._add(search, points, members)
+        self._add(search, points, list(members.values()))
         return len(members)
 
     def add_rows(self, search: Search, rows: Sequence[Mapping[str, Any]]) -> list[int]:

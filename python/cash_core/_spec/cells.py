@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+_PLAIN = (int, float, str, bool)
+
 
 def plain(value: Any) -> Any:
     """A stand-in for a value that JSON lacks, the same in every process."""
@@ -25,8 +27,8 @@ def exact_key(value: Any) -> Hashable:
     kind: Any = type(value)
     if kind in (str, int, bool) or (kind is float and value == value):
         return kind, value
-    if isinstance(value, Mapping):
-        return frozenset((name, exact_key(own)) for name, own in value.items())
+    if kind is dict or isinstance(value, Mapping):
+        return frozenset(zip(value, map(exact_key, value.values()), strict=True))
     if isinstance(value, list | tuple):
         return kind, *map(exact_key, value)
     if isinstance(value, float) and value != value:
@@ -61,7 +63,7 @@ def own_copy(cell: Any) -> Any:
     """Containers are copied, so that a job may edit its config. Other objects, such as a model's
     class or a data set, stay the same ones."""
     if type(cell) is dict:
-        return {name: own_copy(value) for name, value in cell.items()}
+        return {name: v if type(v) in _PLAIN else own_copy(v) for name, v in cell.items()}
     if type(cell) in (list, tuple):
         return type(cell)(map(own_copy, cell))
     return cell.copy() if isinstance(cell, set | dict | list | bytearray | np.ndarray) else cell

@@ -10,7 +10,7 @@ from .cells import loose_key
 
 # The keys, and the places in lists, that lead to a cell.
 Path = tuple[Any, ...]
-_VARIES = object()
+_VARIES, _PLAIN = object(), (int, float, str, bool)
 
 
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -29,12 +29,16 @@ def constant_paths(rows: list[dict[str, Any]]) -> set[Path]:
     """Text in a group is constant even if only some arms have that group."""
     values: dict[Path, Hashable] = {}
     counts: Counter[Path] = Counter()
+    # The plain cells of most columns are soon known to vary.
+    varying: set[Any] = set()
     for row in rows:
-        for path, cell in _cells(row, ()):
+        open_cells = {k: v for k, v in row.items() if k not in varying or type(v) not in _PLAIN}
+        for path, cell in _cells(open_cells, ()):
             if values.get(path) is not _VARIES:
                 counts[path] += 1
                 if values.setdefault(path, key := loose_key(cell)) != key:
                     values[path] = _VARIES
+                    varying.update(path if len(path) == 1 else ())
     return {
         path
         for path, value in values.items()

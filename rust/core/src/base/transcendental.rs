@@ -31,6 +31,21 @@ pub(crate) fn exp(value: f32) -> f32 {
     series * f32::from_bits(power.to_bits().wrapping_add(127) << MANTISSA)
 }
 
+/// e to a power of 0 or less, within 10^−11 of its value.
+#[inline(always)]
+pub(crate) fn exp_of_negative(power: f64) -> f64 {
+    // Adding this leaves the nearest whole number in the last bits.
+    const ROUNDER: f64 = 6_755_399_441_055_744.0;
+    let power = if power > -700.0 { power } else { -700.0 };
+    let shifted = power * std::f64::consts::LOG2_E + ROUNDER;
+    let rest = power - (shifted - ROUNDER) * std::f64::consts::LN_2;
+    let mut series = 1.0;
+    for term in [9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0] {
+        series = 1.0 + series * rest * (1.0 / term);
+    }
+    series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,6 +22,21 @@ pub(crate) fn widest() -> Arch {
     }
 }
 
+/// Runs a closure on those. It must be marked `#[inline(always)]`, and so must what it calls.
+#[inline]
+pub(crate) fn on_widest(work: impl FnMut()) {
+    struct Work<F>(F);
+    impl<F: FnMut()> pulp::WithSimd for Work<F> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, _: S) {
+            self.0();
+        }
+    }
+    widest().dispatch(Work(work));
+}
+
 /// Adds `inputs` · `matrix` to `sums`, in each lane. The matrix has a row for each input, and `N` is
 /// a multiple of [`BLOCK`]. Each term is rounded, so that every width of vector gives the same.
 #[inline(always)]

@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 /// How many weights the head has.
-pub(crate) const WEIGHTS: usize = 7480;
+pub(crate) const WEIGHTS: usize = 7632;
 
 pub(crate) type Weights = Arc<[f32]>;
 
@@ -125,6 +125,8 @@ fitted! {
         ucb_beta,
         promise_chance,
         promise_progress,
+        /// This, times the logarithm of their unit cost, is taken from that.
+        promise_cost,
         /// The others are ranked by their odds, over their step's price to this power,
         cost_exponent,
         /// and by these weights on their median, on the way to their 90% quantile, and on being untried.
@@ -244,6 +246,8 @@ fitted! {
         /// These are added for a loop that would otherwise be lost, and for a run that must start again.
         paused,
         restart,
+        /// This is taken from the value of a new run for each training that is spent while none finishes.
+        impatience,
         /// Until a run has finished, the incumbent lies this far below the best that is expected, and this
         /// is taken from the value of a new run.
         below_best,

@@ -13,9 +13,9 @@ use crate::base::vectors::{Aligned, BLOCK, LANES, Lanes, add_product};
 use crate::config::fitted::WEIGHTS;
 
 /// How many numbers the head reads of an arm.
-pub const INPUTS: usize = 24;
+pub const INPUTS: usize = 25;
 /// How many it reads of the arm's level, and of the search as a whole.
-pub const CONTEXT: usize = 44;
+pub const CONTEXT: usize = 47;
 const SUMMARY: usize = 32;
 const FIRST: usize = 48;
 const SECOND: usize = 32;

@@ -20,6 +20,8 @@ const REACH: f32 = 6.0;
 pub(super) struct Skill {
     /// The posterior chance that β is 0.6 or more.
     pub shown: f32,
+    /// The posterior mean of ln(1 + β).
+    pub log_slope: f32,
     centre: f32,
     scale: f32,
     log_factors: [f32; KNOTS],
@@ -28,6 +30,7 @@ pub(super) struct Skill {
 impl Skill {
     pub const NONE: Self = Self {
         shown: 0.0,
+        log_slope: 0.0,
         centre: 0.0,
         scale: 0.0,
         log_factors: [0.0; KNOTS],
@@ -58,26 +61,32 @@ impl Skill {
         let total: f32 = weights.iter().sum();
         let log_factors = std::array::from_fn(|knot| {
             let z = REACH * (2.0 * knot as f32 / (KNOTS - 1) as f32 - 1.0);
+            // It is at most 1, as the head knows more of the arms that the columns favour.
             let factor = |at: usize| exp((SLOPES[at] * z - fits[at].1).min(0.0));
             let sum: f32 = (0..SLOPES.len()).map(|at| weights[at] * factor(at)).sum();
-            // The head knows more than this model, and needs its help only where the skill is low.
             ln(sum / total + 1e-20)
         });
         Self {
             shown: weights[2..].iter().sum::<f32>() / total,
+            log_slope: weights
+                .iter()
+                .zip(SLOPES)
+                .map(|(own, slope)| own * slope.ln_1p())
+                .sum::<f32>()
+                / total,
             centre,
             scale,
             log_factors,
         }
     }
 
-    /// How likely an untried arm with this estimate is to be best, over a tried one. At most 1.
+    /// The logarithm of how likely an untried arm with this estimate is to be best, over a tried one.
     #[inline(always)]
-    pub fn factor(&self, estimate: f32) -> f32 {
+    pub fn log_factor(&self, estimate: f32) -> f32 {
         let z = (estimate - self.centre) * self.scale;
         let at = ((z / REACH + 1.0) * (KNOTS / 2) as f32).clamp(0.0, KNOTS as f32 - 1.001);
         let (knot, part) = (at as usize, at.fract());
-        exp(self.log_factors[knot] + part * (self.log_factors[knot + 1] - self.log_factors[knot]))
+        self.log_factors[knot] + part * (self.log_factors[knot + 1] - self.log_factors[knot])
     }
 }
 
@@ -96,9 +105,9 @@ mod tests {
 
     #[test]
     fn only_proved_skill_rules_out_an_arm() {
-        assert!(fitted(400, 0.1).factor(0.2) < 1e-3);
-        assert!(fitted(400, 1000.0).factor(0.2) > 0.5);
-        assert!(fitted(3, 0.1).factor(0.2) > 0.02);
-        assert!(fitted(400, 0.1).factor(1.0) > 0.9);
+        assert!(fitted(400, 0.1).log_factor(0.2).exp() < 1e-3);
+        assert!(fitted(400, 1000.0).log_factor(0.2).exp() > 0.5);
+        assert!(fitted(3, 0.1).log_factor(0.2).exp() > 0.02);
+        assert!(fitted(400, 0.1).log_factor(1.0).exp() > 0.9);
     }
 }

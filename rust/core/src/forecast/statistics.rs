@@ -157,7 +157,7 @@ pub(super) fn inputs(
     point: &Scores,
     estimate: &Estimate,
     peers: &Peers,
-    from_leader: f32,
+    (from_leader, unexcluded): (f32, f32),
     goal: Goal,
 ) -> [f32; INPUTS] {
     let Scores { score, .. } = *point;
@@ -188,6 +188,7 @@ pub(super) fn inputs(
         goal.bar,
         goal.depth,
         goal.guarded,
+        soften(unexcluded),
     ]
 }
 
@@ -241,6 +242,18 @@ pub(super) fn context(
         fit.best_target,
     ];
     let counts = counts.map(log_count);
-    let parts: [&[f32]; 5] = [&ladder, &counts, &finishers.summary, &of_peers, &of_fit];
+    let of_columns = [
+        skill.shown,
+        skill.log_slope,
+        log_count(census.columns.min(16)),
+    ];
+    let parts: [&[f32]; 6] = [
+        &ladder,
+        &counts,
+        &finishers.summary,
+        &of_peers,
+        &of_fit,
+        &of_columns,
+    ];
     parts.concat().try_into().expect("CONTEXT counts these")
 }

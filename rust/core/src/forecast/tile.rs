@@ -148,6 +148,11 @@ impl<'a> WithSimd for Pass<'a, '_> {
 
         let mut inputs = Aligned([[0.0; LANES]; INPUTS]);
         let mut said = Prediction::<Lanes>::default();
+        let mut by_skill = [0.0; LANES];
+        for lane in (0..LANES).filter(|_| level == 0) {
+            by_skill[lane] = forecaster.skill.log_factor(estimates.mean[lane]);
+            said.unexcluded[lane] = exp(by_skill[lane]);
+        }
         // A second pass, against bars of 0, is needed only where some lie below that.
         for raised in [true, false] {
             if raised && bars.iter().all(|&bar| bar >= 0.0) {
@@ -160,8 +165,13 @@ impl<'a> WithSimd for Pass<'a, '_> {
                     guarded: guarded[lane],
                 };
                 let (scores, estimate) = (points.scores.lane(lane), estimates.lane(lane));
-                let read =
-                    statistics::inputs(&scores, &estimate, &own.peers, from_leader[lane], goal);
+                let read = statistics::inputs(
+                    &scores,
+                    &estimate,
+                    &own.peers,
+                    (from_leader[lane], by_skill[lane]),
+                    goal,
+                );
                 for (input, value) in inputs.0.iter_mut().zip(read) {
                     input[lane] = value;
                 }
@@ -179,9 +189,6 @@ impl<'a> WithSimd for Pass<'a, '_> {
                 said.quantiles[2][lane] = high[lane].max(median[lane]);
             }
             said.quantiles[1] = *median;
-        }
-        if level == 0 {
-            said.unexcluded = estimates.mean.map(|mean| forecaster.skill.factor(mean));
         }
         Tile {
             level,

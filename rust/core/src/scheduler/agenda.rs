@@ -50,6 +50,8 @@ pub(super) struct Agenda {
     trust: f32,
     /// Their weight in a rank. A certificate needs the arms that they dislike too.
     liking: f32,
+    /// The unit cost of a usual arm, if costs differ.
+    usual_cost: Option<f64>,
     coarse: bool,
     rng: fastrand::Rng,
     /// Makes each fit's samples differ.
@@ -87,6 +89,7 @@ impl Agenda {
             volatile: false,
             trust: 0.0,
             liking: 0.0,
+            usual_cost: None,
             coarse: false,
             rng: fastrand::Rng::with_seed(state.setup().seed),
             salt: 0,
@@ -113,6 +116,8 @@ impl Agenda {
             .map(price)
             .collect();
         (self.policy, self.volatile) = (policy, state.arms().volatile());
+        self.usual_cost =
+            Some(state.training() / top).filter(|&usual| usual > 0.0 && state.spend().uneven());
         self.trust = hints::trust(state);
         self.liking = state.setup().tuning.like.need * f32::from(state.low_budget());
         self.needs.clear();
@@ -146,6 +151,14 @@ impl Agenda {
         self.trust * left * state.setup().hints[0][arm as usize] as f32
     }
 
+    /// The logarithm of its unit cost, over that of a usual arm.
+    #[inline]
+    fn expense(&self, state: &State, arm: u32) -> f32 {
+        (self.usual_cost).map_or(0.0, |usual| {
+            ln((state.spend().unit_cost(arm) / usual) as f32)
+        })
+    }
+
     /// The rank of an arm's next step, if it `restarts` or not.
     #[inline]
     fn rank(&self, state: &State, arm: u32, own: &Predictive, restarts: bool) -> f32 {
@@ -153,7 +166,8 @@ impl Agenda {
         let bonus = policy.greed * own.median
             + policy.curiosity * own.spread
             + policy.novelty * f32::from(at == 0)
-            + self.liking * self.hint(state, arm);
+            + self.liking * self.hint(state, arm)
+            - policy.cost_exponent * self.expense(state, arm);
         own.need * self.prices[at].weights[usize::from(restarts)] * exp(bonus.clamp(-20.0, 20.0))
     }
 
@@ -175,7 +189,8 @@ impl Agenda {
         let progress = policy.promise_progress * self.prices[place(state, arm)].done;
         let chance = policy.promise_chance * ln(own.chance.max(LEAST_PROMISE));
         let hint = state.setup().tuning.like.promise * self.hint(state, arm);
-        f64::from(own.median + policy.ucb_beta * own.spread + chance + progress + hint)
+        let saving = policy.promise_cost * self.expense(state, arm);
+        f64::from(own.median + policy.ucb_beta * own.spread + chance + progress + hint - saving)
     }
 
     /// Takes in an arm that is `free`.
@@ -230,10 +245,14 @@ impl Agenda {
     pub fn neediest(&mut self, state: &State) -> Option<u32> {
         while let Some((bucket, arm)) = self.rough_needs.pop() {
             (self.rough_needs.upcoming()).for_each(|soon| state.prefetch(soon));
-            if free(state, arm)
-                && bucket == Buckets::of(self.rough_need(state, arm, predictive(state, arm)))
-            {
+            if !free(state, arm) {
+                continue;
+            }
+            let now = self.rough_need(state, arm, predictive(state, arm));
+            if bucket == Buckets::of(now) {
                 return Some(arm);
+            } else if state.spend().measured() {
+                self.rough_needs.push(now, arm);
             }
         }
         let (_, arm) = self.top_need(state)?;
@@ -245,10 +264,15 @@ impl Agenda {
     fn top_promise(&mut self, state: &State) -> Option<(f64, u32)> {
         loop {
             let (key, arm) = self.promises.peek(|_, arm| free(state, arm))?;
-            if key == self.promise_key(state, arm) {
+            let now = self.promise_key(state, arm);
+            if key == now {
                 return Some((key, arm));
             }
             self.promises.pop();
+            // Its price may have changed since.
+            if self.usual_cost.is_some() && predictive(state, arm).chance > LEAST_PROMISE {
+                self.promises.push(now, arm);
+            }
         }
     }
 

@@ -20,19 +20,18 @@ const KEPT: usize = 16;
 const NEWEST: usize = 8;
 /// Proposals start from this many of the best runs.
 const SEEDS: usize = 6;
-/// The hyperparameters take these steps each time that the scores have grown by this part.
+/// The hyperparameters take these steps each time that the scores have grown by this part, or by that of this many.
 const STEPS: usize = 4;
 const GROWTH: f64 = 0.08;
+const LATE: usize = 1000;
 /// Beyond this many arms that have run, the poorest are not read again.
 const REMEMBERED: usize = 4 * MOST_RUNS;
 /// A step with a lower logarithm of its worth is worth nothing.
 const WORTHLESS: f64 = -14.0;
 
-/// The model, and the arms by falling value, as they stand.
+/// The arms by falling value, as they stand.
 #[derive(Debug)]
 struct Ranking {
-    runs: Vec<Run>,
-    surrogate: Surrogate,
     incumbent: f64,
     ranked: Vec<(f64, u32)>,
     /// The best few runs, and the best untried arms.
@@ -50,7 +49,12 @@ pub(super) struct Planner {
     tuned: usize,
     kept: Vec<u32>,
     trust: f64,
-    /// It follows from the rest and from the state, so when it is worked out changes no decision.
+    /// How many arms had finished when one last did, and the spend then.
+    finished: (usize, f64),
+    /// These follow from the rest and from the state, so when they are worked out changes no decision.
+    /// The model holds for as long as the jobs counted and issued are these.
+    fitted_at: (usize, usize),
+    model: OnceLock<Arc<(Vec<Run>, Surrogate)>>,
     ranking: OnceLock<Arc<Ranking>>,
 }
 
@@ -64,12 +68,19 @@ impl Planner {
             tuned: 0,
             kept: Vec::new(),
             trust: 0.0,
+            finished: (0, 0.0),
+            fitted_at: (0, 0),
+            model: OnceLock::new(),
             ranking: OnceLock::new(),
         }
     }
 
     pub fn grow(&mut self, state: &State) {
         self.points = ArmPoints::new(state.setup());
+        // The ranks of a pool's columns change as it grows.
+        if state.setup().domain.is_none() {
+            self.model = OnceLock::new();
+        }
     }
 
     /// Call it after any change to the state.
@@ -91,18 +102,36 @@ impl Planner {
             }
         }
         self.read = state.log().jobs.len();
+        let (finished, spent) = (state.arms().finished().len(), state.spend().committed);
+        if finished != self.finished.0 || spent < self.finished.1 || !state.plans() {
+            self.finished = (finished, spent);
+        }
         let counted = state.log().counted.len();
-        if counted > self.tuned
-            && counted as f64
-                >= (1.0 + GROWTH) * self.tuned.min(1000) as f64
-                    + self.tuned.saturating_sub(1000) as f64
-        {
+        if (counted, self.read) != std::mem::replace(&mut self.fitted_at, (counted, self.read)) {
+            self.model = OnceLock::new();
+        }
+        if counted > self.tuned + (GROWTH * self.tuned.min(LATE) as f64) as usize {
             let steps = if self.tuned == 0 { 4 * STEPS } else { STEPS };
             self.trust = f64::from(hints::trust(state) * state.setup().tuning.like.prior_mean);
-            let (runs, mut fitted) = (self.runs(state), self.hyperparameters.clone());
-            Surrogate::fit(&runs, self.frame(state), (&mut fitted, steps));
+            let mut fitted = self.hyperparameters.clone();
+            self.model = self.fit(state, (&mut fitted, steps)).into();
             (self.hyperparameters, self.tuned) = (fitted, counted);
         }
+    }
+
+    fn fit(
+        &self,
+        state: &State,
+        tuning: (&mut Hyperparameters, usize),
+    ) -> Arc<(Vec<Run>, Surrogate)> {
+        let runs = self.runs(state);
+        let surrogate = Surrogate::fit(&runs, self.frame(state), tuning);
+        Arc::new((runs, surrogate))
+    }
+
+    fn model(&self, state: &State) -> &(Vec<Run>, Surrogate) {
+        self.model
+            .get_or_init(|| self.fit(state, (&mut self.hyperparameters.clone(), 0)))
     }
 
     fn frame<'a>(&'a self, state: &'a State) -> Frame<'a> {
@@ -165,6 +194,17 @@ impl Planner {
         })
     }
 
+    /// What is taken from the value of a new arm. Each promises more than those that were looked at, so
+    /// without this none might ever be finished.
+    fn reluctance(&self, state: &State) -> f32 {
+        let (options, since) = (
+            &state.setup().tuning.value,
+            state.spend().committed - self.finished.1,
+        );
+        options.impatience * (since / state.training()).clamp(0.0, 10.0).min(10.0) as f32
+            + options.finish_first * f32::from(state.leader().is_none())
+    }
+
     fn untried(&self, state: &State) -> Vec<u32> {
         let field = state.evidence().field();
         let most = if state.setup().sampled {
@@ -193,12 +233,7 @@ impl Planner {
     }
 
     fn rank(&self, state: &State) -> Ranking {
-        let (runs, options) = (self.runs(state), &state.setup().tuning.value);
-        let surrogate = Surrogate::fit(
-            &runs,
-            self.frame(state),
-            (&mut self.hyperparameters.clone(), 0),
-        );
+        let ((runs, surrogate), options) = (self.model(state), &state.setup().tuning.value);
         let begun = (0..runs.len()).filter(|&run| surrogate.kept(run) && !runs[run].failed);
         let arms: Vec<(u32, Option<usize>)> = (begun.map(|run| (self.begun[run], Some(run))))
             .chain(self.untried(state).into_iter().map(|arm| (arm, None)))
@@ -227,7 +262,7 @@ impl Planner {
             let bonus = match (start, run) {
                 (Some(_), _) if state.arms().volatile() => options.paused,
                 (None, Some(_)) => options.restart,
-                (_, None) if leader.is_none() => -options.finish_first,
+                (_, None) => -self.reluctance(state),
                 _ => 0.0,
             };
             (
@@ -247,8 +282,6 @@ impl Planner {
             .chain(untried.take(2).map(|own| candidate(&(own.1, None))))
             .collect();
         Ranking {
-            runs,
-            surrogate,
             incumbent,
             ranked,
             seeds,
@@ -296,14 +329,13 @@ impl Planner {
         }) {
             return None;
         }
-        let penalty = f64::from(state.setup().tuning.value.finish_first)
-            * f64::from(state.leader().is_none());
+        let penalty = f64::from(self.reluctance(state));
         let usual = state.training() / state.ladder().fidelity(state.ladder().top());
         let mut proposer = Proposer {
-            surrogate: &ranking.surrogate,
+            surrogate: &self.model(state).1,
             acquisition: self.acquisition(state, ranking.incumbent),
             axes: &domain.axes,
-            runs: &ranking.runs,
+            runs: &self.model(state).0,
             price: &|point| {
                 Self::price(
                     state,

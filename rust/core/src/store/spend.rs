@@ -93,6 +93,11 @@ impl Spend {
         }
     }
 
+    /// Whether arms may differ in their unit costs.
+    pub fn uneven(&self) -> bool {
+        !matches!(self.prices, Prices::Stated(PerArm::Same(_)))
+    }
+
     pub fn measured(&self) -> bool {
         matches!(self.prices, Prices::Measured(_))
     }

@@ -15,6 +15,8 @@ const STEPS: usize = 64;
 const PARENTS: usize = 5;
 /// Those steps seldom add more than this to the logarithm of the value.
 const HOPE: f64 = 0.7;
+/// Nor does a low price add more than this.
+const CHEAPEST: f64 = 2.5;
 
 /// A point that might be trained, or trained further.
 #[derive(Debug, Clone, Default)]
@@ -117,17 +119,30 @@ impl Proposer<'_> {
     ) -> Vec<(f64, Candidate)> {
         let outlooks = self.surrogate.posterior(&new);
         let value = |outlook, price| self.acquisition.value(outlook, false, price);
-        best.extend(
-            outlooks
-                .into_iter()
-                .zip(new)
-                .map(|(outlook, own)| (value(outlook, (self.price)(&own.point)), own)),
-        );
+        let usual = |outlook| {
+            value(
+                outlook,
+                Some(Price {
+                    relative: 1.0,
+                    left: 1.0,
+                }),
+            )
+        };
+        let highest = outlooks.iter().copied().map(usual).fold(f64::MIN, f64::max);
+        // A point that is hopeless at any price is not priced, unless no other can be paid for.
+        let mut each: Vec<_> = outlooks.into_iter().zip(new).collect();
+        each.sort_by_cached_key(|own| usual(own.0) < highest - CHEAPEST);
+        for (outlook, own) in each {
+            if usual(outlook) < highest - CHEAPEST && best.len() >= PARENTS {
+                break;
+            }
+            let own = (value(outlook, (self.price)(&own.point)), own);
+            best.extend(own.0.is_finite().then_some(own));
+        }
         best.sort_by(|a, b| b.0.total_cmp(&a.0));
         best.dedup_by(|a, b| same(&a.1.point, &b.1.point));
-        let fresh = |own: &(f64, Candidate)| {
-            own.0.is_finite() && !self.runs.iter().any(|run| same(&run.point, &own.1.point))
-        };
+        let fresh =
+            |own: &(f64, Candidate)| !self.runs.iter().any(|run| same(&run.point, &own.1.point));
         best.into_iter().filter(fresh).take(PARENTS).collect()
     }
 

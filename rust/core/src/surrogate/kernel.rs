@@ -7,6 +7,8 @@
 //! k_x mixes a Matérn 5/2 of all settings with a sum of rational quadratics of each alone, and a line. k_l is
 //! a Matérn 3/2 of the lag, and s(l) = tilt^l lets early scores vary less than final ones.
 
+use crate::base::transcendental::exp_of_negative;
+use crate::base::vectors::on_widest;
 use crate::config::fitted::Prior;
 
 /// The hyperparameters that follow the length scales.
@@ -25,6 +27,8 @@ pub(super) enum Extra {
 }
 
 pub(super) const EXTRAS: usize = Extra::Additive as usize + 1;
+/// Points are read this many at a time, on vector instructions.
+const BLOCK: usize = 16;
 /// Two choices are as far apart as two numbers at this squared distance.
 const BETWEEN_CHOICES: f64 = 0.25;
 
@@ -34,7 +38,7 @@ const BETWEEN_CHOICES: f64 = 0.25;
 pub(crate) struct Points {
     /// For each axis, whether it holds choices.
     choices: Vec<bool>,
-    columns: Vec<Vec<f64>>,
+    columns: Vec<Vec<[f64; BLOCK]>>,
     count: usize,
 }
 
@@ -55,7 +59,8 @@ impl Points {
 
     pub fn push(&mut self, point: &[f64]) {
         for ((column, &choice), &value) in self.columns.iter_mut().zip(&self.choices).zip(point) {
-            column.push(present(value, choice));
+            column.resize(self.count / BLOCK + 1, [0.0; BLOCK]);
+            column[self.count / BLOCK][self.count % BLOCK] = present(value, choice);
         }
         self.count += 1;
     }
@@ -69,24 +74,35 @@ impl Points {
     }
 
     pub fn row(&self, at: usize) -> Vec<f64> {
-        self.columns.iter().map(|column| column[at]).collect()
+        self.columns
+            .iter()
+            .map(|column| column.as_flattened()[at])
+            .collect()
     }
 
-    /// The squared distance of each of these along an axis from a value, over this squared length.
-    #[inline]
-    fn apart(&self, axis: usize, value: f64, inverse: f64) -> impl Iterator<Item = f64> {
+    #[inline(always)]
+    fn block(&self, axis: usize, block: usize) -> &[f64; BLOCK] {
+        &self.columns[axis][block]
+    }
+
+    /// The squared distances of a block along an axis from a value, times the `inverse` of a squared length.
+    #[inline(always)]
+    fn apart(&self, axis: usize, block: usize, value: f64, inverse: f64) -> [f64; BLOCK] {
         let choice = self.choices[axis];
         let (own, most) = (
             present(value, choice),
             if choice { BETWEEN_CHOICES } else { f64::MAX },
         );
-        let squared = move |other: &f64| (own - other) * (own - other);
-        (self.columns[axis].iter().map(squared))
-            .map(move |own| inverse * if own < most { own } else { most })
+        let mut apart = *self.block(axis, block);
+        for other in &mut apart {
+            let squared = (own - *other) * (own - *other);
+            *other = inverse * if squared < most { squared } else { most };
+        }
+        apart
     }
 }
 
-#[inline]
+#[inline(always)]
 fn present(value: f64, choice: bool) -> f64 {
     match (value.is_nan(), choice) {
         (false, _) => value,
@@ -108,17 +124,15 @@ pub(super) struct Kernel {
     sharpness: f64,
 }
 
-/// The parts of k_x between one point and many.
-pub(super) struct Parts {
-    pub squared: Vec<f64>,
-    pub single: Vec<f64>,
-    pub line: Vec<f64>,
-}
+/// The parts of k_x between one point and a block of others: the squared distance, the sum over single
+/// settings, and the line.
+type Parts = [[f64; BLOCK]; 3];
 
-#[inline]
+/// The value, and its slope along the logarithm of a length scale that holds all of the distance.
+#[inline(always)]
 fn matern(squared: f64) -> (f64, f64) {
     let root = (5.0 * squared).sqrt();
-    let decay = (-root).exp();
+    let decay = exp_of_negative(-root);
     (
         (1.0 + root + root * root / 3.0) * decay,
         5.0 / 3.0 * (1.0 + root) * decay,
@@ -161,36 +175,42 @@ impl Kernel {
         ]
     }
 
-    fn parts(&self, point: &[f64], others: &Points) -> Parts {
-        let [mut squared, mut single, mut line] = [(); 3].map(|_| vec![0.0; others.len()]);
+    #[inline(always)]
+    fn parts(&self, point: &[f64], others: &Points, block: usize) -> Parts {
+        let [mut squared, mut single, mut line] = [[0.0; BLOCK]; 3];
         let share = 1.0 / point.len().max(1) as f64;
         for (axis, (&value, &inverse)) in point.iter().zip(&self.inverses).enumerate() {
-            let sums = squared.iter_mut().zip(&mut single);
-            for ((squared, single), own) in sums.zip(others.apart(axis, value, inverse)) {
-                *squared += own;
-                *single += share / (1.0 + self.sharpness * own);
-            }
-            if self.linear > 0.0 && !others.choices[axis] {
-                let slope = self.linear * (present(value, false) - 0.5);
-                for (line, other) in line.iter_mut().zip(&others.columns[axis]) {
-                    *line += slope * (other - 0.5);
-                }
+            let (apart, values) = (
+                others.apart(axis, block, value, inverse),
+                others.block(axis, block),
+            );
+            let slope =
+                self.linear * (present(value, false) - 0.5) * f64::from(!others.choices[axis]);
+            for i in 0..BLOCK {
+                squared[i] += apart[i];
+                single[i] += share / (1.0 + self.sharpness * apart[i]);
+                line[i] += slope * (values[i] - 0.5);
             }
         }
-        Parts {
-            squared,
-            single,
-            line,
-        }
+        [squared, single, line]
     }
 
     /// Fills `out` with k_x between a point and each of the `others`.
     pub fn across(&self, point: &[f64], others: &Points, out: &mut [f64]) {
-        let (parts, additive) = (self.parts(point, others), self.additive());
-        for (at, out) in out.iter_mut().enumerate() {
-            let joint = matern(parts.squared[at]).0;
-            *out = joint + additive * (parts.single[at] - joint) + parts.line[at];
-        }
+        let additive = self.additive();
+        on_widest(
+            #[inline(always)]
+            || {
+                for (block, out) in out.chunks_mut(BLOCK).enumerate() {
+                    let [mut own, single, line] = self.parts(point, others, block);
+                    for i in 0..BLOCK {
+                        let joint = matern(own[i]).0;
+                        own[i] = joint + additive * (single[i] - joint) + line[i];
+                    }
+                    out.copy_from_slice(&own[..out.len()]);
+                }
+            },
+        );
     }
 
     /// k_x of a point with itself.
@@ -205,24 +225,38 @@ impl Kernel {
     /// Adds to `slopes` those of Σ weight·k_x, between a point and the `others`, along the logarithms of
     /// the length scales and of the additive odds.
     pub fn add_slopes(&self, point: &[f64], others: &Points, weights: &[f64], slopes: &mut [f64]) {
-        let (parts, additive) = (self.parts(point, others), self.additive());
-        let (mut of_joint, width) = (Vec::with_capacity(weights.len()), point.len());
-        for (at, weight) in weights.iter().enumerate() {
-            let (joint, slope) = matern(parts.squared[at]);
-            of_joint.push(weight * (1.0 - additive) * slope);
-            slopes[width + Extra::Additive as usize] +=
-                weight * additive * (1.0 - additive) * (parts.single[at] - joint);
-        }
+        let (additive, width) = (self.additive(), point.len());
         let of_single = 2.0 * additive * self.sharpness / width.max(1) as f64;
-        for (axis, (&value, &inverse)) in point.iter().zip(&self.inverses).enumerate() {
-            let each = others
-                .apart(axis, value, inverse)
-                .zip(&of_joint)
-                .zip(weights);
-            let slope = |((own, joint), weight): ((f64, &f64), &f64)| {
-                own * (joint + weight * of_single / (1.0 + self.sharpness * own).powi(2))
-            };
-            slopes[axis] += each.map(slope).sum::<f64>();
+        let mut sums = vec![[0.0; BLOCK]; width + 1];
+        on_widest(
+            #[inline(always)]
+            || {
+                for (block, some) in weights.chunks(BLOCK).enumerate() {
+                    let ([mut of_joint, single, _], mut weights) =
+                        (self.parts(point, others, block), [0.0; BLOCK]);
+                    weights[..some.len()].copy_from_slice(some);
+                    for i in 0..BLOCK {
+                        let (joint, slope) = matern(of_joint[i]);
+                        of_joint[i] = (1.0 - additive) * slope;
+                        sums[width][i] +=
+                            weights[i] * additive * (1.0 - additive) * (single[i] - joint);
+                    }
+                    for (axis, (&value, &inverse)) in point.iter().zip(&self.inverses).enumerate() {
+                        let apart = others.apart(axis, block, value, inverse);
+                        for i in 0..BLOCK {
+                            let below = 1.0 + self.sharpness * apart[i];
+                            sums[axis][i] +=
+                                weights[i] * apart[i] * (of_joint[i] + of_single / (below * below));
+                        }
+                    }
+                }
+            },
+        );
+        for (at, sum) in (0..width)
+            .chain([width + Extra::Additive as usize])
+            .zip(sums)
+        {
+            slopes[at] += sum.iter().sum::<f64>();
         }
     }
 }
