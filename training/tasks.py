@@ -158,8 +158,9 @@ class Tasks:
         task = Task(source, problem, seed, int(rng.choice([1, 8, 8, 8]) if arms < 1500 else 8))
         if rng.random() < 0.12:
             task = replace(task, arguments={"unit_cost": _costs(rng, problem.pool)})
-        if rng.random() < 0.3 and arms >= 20:
-            return replace(task, batch=1, trainings=log_uniform(rng, 3.5, min(30, arms / 4)))
+        if rng.random() < (0.5 if plain else 0.3) and arms >= 20:
+            trainings, one_loop = log_uniform(rng, 3.5, min(30, arms / 4)), rng.random() < 0.15
+            return replace(task, batch=1, trainings=trainings, one_loop=one_loop and problem.resume)
         if rng.random() < 0.14 and problem.resume and arms < 1500:
             return replace(task, batch=1, one_loop=True)
         return task if plain else _varied(rng, task)

@@ -21,7 +21,7 @@ from tasks import Tasks
 
 TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
 # Each round: pairs of searches for the options, searches for the head, and the head's steps.
-ROUNDS = [(3000, 6000, 8000), (3000, 6000, 10_000), (0, 12_000, 30_000)]
+ROUNDS = [(0, 6000, 8000), (5000, 6000, 10_000), (5000, 8000, 12_000), (0, 14_000, 40_000)]
 FRESH_ROUNDS = [(0, 1200, 2000), (0, 2500, 4000), (3000, 3000, 5000), (3000, 4000, 6000)]
 # The head is fitted on the states of this many rounds.
 _REMEMBERED = 4

@@ -68,7 +68,6 @@ def log_regret(folder: Path, seed: int, numbers: options.Options) -> float:
 
 
 def _pair(folder: Path, numbers: options.Options, seed: int) -> tuple[np.ndarray, float]:
-    gc.freeze()
     steps = np.random.default_rng([seed, 7]).choice([-1.0, 1.0], len(numbers))
     up, down = (log_regret(folder, seed, options.moved(numbers, sign * steps)) for sign in (1, -1))
     return steps * (up - down) / 2, (up + down) / 2
@@ -83,7 +82,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     every = options.read(TRAINED / "options.txt")
     numbers, losses = {name: v for name, v in every.items() if name.startswith(GROUPS)}, []
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+    with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=gc.freeze) as workers:
         for at in range(given.rounds):
             first = 10**7 * given.seed + at * _PAIRS
             pairs = workers.map(partial(_pair, given.league, numbers), range(first, first + _PAIRS))

@@ -332,6 +332,7 @@ impl State {
             setup: &self.setup,
             stage: self.shortlist.arms(),
             openers: self.openers,
+            low_budget: self.low_budget(),
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,

@@ -219,13 +219,14 @@ impl State {
             .is_some_and(|left| left < self.setup.tuning.guided.horizon)
     }
 
-    /// Whether the surrogate can say which steps would better the answer.
+    /// Whether the surrogate says which steps would better the answer. In a pool the forecast does: it
+    /// knows more of curves, and there is no slope to follow beyond the arms.
     pub fn can_plan(&self) -> bool {
         let setup = &self.setup;
         setup.question == Question::Top(1)
             && setup.metrics.is_empty()
             && setup.prior.is_none()
-            && (setup.domain.is_some() || setup.tuning.guided.plans_pools > 0)
+            && setup.domain.is_some()
     }
 
     /// Whether all steps are for a better answer, and none for a lower risk.
@@ -345,6 +346,7 @@ impl State {
             setup: &self.setup,
             stage: self.shortlist.arms(),
             openers: self.openers,
+            low_budget: self.low_budget(),
             arms: &self.arms,
             log: &self.log,
             ladder: &self.ladder,

@@ -122,8 +122,8 @@ options! {
         jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
         horizon: f64 = 45.0,
-        /// Under such a budget, whether a pool's steps are ranked by the surrogate, as those of a space are.
-        plans_pools: u8 = 0,
+        /// With less than this part of a budget left and no arm finished, finishing one comes first.
+        finish_by: f64 = 0.4,
         /// The share of the spend that finished arms' seeds may take while other arms wait.
         seeds: f64 = 0.35,
         /// Steps that have a share of their own are looked for once per this part of the jobs so far.

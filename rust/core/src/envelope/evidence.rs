@@ -39,6 +39,8 @@ pub(crate) struct Evidence<'a> {
     pub stage: Option<&'a [u32]>,
     /// How many arms are to have a score before a forecast is first fitted.
     pub openers: usize,
+    /// Whether a good answer comes before a certificate.
+    pub low_budget: bool,
 }
 
 impl<'a> Evidence<'a> {

@@ -228,7 +228,11 @@ impl Guided {
             |share: f32, purpose: Purpose| self.spent[purpose as usize] < f64::from(share) * spend;
         let closing = state
             .trainings_left()
-            .is_some_and(|left| left < policy.closing.into());
+            .is_some_and(|left| left < policy.closing.into())
+            || state.leader().is_none()
+                && state
+                    .share_left()
+                    .is_some_and(|left| left < state.setup().tuning.guided.finish_by);
         let explore = !closing && owed(policy.explore, Purpose::Explore);
         let promise = closing || self.planner.is_none() && owed(policy.promise, Purpose::Promise);
         self.stay(state)
@@ -376,8 +380,7 @@ impl Scheduler for Guided {
     }
 
     fn update(&mut self, state: &State) {
-        let wanted = state.plans() || state.can_plan() && state.setup().domain.is_some();
-        if wanted && !self.opening {
+        if state.can_plan() && !self.opening {
             self.planner
                 .get_or_insert_with(|| Planner::new(state))
                 .update(state);
@@ -456,6 +459,10 @@ impl Scheduler for Guided {
             return Some(true);
         }
         let spent = state.spend().counted() - plan.cost;
+        if state.plans() {
+            // The forecast then only says when to stop.
+            return Some(spent >= (options.refit_growth_when_large * plan.cost).max(plan.training));
+        }
         let jobs = state.log().counted.len() - plan.jobs;
         let news = spent
             >= (options.refit_growth * plan.cost).max(options.refit_after * plan.training)

@@ -13,9 +13,8 @@ use crate::surrogate::{
 };
 
 /// The untried arms that are looked at for one step: at random, those that came out best last time, and
-/// the newest. A pool of up to the first is looked at whole.
-const DRAWN: usize = 400;
-const DRAWN_OF_A_SPACE: usize = 32;
+/// the newest.
+const DRAWN: usize = 24;
 const KEPT: usize = 16;
 const NEWEST: usize = 8;
 /// Proposals start from this many of the best runs.
@@ -77,10 +76,6 @@ impl Planner {
 
     pub fn grow(&mut self, state: &State) {
         self.points = ArmPoints::new(state.setup());
-        // The ranks of a pool's columns change as it grows.
-        if state.setup().domain.is_none() {
-            self.model = OnceLock::new();
-        }
     }
 
     /// Call it after any change to the state.
@@ -207,18 +202,10 @@ impl Planner {
 
     fn untried(&self, state: &State) -> Vec<u32> {
         let field = state.evidence().field();
-        let most = if state.setup().sampled {
-            DRAWN_OF_A_SPACE
-        } else {
-            DRAWN
-        };
         let mut rng = fastrand::Rng::with_seed(state.setup().seed ^ self.read as u64);
-        let mut arms: Vec<u32> = match field.len() <= most {
-            true => field.collect(),
-            false => (0..most)
-                .map(|_| field.at(rng.usize(..field.len())))
-                .collect(),
-        };
+        let mut arms: Vec<u32> = (0..DRAWN)
+            .map(|_| field.at(rng.usize(..field.len())))
+            .collect();
         let size = state.arms().len() as u32;
         arms.extend(
             self.kept

@@ -14,7 +14,7 @@ const SIZES: [f64; 4] = [0.15, 0.07, 0.03, 0.01];
 const STEPS: usize = 64;
 const PARENTS: usize = 5;
 /// Those steps seldom add more than this to the logarithm of the value.
-const HOPE: f64 = 0.7;
+const HOPE: f64 = 0.5;
 /// Nor does a low price add more than this.
 const CHEAPEST: f64 = 2.5;
 
@@ -95,11 +95,20 @@ impl Proposer<'_> {
     /// The best point, with its value. It starts from these `seeds` too, and gives up once it has
     /// no hope of a value above `wanted`.
     pub fn best(&mut self, seeds: Vec<Candidate>, wanted: f64) -> Option<(f64, Candidate)> {
-        let mut first: Vec<Candidate> = (0..DRAWN).map(|_| self.drawn()).collect();
-        for at in (0..DRAWN).filter(|_| !seeds.is_empty()) {
-            first.push(self.near(&seeds[at % seeds.len()], SIZES[at / seeds.len() % 3]));
-        }
+        let near = |own: &mut Self, count: usize| -> Vec<Candidate> {
+            let parents = seeds.iter().cycle().take(count).enumerate();
+            parents
+                .map(|(at, parent)| own.near(parent, SIZES[at / seeds.len() % 3]))
+                .collect()
+        };
+        let first = near(self, DRAWN / 3);
         let mut best = self.ranked(Vec::new(), first);
+        if best.first().is_some_and(|own| own.0 + 2.0 * HOPE < wanted) {
+            return None;
+        }
+        let mut more = near(self, DRAWN - DRAWN / 3);
+        more.extend((0..DRAWN).map(|_| self.drawn()));
+        best = self.ranked(best, more);
         for size in SIZES {
             if best.first()?.0 + HOPE < wanted {
                 return None;

@@ -106,6 +106,7 @@ pub(super) struct RiskModel {
     of_untried: f32,
     novelty: Novelty,
     of_novelty: f32,
+    low_budget: bool,
     /// It parks nothing until it has one.
     pub cut: f32,
 }
@@ -133,6 +134,7 @@ impl RiskModel {
             },
             of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
             novelty,
+            low_budget: evidence.low_budget,
             of_novelty: evidence.setup.tuning.evidence.novelty,
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
@@ -222,7 +224,11 @@ impl RiskModel {
                 .max(self.of_novelty * self.novelty.odds(&self.columns, arm)),
             _ => 0.0,
         };
-        [said.odds, said.raised_odds].map(|odds| (odds.max(least) * self.caution).min(MOST_ODDS))
+        // Those least odds are a reason to doubt the answer, and none to hope for a better one.
+        let need = said
+            .raised_odds
+            .max(if self.low_budget { 0.0 } else { least });
+        [said.odds.max(least), need].map(|odds| (odds * self.caution).min(MOST_ODDS))
     }
 
     /// What the head `said` of an arm at this `level`, as the scheduler reads it.
