@@ -302,7 +302,13 @@ class Eliminator:
     def _refund(self, job: Job) -> None:
         ids = np.array([job.id])
         with self._lock:
-            self._apply(lambda engine: engine.refund(ids), lambda _: events.refund_row(ids))
+            self._apply(lambda engine: engine.refund(ids), lambda _: events.jobs_row("refund", ids))
+
+    def _suspect(self, job: Job) -> None:
+        ids = np.array([job.id])
+        with self._lock:
+            if self._refiner is not None:
+                self._apply(lambda own: own.suspect(ids), lambda _: events.jobs_row("suspect", ids))
 
     def forget(self, arms: ArrayLike) -> None:
         """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -69,8 +69,8 @@ def reject_row(ids: Integers, reason: str) -> Row:
     return encode("reject", {"reason": reason}, {"id": ids.astype(np.uint32)})
 
 
-def refund_row(ids: Integers) -> Row:
-    return encode("refund", {}, {"id": ids.astype(np.uint32)})
+def jobs_row(kind: Literal["refund", "suspect"], ids: Integers) -> Row:
+    return encode(kind, {}, {"id": ids.astype(np.uint32)})
 
 
 def forget_row(arms: Integers) -> Row:
@@ -221,6 +221,8 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
             notes.reasons.append((event.integers("id"), values["reason"]))
         elif kind == "refund":
             engine.refund(event.integers("id"))
+        elif kind == "suspect":
+            engine.suspect(event.integers("id"))
         elif kind == "time":
             engine.time(event.integers("id"), columns["seconds"], values["left"])
         elif kind == "forget":

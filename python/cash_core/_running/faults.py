@@ -129,6 +129,8 @@ class Faults:
         if not known and self.health.note_fault(worker, work, attempt.reason):
             self._blame_worker_for_all(worker)
         self._retry_if_allowed(work)
+        if work in self.held:
+            self._search._suspect(job)
         if invalid and work in self.held:
             self._repeated[_kind(attempt)].add(job.arm)
         kind = attempt.reason.partition(":")[0]

@@ -209,6 +209,8 @@ class Runner:
             finished.sort(key=lambda pair: pair[1].fault is not None)
         for job, attempt in finished:
             running = self._running.pop(job.id)
+            if self.deadline is not None and self.workers.slots() == 1 and not attempt.worker:
+                attempt.seconds = max(attempt.seconds, self._waited - running.since)
             if attempt.fault is None and attempt.worker and not math.isfinite(attempt.score):
                 # A sick GPU gives NaN too.
                 attempt.fault, attempt.reason = (

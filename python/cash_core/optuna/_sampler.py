@@ -112,8 +112,8 @@ class CashSampler(optuna.samplers.BaseSampler):
         axes = [own.described(fixed=at) for own, at in zip(plan.axes, fixed, strict=True)]
         axes[asked[0]] = plan.axes[asked[0]].described(asked[1]) | {"parent": None}
         about, (fitted_on, fitted) = [(own.name, own.branch) for own in plan.axes], self._fitted
-        start, changes = fitted if about == fitted_on else ([], []), tuning.numbers()
-        plan.point, fitted = propose(axes, plan.rungs, plan.runs, start, seed, changes)
+        start: Any = fitted if about == fitted_on else ([], [])
+        plan.point, fitted = propose(axes, plan.rungs, plan.runs, start, seed, tuning.numbers())
         self._fitted = about, fitted
 
 

@@ -161,6 +161,12 @@ impl Engine {
             .map_err(value_error)
     }
 
+    fn suspect(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
+        let ids = narrow("job", &ids)?;
+        self.change(py, ids.len(), |search| search.suspect(&ids))
+            .map_err(value_error)
+    }
+
     fn time(&mut self, ids: Indices<'_>, seconds: Floats<'_>, left: Option<f64>) -> PyResult<()> {
         Arc::make_mut(&mut self.search)
             .time(&narrow("job", &ids)?, seconds.as_slice()?, left)

@@ -30,11 +30,7 @@ def _find(values: Any, name: str) -> Any:
 def _keep(run: Any, values: Any) -> None:
     value = _find(values, os.environ["CASH_CORE_METRIC"])
     # `define_metric(summary="max")` leaves {"max": 0.9}.
-    if (
-        not hasattr(value, "__float__")
-        and hasattr(value, "keys")
-        and len(keys := [*value.keys()]) == 1
-    ):
+    if hasattr(type(value), "keys") and len(keys := [*value.keys()]) == 1:
         value = value[keys[0]]
     kept = {"score": float(value), "files": None}
     with suppress(Exception):

@@ -43,6 +43,11 @@ impl State {
         }
     }
 
+    pub fn suspect(&mut self, ids: &[u32]) {
+        self.suspected.extend(ids);
+        (self.suspected).retain(|&id| self.log.jobs[id as usize].fate == Fate::Out);
+    }
+
     pub fn refund(&mut self, id: u32) {
         if self.log.jobs[id as usize].fate == Fate::Out {
             let (costs, seconds, log, ladder, _) = self.accounts();

@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(super) usual_cost: f64,
     /// How many arms start before a forecast is first fitted.
     pub(super) openers: usize,
+    /// The jobs that have gone wrong, and stay out until it is known whether their arms are to blame.
+    pub(super) suspected: Vec<u32>,
 }
 
 impl State {
@@ -67,6 +69,7 @@ impl State {
             stale: false,
             usual_cost: 0.0,
             openers: 0,
+            suspected: Vec::new(),
             setup,
             ladder,
             ledger,
@@ -141,6 +144,10 @@ impl State {
     #[inline]
     pub fn stale(&self) -> bool {
         self.stale
+    }
+
+    pub fn suspected(&self) -> &[u32] {
+        &self.suspected
     }
 
     /// Each arm's forecast. Empty unless the envelope forecasts every arm, and has been fitted.

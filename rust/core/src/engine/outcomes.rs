@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::base::error::{Result, ensure, ensure_positive};
 use crate::config::setup::{Metric, Source};
 use crate::engine::Engine;
+use crate::scheduler::Purpose;
 use crate::store::log::Fate;
 use crate::store::metrics::Finding;
 
@@ -117,6 +118,15 @@ impl Engine {
     pub fn refund(&mut self, ids: &[u32]) -> Result<()> {
         self.check_ids(ids)?;
         ids.iter().for_each(|&id| self.state.refund(id));
+        self.review();
+        Ok(())
+    }
+
+    /// Says that these jobs have gone wrong, though they stay out. No points like theirs are proposed.
+    pub fn suspect(&mut self, ids: &[u32]) -> Result<()> {
+        self.check_ids(ids)?;
+        self.state.suspect(ids);
+        self.step = self.step.filter(|step| step.purpose != Purpose::Improve);
         self.review();
         Ok(())
     }

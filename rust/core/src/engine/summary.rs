@@ -190,7 +190,7 @@ impl Engine {
                 .as_ref()
                 .map_or_else(|| state.gap(), |held| held.gap),
             risk: self.risk(),
-            cost: state.costs().counted(),
+            cost: self.cost(),
             basis: envelope.basis(),
             finishers_wanted: state.finishers_wanted(),
             ledger: *state.ledger(),
@@ -204,6 +204,13 @@ impl Engine {
             sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
             unequal_noise: noise.unequal(),
         }
+    }
+
+    /// Two sums of the same jobs may round differently, and only the other is held to the budget.
+    fn cost(&self) -> f64 {
+        let (costs, budget) = (self.state.costs(), self.setup().budget);
+        let kept = budget.filter(|&budget| costs.committed <= budget);
+        costs.counted().min(kept.unwrap_or(f64::INFINITY))
     }
 
     fn runners_up(&self) -> Vec<(u32, f64)> {

@@ -166,7 +166,8 @@ impl Guided {
             true => aim,
             false => options.least_risk * state.allowed_odds(),
         };
-        match self.plan.passed_over > 0.0 {
+        let far = state.low_budget() && state.odds() > state.allowed_odds();
+        match self.plan.passed_over > 0.0 || far && self.plan.need <= least {
             true => half,
             false if self.plan.need <= least => least,
             false => half.min(aim),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::agenda::free;
 use super::{Purpose, Step, hints, step};
 use crate::certify::state::State;
+use crate::store::log::Fate;
 use crate::store::points::ArmPoints;
 use crate::surrogate::{
     Acquisition, Candidate, Frame, Hyperparameters, MOST_RUNS, Outlook, Price, Proposer, Run,
@@ -51,8 +52,8 @@ pub(super) struct Planner {
     /// How many arms had finished when one last did, and the spend then.
     finished: (usize, f64),
     /// These follow from the rest and from the state, so when they are worked out changes no decision.
-    /// The model holds for as long as the jobs counted and issued are these.
-    fitted_at: (usize, usize),
+    /// The model holds for as long as the jobs counted and issued are these, and so is the last suspected.
+    fitted_at: (usize, usize, Option<u32>),
     model: OnceLock<Arc<(Vec<Run>, Surrogate)>>,
     ranking: OnceLock<Arc<Ranking>>,
 }
@@ -68,7 +69,7 @@ impl Planner {
             kept: Vec::new(),
             trust: 0.0,
             finished: (0, 0.0),
-            fitted_at: (0, 0),
+            fitted_at: (0, 0, None),
             model: OnceLock::new(),
             ranking: OnceLock::new(),
         }
@@ -102,7 +103,8 @@ impl Planner {
             self.finished = (finished, spent);
         }
         let counted = state.log().counted.len();
-        if (counted, self.read) != std::mem::replace(&mut self.fitted_at, (counted, self.read)) {
+        let now = (counted, self.read, state.suspected().last().copied());
+        if now != std::mem::replace(&mut self.fitted_at, now) {
             self.model = OnceLock::new();
         }
         if counted > self.tuned + (GROWTH * self.tuned.min(LATE) as f64) as usize {
@@ -130,15 +132,11 @@ impl Planner {
     }
 
     fn frame<'a>(&'a self, state: &'a State) -> Frame<'a> {
+        let (setup, lawful) = (state.setup(), state.setup().law_fidelities());
+        let finite = lawful.iter().all(|own| own.is_finite());
         Frame {
             choices: &self.points.choices,
-            fidelities: state
-                .setup()
-                .law_fidelities()
-                .iter()
-                .all(|own| own.is_finite())
-                .then(|| state.setup().law_fidelities())
-                .unwrap_or(&state.setup().fidelities),
+            fidelities: if finite { lawful } else { &setup.fidelities },
             tuning: &state.setup().tuning,
         }
     }
@@ -148,16 +146,19 @@ impl Planner {
     }
 
     fn runs(&self, state: &State) -> Vec<Run> {
+        let suspects = (state.suspected().iter().map(|&id| &state.log().jobs[id as usize]))
+            .filter(|job| job.fate == Fate::Out);
         let run = |&arm: &u32| {
             let record = &state.arms()[arm];
+            let suspect = suspects.clone().any(|job| job.arm == arm);
             let mut scores: Vec<_> = (state.arms().tallies(arm, state.log()))
                 .map(|own| (own.rung, own.mean))
                 .collect();
             scores.reverse();
             Run {
                 point: self.points.of(arm),
-                failed: record.failed(),
-                pending: record.busy() && !record.failed() && state.finish(arm).is_none(),
+                failed: record.failed() && !record.excluded() || suspect,
+                pending: record.busy() && !suspect && state.finish(arm).is_none(),
                 hint: self.hint(state, arm),
                 scores,
             }

@@ -119,8 +119,7 @@ impl Spend {
 
     /// The cost of the work that counts.
     pub fn counted(&self) -> f64 {
-        // The two sums round differently, and only `committed` is held to the budget.
-        self.counted.min(self.committed)
+        self.counted
     }
 
     #[inline]

@@ -22,6 +22,9 @@ const UNGUARDED_NEED: f32 = 0.05;
 /// trained on, the factor rises from `guided.caution` to this, as the root of their size.
 const MOST_CAUTION: f32 = 2.5;
 const LARGEST_TRAINED_ON: f32 = 25_000.0;
+/// An untried arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
+/// a low budget they count this much in its need: enough to give it a turn when no other arm has a chance.
+const DOUBT_AS_HOPE: f32 = 0.03;
 /// The curves of this many arms are fetched into cache at once.
 const FETCHED: usize = 64;
 /// With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
@@ -224,10 +227,8 @@ impl RiskModel {
                 .max(self.of_novelty * self.novelty.odds(&self.columns, arm)),
             _ => 0.0,
         };
-        // Those least odds are a reason to doubt the answer, and none to hope for a better one.
-        let need = said
-            .raised_odds
-            .max(if self.low_budget { 0.0 } else { least });
+        let weight = if self.low_budget { DOUBT_AS_HOPE } else { 1.0 };
+        let need = said.raised_odds.max(weight * least);
         [said.odds.max(least), need].map(|odds| (odds * self.caution).min(MOST_ODDS))
     }
 
