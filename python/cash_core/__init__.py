@@ -7,7 +7,7 @@ from ._engine import __version__
 from ._journal.file import JournalError
 from ._journal.loading import read_journal
 from ._results.result import Result
-from ._spec.envelopes import Calibrated, Heuristic, Learned, PowerLaw
+from ._spec.envelopes import Bounded, Calibrated, Heuristic, Learned, PowerLaw
 from ._spec.fitted import FittedEnvelope
 from ._spec.goals import Measured
 from ._spec.jobs import Job, Jobs
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._io.logs.sweep import read_curves
 
 __all__ = [
+    "Bounded",
     "Calibrated",
     "Continuous",
     "Eliminator",

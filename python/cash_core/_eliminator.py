@@ -18,25 +18,26 @@ from ._engine import Engine
 from ._io.logs.metrics import direction_of
 from ._journal import events
 from ._journal.file import ChangedError, Row
-from ._journal.loading import early_rows, is_early
+from ._journal.loading import is_early
 from ._results.result import Result
 from ._results.wording import worsening
+from ._search.baselines import check_names, find, listed
+from ._search.opening import open_search
 from ._search.refining import Refiner
-from ._search.search import Search
-from ._search.space_pool import SpacePool
+from ._search.summaries import Summaries
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
 from ._spec.batches import read_batch
 from ._spec.cells import exact_key
 from ._spec.envelopes import Envelope, PowerLaw
 from ._spec.errors import Argument, NeedsArgumentError
 from ._spec.goals import Measured
-from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids
+from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids, one_by_one
 from ._spec.notes import read_metrics, readings
 from ._spec.pool import Pool
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
-from ._spec.settings import Settings, read_settings
-from ._spec.space import Space
+from ._spec.settings import Settings
+from ._spec.summary import BEST_FIDELITY
 from .checkpoints import CheckpointStore
 
 # One call of `ask` proposes this many points at most.
@@ -79,13 +80,18 @@ class Eliminator:
         prior: A column, or a value per arm, that is higher for arms to try first.
         like: Earlier searches that guide this one, and never count as its scores: results,
             journals, Optuna studies or logs. A journal keeps what it needs of them.
+        baseline: Settings, or a list of them, that are trained to the end first. They may lie
+            outside the pool or the ranges. The answer is no worse, and the result gives the gain.
+        summary: An arm's value: its "last" score; its "best" score; or the "mean" of its scores on
+            folds or examples, which `fidelities` then counts and `job.order` lists.
         delta: The chance allowed for a wrong certificate.
         sigma: Noise between seeds: 0 (one run is the truth), a number, one per rung, or "estimate".
+            If it is not given, one run counts, and `run` measures the noise before it ends.
         monotone: True, or the fidelity from which training never makes the mean score worse. The
             winner may then be unfinished.
         shared_seeds: Whether repeat n has the same `random_seed` for every arm.
         envelope: `Learned()`, the default; `Calibrated()`, `PowerLaw(g, alpha)`,
-            `Heuristic(scale)`, or the `FittedEnvelope` of an earlier search.
+            `Heuristic(scale)`, `Bounded(low, high)`, or the `FittedEnvelope` of an earlier search.
         target: A fidelity beyond the top rung, or `math.inf`, whose score is an arm's value. It
             needs a power law, and makes `Calibrated()` the default.
         policy: "best_first", or the reference method: "rounds", or `Rounds(...)`.
@@ -100,8 +106,11 @@ class Eliminator:
             charged in full.
         journal: A file that keeps the search. The same call goes on where it stopped; only
             `epsilon`, `budget` and `max_seeds` may differ, and what an error has asked for.
-        accept_changes: Go on from a journal though objects in the pool differ, or cannot be
-            compared.
+        accept_changes: Go on from a journal with an edited space or pool, another length of
+            training or another `sigma`; or though objects in the pool differ.
+        was: For each setting that such an edit adds, the value that the earlier arms had.
+        same_schedule: Whether a longer training begins just as the shorter one did, so that the
+            old scores and checkpoints count. If not, they only guide the new search.
         seed: The same arguments and the same order of events give the same decisions.
 
     Calls from several threads are safe, and a call that raises has changed nothing.
@@ -132,8 +141,10 @@ class Eliminator:
         metrics: Mapping[str, Measured] | None = None,
         prior: ArrayLike | str | None = None,
         like: Any = None,
+        baseline: Mapping[str, Any] | int | Sequence[Mapping[str, Any] | int] | None = None,
+        summary: Literal["last", "best", "mean"] = "last",
         delta: float = 0.05,
-        sigma: ArrayLike | Literal["estimate"] = 0.0,
+        sigma: ArrayLike | Literal["estimate"] | None = None,
         monotone: bool | float = False,
         shared_seeds: bool = False,
         envelope: Envelope | None = None,
@@ -146,21 +157,15 @@ class Eliminator:
         resume: bool = True,
         journal: str | os.PathLike[str] | None = None,
         accept_changes: bool = False,
+        was: Mapping[str, Any] | None = None,
+        same_schedule: bool = False,
         seed: int = 0,
     ) -> None:
         self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
-        space = SpacePool(pool, self._given) if isinstance(pool, Space) else None
-        arms = pool if space or isinstance(pool, Pool) else Pool(pool, capacity)
-        if space:
-            arms = space.as_stored(None if journal is None else early_rows(journal))
-        settings = read_settings(arms, self._given)
-        if space:
-            settings = space.placed(settings)
-            settings.check_budget()
-        self._search = Search(arms, settings, journal, like, flag("accept_changes", accept_changes))
-        if space:
-            space.attach(self._search)
+        baselines = listed(baseline)
+        self._search, space = open_search(pool, self._given)
         self._space = space
+        self._summaries: Summaries | None = None
         self._refiner = Refiner(space) if space and space.endless else None
         # Whether nothing says when to stop, as yet: `run` may bring a deadline.
         self._unlimited = epsilon is None and budget is None
@@ -170,8 +175,28 @@ class Eliminator:
         self._handed_back: Integers | None = None
         # Whether the last call was an `ask` that got nothing. Polling then adds no journal row.
         self._exhausted = False
-        if journal is not None:
+        try:
+            self._begin_with(baselines)
+        except BaseException:
+            self.close()
+            raise
+        if journal is not None or baselines:
             self._hand_back()
+
+    def _begin_with(self, baselines: list[Any]) -> None:
+        """Has the first jobs finish the baselines, which join the pool if need be."""
+        pool, space = self._search.pool, self._space
+        found = [
+            own if space and isinstance(own, Mapping) else find(own, pool) for own in baselines
+        ]
+        rows = [dict(own) for own in found if isinstance(own, Mapping)]
+        for row in rows if space else ():
+            check_names(row, pool.names())
+        joined = iter(self._join(rows) if rows else ())
+        arms = [next(joined) if isinstance(own, Mapping) else own for own in found]
+        self._search.finish(arms)
+        if arms != self._search.notes.facts.get("baselines", []):
+            self._search.note({"baselines": arms})
 
     @property
     def _settings(self) -> Settings:
@@ -259,11 +284,34 @@ class Eliminator:
 
         NaN, an infinity or None fails the arm. Telling a job again with the same score does
         nothing; with another score it is an error. `cost` is what each job really cost, and
-        `metrics` are kept as further columns of the log.
+        `metrics` are kept as further columns of the log. With `summary="mean"`, each job has a list
+        of scores: those of `job.order[job.start:job.fidelity]`.
         """
+        if self._first.summary == "last":
+            return self._tell(jobs, scores, cost, metrics)
+        each, scores = ([jobs], [scores]) if isinstance(jobs, Job) else (one_by_one(jobs), scores)
+        with self._lock:
+            job_ids(each, self._search.origin.search)
+            columns = {} if metrics is None else read_metrics(metrics, len(each))
+            told, at = self._summarised().of(each, scores, columns)
+            columns |= {BEST_FIDELITY: at} if self._first.summary == "best" else {}
+            return self._tell(each, told, cost, columns or None)
+
+    def _summarised(self) -> Summaries:
+        with self._lock:
+            if self._summaries is None:
+                self._summaries = Summaries(
+                    self._origin.summary, self._first.bounds, self._glance().log
+                )
+            return self._summaries
+
+    def _tell(
+        self, jobs: AnyJobs, scores: Any, cost: ArrayLike | None, metrics: Mapping[str, Any] | None
+    ) -> None:
+        """Takes the scores as the engine does, whatever the summary."""
         if type(jobs) is Job and isinstance(scores, float) and cost is None and metrics is None:
             with self._lock:
-                engine = self._search.unjournaled
+                engine = None if self._summaries else self._search.unjournaled
                 if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
                     self._exhausted = False
                     return
@@ -280,6 +328,8 @@ class Eliminator:
             )
             if columns:
                 self._search.notes.metrics.append((ids.copy(), columns))
+            if self._summaries is not None:
+                self._summaries.note(one_by_one(jobs), scores, (columns or {}).get(BEST_FIDELITY))
 
     def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None:
         """Gives up on jobs. With `retry` the work goes out again under new ids, and the first
@@ -314,7 +364,9 @@ class Eliminator:
         """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""
         rows = indices("arms", arms)
         with self._lock:
-            self._apply(lambda engine: engine.forget(rows), lambda _: events.forget_row(rows))
+            self._apply(
+                lambda engine: engine.forget(rows), lambda _: events.arms_row("forget", rows)
+            )
             self._search.notes.forgotten.update(rows.tolist())
 
     def add(
@@ -381,6 +433,7 @@ class Eliminator:
                 lambda engine: engine.observe(**points), lambda _: events.observe_row(points, runs)
             )
             self._search.notes.note_observed(points, runs)
+            self._summaries = None
 
     def result(self) -> Result:
         """The answer as it stands. It may be read at any time."""
@@ -439,6 +492,7 @@ class Eliminator:
         from ._running.keeper import lost_winners, remove_losers
         from ._running.loop import is_loop
         from ._running.progress import Progress
+        from ._running.repeats import to_repeat
         from ._running.runner import Runner
         from ._running.signals import stopping_on_sigterm
         from ._running.start import start_workers
@@ -461,7 +515,8 @@ class Eliminator:
             raise TypeError(f"callbacks must be a list of functions, got {callbacks!r}")
         gpus = None if gpus_per_job is None else integer("gpus_per_job", gpus_per_job, 0)
         most = integer("max_paused", max_paused, 0)
-        caller = Caller(oracle, metric, most, is_loop(oracle), keeps=self._settings.resume)
+        summary = self._origin.summary._replace(metric=metric)
+        caller = Caller(oracle, summary, most, is_loop(oracle), keeps=self._settings.resume)
         self._check_direction(metric)
         self._prepare(metric, store, flag("accept_changes", accept_changes))
         clock = None if deadline is None else Deadline(seconds_of(deadline), self)
@@ -469,7 +524,13 @@ class Eliminator:
             self._settings.check_budget()
         unlimited, self._unlimited = self._unlimited, self._unlimited and clock is None
         try:
-            if not self.done or (clock and self._refiner) or lost_winners(self, store):
+            repeats = self._given["sigma"] is None
+            if (
+                not self.done
+                or (clock and self._refiner)
+                or lost_winners(self, store)
+                or (repeats and to_repeat(self))
+            ):
                 unstated = self._settings.unit_cost is None
                 timed = self._settings.measured or (
                     unstated and getattr(oracle, "timed", None) is True
@@ -482,7 +543,7 @@ class Eliminator:
                     if clock is not None:
                         clock.start(pool.slots())
                     Runner(
-                        self, pool, shown, timeout, retries, store, timed, callbacks, clock
+                        self, pool, shown, timeout, retries, store, timed, callbacks, clock, repeats
                     ).run()
             remove_losers(self, goes_on=self._given["journal"] is not None)
             result = self.result()
@@ -523,6 +584,8 @@ class Eliminator:
             fidelities=settings.fidelities[-1:],
             epsilon=0,
             envelope=PowerLaw(0, 1),
+            sigma=0,
+            summary=settings.summary,  # type: ignore[arg-type]
             direction="minimize" if settings.minimize else "maximize",
             journal=journal,
         ) as repeats:
@@ -541,7 +604,9 @@ class Eliminator:
         with self._lock:
             if self._search.notes.facts.get("misused"):
                 self._search.reset()
-                self._handed_back, self._exhausted = None, False
+                self._handed_back, self._exhausted, self._summaries = None, False, None
+                self._begin_with(listed(self._given["baseline"]))
+                self._hand_back()
             self._check_trend()
             self._check_same("metric", metric, accept_changes)
             if store is not None and not self.done:
@@ -565,6 +630,12 @@ class Eliminator:
             known = self._search.notes.facts
             if any(known.get(name) != value for name, value in facts.items()):
                 self._search.note(facts)
+
+    def _spend_aside(self, cost: float, **facts: Any) -> None:
+        with self._lock:
+            self._search.hold()
+            self._apply(lambda engine: engine.spend_aside(cost), lambda _: events.aside_row(cost))
+            self._search.note(facts)
 
     def _check_direction(self, metric: str) -> None:
         if self._settings.direction_stated:

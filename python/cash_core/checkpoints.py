@@ -81,9 +81,11 @@ class CheckpointStore:
 
     def best(self, result: Result, seed: int = 0) -> Path:
         """The checkpoint of the result's arm, at the fidelity of the result's score."""
-        if result.best is None or result.fidelity is None:
+        if result.best is None:
             raise MissingCheckpointError("no arm has a score, so there is no best checkpoint")
-        return _existing(self._path(result._origin.search, result.best, seed, result.fidelity))
+        return _existing(
+            self._path(result._origin.search, result.best, seed, result._told_at(seed))
+        )
 
     def save(self, job: Job, write: Callable[[Path], object]) -> Path:
         """Has `write` make a file or folder at the path that it is given, and then moves that into
@@ -104,8 +106,8 @@ class CheckpointStore:
         from, and evicts arms until `writers` more checkpoints fit under the cap."""
         self._take_stock(search)
         for job in told:
-            if job.start > 0 and self.saved(job):
-                remove(self._path(job._search, job.arm, job.seed, job.start))
+            for fidelity in self._superseded(search, job) if self.saved(job) else ():
+                remove(self._path(job._search, job.arm, job.seed, fidelity))
             if self.max_bytes is not None:
                 sizes = _sizes(f"{self.directory}/{job._search}/{job.arm}")
                 self._sizes[job.arm], self._largest = sum(sizes), max([self._largest, *sizes])
@@ -113,6 +115,12 @@ class CheckpointStore:
             room = self.max_bytes - writers * self._largest
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
+
+    def _superseded(self, search: Driven, job: Job) -> list[float]:
+        if job._summary.kind != "best":
+            return [job.start] if job.start else []
+        spared = search._summarised().told_at(job)
+        return [own for own in search._settings.fidelities if spared != own < job.fidelity]
 
     def _keep_answer(self, result: Result) -> None:
         """Removes every other arm's checkpoints, and the folders that this leaves empty."""

@@ -24,10 +24,10 @@ def logged_settings(sweep: Sweep, names: list[Any], wanted: list[str]) -> list[R
     """Each run's, by dotted name. Those that are `wanted` count even if all runs share them."""
     frame = sweep.settings(pl.Series(names), named=wanted)
     rows = frame.to_dicts() if frame.width else [{} for _ in names]
-    return [flat({name: _cell(v) for name, v in row.items() if v is not None}) for row in rows]
+    return [flat({name: from_text(v) for name, v in row.items() if v is not None}) for row in rows]
 
 
-def _cell(value: Any) -> Any:
+def from_text(value: Any) -> Any:
     """A table keeps lists, booleans and numbers among text as text."""
     if isinstance(value, str):
         with suppress(ValueError):
@@ -38,7 +38,7 @@ def _cell(value: Any) -> Any:
 def _agree(logged: Any, own: Any) -> bool:
     if isinstance(logged, float) and isinstance(own, int | float):
         return math.isclose(logged, own, rel_tol=0 if isinstance(own, int) else _CLOSE)
-    return loose_key(logged) == loose_key(_cell(own))
+    return loose_key(logged) == loose_key(from_text(own))
 
 
 def named_rows(names: list[Any], pool: Pool, numbered: bool) -> list[int | None]:
@@ -69,7 +69,7 @@ class Matcher:
         """`shared` are the settings of the pool that some run of the log has."""
 
         def key(row: Row) -> Hashable:
-            return loose_key([_cell(row.get(name)) for name in shared])
+            return loose_key([from_text(row.get(name)) for name in shared])
 
         if shared not in self._by_settings:
             self._by_settings[shared] = {}

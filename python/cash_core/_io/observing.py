@@ -108,6 +108,8 @@ def _identify(
 
 
 def read_observed(sweep: Sweep, pools: Pools, settings: Settings, notes: Notes) -> Observed:
+    if settings.summary == "mean":
+        raise ValueError("observe cannot serve summary='mean': no log has this order of examples")
     ends = pl.lit(float(settings.fidelities[-1])) if sweep.only_finals else pl.col("fidelity")
     grid = Grid(number_runs(sweep.points.with_columns(fidelity=ends)))
     runs, corrections = _identify(sweep, grid, pools, notes)
@@ -115,6 +117,10 @@ def read_observed(sweep: Sweep, pools: Pools, settings: Settings, notes: Notes) 
         grid = Grid(
             grid.points.with_columns(pl.col("fidelity") + np.array(corrections)[grid.points["run"]])
         )
+    if settings.summary == "best":
+        finite = pl.when(pl.col("score").is_finite()).then("score")
+        best = (finite.cum_min() if settings.minimize else finite.cum_max()).forward_fill()
+        grid.points = grid.points.with_columns(score=best.over("run").fill_null(np.nan))
     grid.final = of_runs(grid.runs(), sweep.states).eq_missing("finished").to_numpy()
     rows = grid.exact_rows_at(settings.fidelities)
     run, rung = np.nonzero(rows >= 0)

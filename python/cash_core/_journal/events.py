@@ -52,6 +52,10 @@ def ask_row(most: int, block: Integers, settings: Settings) -> Row:
     )
 
 
+def finish_row(block: Integers, settings: Settings) -> Row:
+    return encode("finish", {}, _issued(block, settings.fidelities, settings.whole_fidelities))
+
+
 def tell_row(
     ids: Integers, scores: Floats, costs: Floats | None, metrics: dict[str, Floats] | None
 ) -> Row:
@@ -73,8 +77,12 @@ def jobs_row(kind: Literal["refund", "suspect"], ids: Integers) -> Row:
     return encode(kind, {}, {"id": ids.astype(np.uint32)})
 
 
-def forget_row(arms: Integers) -> Row:
-    return encode("forget", {}, {"arm": arms.astype(np.uint32)})
+def aside_row(cost: float) -> Row:
+    return encode("aside", {"cost": cost}, {})
+
+
+def arms_row(kind: Literal["forget", "retire"], arms: Integers) -> Row:
+    return encode(kind, {}, {"arm": arms.astype(np.uint32)})
 
 
 def add_row(batch: Batch) -> Row:
@@ -184,13 +192,15 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
         if row[0] in SETUP_KINDS:
             continue
         kind, values, columns = event = decode(row)
-        if kind == "ask" and at < adopted:
+        if kind == "finish" or (kind == "ask" and at < adopted):
             zeros = np.zeros(len(columns["arm"]), np.int64)
             arm, seed, rung, start = (
                 event.integers(name) if name in columns else zeros
                 for name in ("arm", "seed", "rung", "start")
             )
             engine.adopt(arm, seed, rung, start - 1)
+            if kind == "finish":
+                engine.set_limits(**limits(settings))
         elif kind == "ask":
             chosen = _issued(
                 engine.ask(values["most"]), settings.fidelities, settings.whole_fidelities
@@ -228,6 +238,10 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
         elif kind == "forget":
             engine.forget(event.integers("arm"))
             notes.forgotten.update(columns["arm"].tolist())
+        elif kind == "retire":
+            engine.retire(event.integers("arm"))
+        elif kind == "aside":
+            engine.spend_aside(values["cost"])
         elif kind == "limits":
             settings = replace(settings, **values)
             engine.set_limits(**values)

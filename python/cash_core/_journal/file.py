@@ -42,6 +42,10 @@ class ChangedError(NeedsArgumentError, JournalError):
         self.args = parts
 
 
+class EditedError(ChangedError):
+    """The call differs in a way that the search can go on with."""
+
+
 def is_journal(path: str | os.PathLike[str]) -> bool:
     path = Path(path).expanduser()
     if not path.is_file():
@@ -244,19 +248,21 @@ class JournalFile:
         writer.execute("PRAGMA synchronous = NORMAL")
         return writer
 
-    def append(self, rows: Sequence[Row]) -> None:
-        """Adds all of these rows or none. Once it returns, they outlive the process."""
+    def append(self, rows: Sequence[Row], replacing: bool = False) -> None:
+        """Adds all of these rows or none, maybe `replacing` those that it has. Once it returns,
+        they outlive the process."""
         self.lock()
-        due = time.monotonic() - self._flushed > _FLUSH_SECONDS
+        due = replacing or time.monotonic() - self._flushed > _FLUSH_SECONDS
+        first = 0 if replacing else self._rows
         try:
             writer = self._writer = self._writer or self._open_writer()
             if any(_identity(name) != identity for name, identity in self._files):
                 raise self.gone()
-            self._commit(writer, rows, due)
+            self._commit(writer, rows, first, due)
         except sqlite3.DatabaseError:
             with self._explained("written"):
                 raise
-        self._rows += len(rows)
+        self._rows = first + len(rows)
         if not self._files:
             self._files = [(name, _identity(name)) for name in (str(self.path), f"{self.path}-wal")]
             self._in_use.keep_in_use(self.path)
@@ -268,13 +274,15 @@ class JournalFile:
             "was deleted, moved or replaced during the search, so this call did nothing"
         )
 
-    def _commit(self, writer: sqlite3.Connection, rows: Sequence[Row], flush: bool) -> None:
+    def _commit(
+        self, writer: sqlite3.Connection, rows: Sequence[Row], first: int, flush: bool
+    ) -> None:
         # A checkpoint would flush nothing while a reader holds an older snapshot.
         if flush:
             writer.execute("PRAGMA synchronous = FULL")
         try:
             writer.execute("BEGIN IMMEDIATE")
-            self._insert(writer, rows)
+            self._insert(writer, rows, first)
             writer.execute("COMMIT")
         finally:
             if writer.in_transaction:
@@ -282,7 +290,7 @@ class JournalFile:
             if flush:
                 writer.execute("PRAGMA synchronous = NORMAL")
 
-    def _insert(self, writer: sqlite3.Connection, rows: Sequence[Row]) -> None:
+    def _insert(self, writer: sqlite3.Connection, rows: Sequence[Row], first: int) -> None:
         if self._rows == 0 and not writer.execute("SELECT * FROM sqlite_master").fetchone():
             writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             writer.execute(
@@ -293,10 +301,12 @@ class JournalFile:
         if not self._files:
             # An earlier version would skip the kinds of row that it does not know.
             writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        grown = (self._rows + len(rows), self._rows)
+        grown = (first + len(rows), self._rows)
         if not writer.execute("UPDATE length SET rows = ? WHERE rows = ?", grown).rowcount:
             raise self._error("has been written to by another writer since. Open it again")
-        for seq, row in enumerate(rows, self._rows):
+        if first < self._rows:
+            writer.execute("DELETE FROM events")
+        for seq, row in enumerate(rows, first):
             values = (seq, *row, _checksum(seq, *row))
             writer.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", values)
 

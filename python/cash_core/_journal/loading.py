@@ -9,7 +9,7 @@ from pathlib import Path
 from .._results.result import Result
 from .._spec.folders import Root
 from .._spec.jobs import Origin
-from .._spec.pool import Pool, Table
+from .._spec.pool import Pool
 from .events import Replayed, replay
 from .file import JournalError, JournalFile
 from .locks import is_held
@@ -40,15 +40,9 @@ def is_early(path: str | os.PathLike[str]) -> bool:
         return bool(rows and "objects" not in decode(next(iter(rows.of_kinds(["setup"])))).values)
 
 
-def early_rows(path: str | os.PathLike[str]) -> Table | None:
-    """The first pool of such a journal."""
+def stored_setup(path: str | os.PathLike[str]) -> StoredSetup | None:
     with JournalFile(path).read() as rows:
-        early = rows is not None and is_early(path)
-        return (
-            read_setup(list(map(decode, rows.of_kinds(SETUP_KINDS)))).table
-            if rows and early
-            else None
-        )
+        return read_setup(list(map(decode, rows.of_kinds(SETUP_KINDS)))) if rows else None
 
 
 def read_journal(path: str | os.PathLike[str]) -> Result:

@@ -25,7 +25,7 @@ LIMITS = ("epsilon", "budget", "max_seeds")
 _STORED = [field.name for field in fields(Settings) if field.name not in ("laid_out", "tuning")]
 # A search goes on with these as it began, whatever would be read now. The rest must be the same.
 _KEPT = ("whole_fidelities", "features", "feature_kinds", "direction_stated", "like", "hints")
-_DOMAIN = ("axes", "points", "spends_budget")
+_DOMAIN = ("axes", "points", "spends_budget", "edges", "carried", "kept_seeds")
 _FIXED = [name for name in _STORED if name not in (*LIMITS, *_KEPT, *_DOMAIN)]
 # What a user calls a field, if not by its name.
 _LABELS = {
@@ -39,11 +39,15 @@ _LABELS = {
     "metric_values": "pool (its metrics)",
     "named_features": "features",
     "of_space": "pool (a space or a list)",
+    "retired": "pool (its rows)",
+    "bounds": "envelope",
     "measured": "unit_cost",
     "minimize": "direction",
 }
 # What may change once an oracle was found to count in another unit.
 LADDER = ("fidelities", "whole_fidelities", "sigma", "vectors", "monotone_from", "target")
+# What says that the candidates are others.
+POOL = ("rows", "capacity", "retired", "of_space")
 # Rows of these kinds come later, and hold from the first job on.
 AMENDMENTS = ("direction", "domain")
 SETUP_KINDS = ("setup", "array", *AMENDMENTS)
@@ -106,22 +110,33 @@ def read_setup(events: Sequence[Event]) -> StoredSetup:
     return StoredSetup(values["search"], settings, read_table(values), values.get("objects", {}))
 
 
-def difference(stored: StoredSetup, settings: Settings, pool: Pool) -> str | None:
-    """What keeps this call from being the one that wrote the journal, if anything does."""
+def differences(stored: StoredSetup, settings: Settings, pool: Pool) -> dict[str, str]:
+    """What keeps this call from being the one that wrote the journal, by field, and in words."""
     rungs = stored.settings.fidelities
     if settings.laid_out and rungs[-1] == settings.fidelities[-1]:
         # A search keeps the rungs that it began with, whatever a later version would choose.
         sigma = settings.sigma and settings.sigma[:1] * len(rungs)
         settings = replace(settings, fidelities=rungs, sigma=sigma)
+    found = {}
     for name in _FIXED:
         old, new = getattr(stored.settings, name), getattr(settings, name)
         label = _LABELS.get(name, name)
         if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
             if not same_numbers(old, new):
-                return f"a different {label}"
+                found[name] = f"a different {label}"
         elif old != new:
-            return f"a different {label} ({name}: {old!s:.80} there, {new!s:.80} here)"
-    return None if same_rows(stored.table, pool.table) else "a different pool (its rows)"
+            found[name] = f"a different {label} ({name}: {old!s:.80} there, {new!s:.80} here)"
+    same = same_rows(stored.table, pool.table)
+    return found if same else found | {"rows": "a different pool (its rows)"}
+
+
+def lasting(found: dict[str, str], settings: Settings) -> list[str]:
+    """Those of the `differences` that no edit can go on with."""
+    allowed = {"sigma", "fidelities"} if not (settings.vectors or settings.rounds) else set()
+    if allowed and found.keys() & set(POOL):
+        columns = (name for name in found if isinstance(getattr(settings, name, 0), np.ndarray))
+        allowed |= {*POOL, *columns, *(["within_top"] if "of_space" in found else [])}
+    return [text for name, text in found.items() if name not in allowed]
 
 
 def same_numbers(old: Any, new: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,13 @@ import polars as pl
 
 from .._engine import Engine
 from .._spec.fitted import FittedEnvelope
-from .._spec.folders import latest_snapshot
+from .._spec.folders import BEST, latest_snapshot, snapshots
 from .._spec.jobs import Origin
 from .._spec.notes import ENDED, Notes
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from . import findings, frames
+from .._spec.summary import BEST_FIDELITY
+from . import findings, frames, seeds
 
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
 _REMAINING = (0.6, 6.2)
@@ -38,6 +40,9 @@ class Facts:
         self._uniform = min(added, default=len(settings.capacity))
         self._forgotten = notes.forgotten
         self._set_aside = notes.set_aside
+        self._metric: str = notes.facts.get("metric", "score")
+        self._repeats = notes.facts.get("repeats", [])
+        self.baselines: list[int] = notes.facts.get("baselines", [])
         self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
         self.best: int | None = summary["best"]
@@ -63,6 +68,24 @@ class Facts:
         self.risk: float = summary["risk"]
         self.cost: float = summary["cost"]
         self.basis: str = summary["basis"]
+        # How far the best arm was trained.
+        self._reached: float | None = self.fidelity
+        if self.best is not None and settings.summary == "best":
+            at = self._best_rows(0)["at"][-1]
+            self.fidelity = int(at) if at % 1 == 0 and settings.whole_fidelities else at
+
+    def _best_rows(self, seed: int) -> pl.DataFrame:
+        """The jobs of the best arm, each with the fidelity `at` which it had its score."""
+        rows = self.log.filter(arm=self.best, seed=seed).sort("fidelity")
+        stated = self._settings.summary == "best" and BEST_FIDELITY in rows
+        return rows.with_columns(at=pl.coalesce(*[BEST_FIDELITY] * stated, "fidelity"))
+
+    def _told_at(self, seed: int) -> float:
+        """The fidelity of the job that gave this seed of the best arm its score."""
+        assert self._reached is not None
+        if self._settings.summary != "best" or (rows := self._best_rows(seed)).is_empty():
+            return self._reached
+        return float(rows.filter(at=pl.last("at"), score=pl.last("score"))["fidelity"][0])
 
     @property
     def _notes(self) -> Notes:
@@ -78,7 +101,61 @@ class Facts:
             return None
         arm = self._origin.folders.of_arm(self._origin.search, self.best)
         shared = arm / "0"
-        return latest_snapshot(arm, 0, self.fidelity) or (shared if shared.is_dir() else None)
+        found = self._folder_then(arm) or latest_snapshot(arm, 0, self._reached or 0)
+        return found or (shared if shared.is_dir() else None)
+
+    def _folder_then(self, arm: Path) -> Path | None:
+        """With summary="best", the one that is known to be of the best score."""
+        if self._settings.summary != "best" or self.fidelity is None:
+            return None
+        return snapshots(arm, 0, BEST).get(self.fidelity) or snapshots(arm, 0).get(self._told_at(0))
+
+    @cached_property
+    def _baseline(self) -> tuple[int, float] | None:
+        """The best of them that has finished, and its score."""
+        if not self.baselines:
+            return None
+        rows = self.arms[self.baselines].filter(
+            pl.col("status") != "failed", fidelity=self._settings.fidelities[-1]
+        )
+        rows = rows.sort("score", descending=not self._settings.minimize)
+        return next(rows.select("arm", "score").iter_rows(), None)
+
+    @property
+    def gain(self) -> float | None:
+        """How much better `score` is than that of the best baseline. None until one has
+        finished."""
+        if self._baseline is None or self.score is None:
+            return None
+        return (self.score - self._baseline[1]) * (-1 if self._settings.minimize else 1) + 0.0
+
+    @cached_property
+    def _noise(self) -> seeds.Noise | None:
+        sign = -1 if self._settings.minimize else 1
+        pairs = [(sign * a, sign * b) for _, a, b in self._repeats if b is not None]
+        if not pairs or self.score is None or self._settings.noisy:
+            return None
+        tried = self.arms.filter(pl.col("status").is_in(["parked", "racing"]))
+        finished = pl.when(fidelity=self._settings.fidelities[-1]).then("score")
+        others = tried.select(pl.coalesce(finished, "forecast")).to_series().drop_nulls().to_numpy()
+        found = seeds.noise(pairs, sign * self.score, sign * others, self._settings.epsilon)
+        return found._replace(retrain_score=sign * found.retrain_score)
+
+    @property
+    def retrain_score(self) -> float | None:
+        """The score to expect from the best arm's settings with a fresh seed: an estimate. None if
+        the noise was not measured."""
+        return None if self._noise is None else self._noise.retrain_score
+
+    @cached_property
+    def at_edge(self) -> dict[str, str]:
+        """The settings in which the best arm lies at the "low" or the "high" end of its range."""
+        edges, found = self._settings.edges or {}, {}
+        for name, _, values in self._settings.feature_columns() if self.best is not None else ():
+            low, high = edges.get(name, (-math.inf, math.inf))
+            if values[self.best] <= low or values[self.best] >= high:
+                found[name] = "low" if values[self.best] <= low else "high"
+        return found
 
     @cached_property
     def restarts(self) -> int:
@@ -157,6 +234,8 @@ class Inside(NamedTuple):
     log_ended: int
     # The settings of the best arm.
     shown: dict[str, Any]
+    # Each is an arm, its score, and that of a fresh seed or None.
+    repeats: list[Any]
 
     @property
     def size(self) -> int:
@@ -176,4 +255,5 @@ def inside(facts: Facts) -> Inside:
         facts._abandoned,
         facts._log_ended,
         facts._shown,
+        facts._repeats,
     )

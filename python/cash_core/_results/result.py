@@ -22,7 +22,9 @@ class Result(Facts):
         top: With `top_k`, the rows of the best arms, best first. Otherwise `best` alone.
         front: With `pareto`, the rows of the ε-Pareto set, by falling score. Otherwise None.
         score: The mean score of `best` at `fidelity`.
-        fidelity: The highest fidelity that `best` has reached.
+        fidelity: The highest fidelity that `best` has reached. With `summary="best"`, the one at
+            which it had its score.
+        baselines: The rows of the baselines.
         config: The pool's row for `best`.
         random_seed: The `job.random_seed` that its first seed trained with.
         certified: Whether the risk is at most δ, and so the search has stopped.
@@ -32,7 +34,7 @@ class Result(Facts):
             the top of that ranking.
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
         gap: How much better than `best` any other arm might still be.
-        cost: The cost of the jobs in `log`.
+        cost: The cost of the jobs in `log`, and of the repeats that measured the noise.
         basis: Where the envelope comes from: "given", "calibrated" or "learned".
         stop_reason: "certified", "running", "budget", "deadline", "max_seeds", "envelope_refuted",
             "floor", "schedule", "infeasible", "direction", "most_failed" or "all_failed".
@@ -63,7 +65,7 @@ class Result(Facts):
 
     def _best_job(self, seed: int) -> Job:
         """The job that gave this seed of the best arm its score."""
-        ids = self.log.filter(arm=self.best, seed=seed, fidelity=self.fidelity)["id"]
+        ids = self.log.filter(arm=self.best, seed=seed, fidelity=self._told_at(seed))["id"]
         if ids.is_empty() or self._engine is None:
             raise ValueError(f"this result holds no job for seed {seed} of arm {self.best}")
         return Jobs(self._origin, self._engine.job(ids[0]))[0]
@@ -85,6 +87,8 @@ class Result(Facts):
             "lost",
             "restarts",
             "regret",
+            "_baseline",
+            "_noise",
         )
         built = {name: getattr(self, name) for name in lazy}
         return {

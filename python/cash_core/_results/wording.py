@@ -11,6 +11,7 @@ from .._spec.cells import as_text
 from .._spec.notes import ENDED
 from .._spec.settings import Settings
 from .facts import Facts, inside
+from .remarks import remarks
 
 # The most failed arms that are named.
 _NAMED = 10
@@ -102,6 +103,11 @@ def assumptions(result: Facts) -> list[str]:
 
 
 def _envelope(settings: Settings) -> str:
+    if settings.bounds is not None:
+        return (
+            f"Every score lies from {settings.bounds[0]:g} to {settings.bounds[1]:g}, and does not "
+            "depend on the order of the examples. An arm that fails on any is not covered."
+        )
     if settings.calibration is not None:
         return (
             "The calibrated envelope holds for {}: it rises no more than the calibrated "
@@ -142,7 +148,8 @@ def _noise(settings: Settings) -> str:
             "Noise is Gaussian, equal across arms and independent across seeds; sigma is estimated."
         )
     if not settings.noisy:
-        return "There is no noise: an arm's value is the final score of its one run (seed 0)."
+        value = {"last": "final", "best": "best", "mean": "mean"}[settings.summary]
+        return f"An arm's value is the {value} score of its one run (seed 0), with no noise."
     low, high = min(settings.sigma), max(settings.sigma)
     sigma = f"{low:g}" if low == high else f"{low:g} to {high:g}, by rung"
     return f"Seeds are independent, and their noise is sub-Gaussian with sigma = {sigma}."
@@ -232,7 +239,8 @@ def _coverage(result: Facts) -> list[str]:
 def _spend(result: Facts) -> str:
     settings, summary = inside(result).settings, inside(result).summary
     plain = settings.unit_cost is None and not settings.measured and not settings.vectors
-    unit = "units of fidelity" if plain and summary["unit_costs"] == inside(result).size else ""
+    unit = "evaluations" if settings.summary == "mean" else "units of fidelity"
+    unit = unit if plain and summary["unit_costs"] == inside(result).size else ""
     whole = summary["unit_costs"] * settings.fidelities[-1]
     share = f", {100 * result.cost / whole:.3g}% of training every arm once" if whole else ""
     if settings.of_space == "sample" and whole:
@@ -264,6 +272,15 @@ def _outlook(result: Facts) -> list[str]:
     return lines
 
 
+def _when(result: Facts) -> str:
+    summary = inside(result).settings.summary
+    if summary == "mean":
+        total = inside(result).settings.fidelities[-1]
+        return f"as its mean over {result.fidelity:,} of {total:,} examples"
+    trained = f", its best of {result._reached:g}" if summary == "best" else ""
+    return f"at fidelity {result.fidelity:g}{trained}"
+
+
 def verdict(result: Facts) -> list[str]:
     """The answer, and how sure it is, in sentences."""
     settings, summary, lines = inside(result).settings, inside(result).summary, []
@@ -274,7 +291,7 @@ def verdict(result: Facts) -> list[str]:
         title = "Best" if result.certified else "Best guess"
         lines.append(
             f"{title}: arm {name(result.best)}, "
-            f"score {result.score:.6g} at fidelity {result.fidelity:g}{mean}; "
+            f"score {result.score:.6g} {_when(result)}{mean}; "
             f"{'lower' if settings.minimize else 'higher'} is better."
         )
     if shown := settings_of_best(result):
@@ -288,6 +305,7 @@ def verdict(result: Facts) -> list[str]:
         lines.append(f"Runners-up: {', '.join(others)}.")
     if result.certified:
         title = "Certified:" if result.proved else "Probably best:"
+        title = f"{title[:-1]} run:" if result._noise and result._noise.sigma else title
         lines.append(f"{title} {_claim(result)}, {_terms(result)}")
     else:
         idle = inside(result).abandoned and result.stop_reason == "running"
@@ -301,7 +319,7 @@ def verdict(result: Facts) -> list[str]:
             f"It is within {settings.epsilon:g} of the best of the prior's first "
             f"{result.certified_top:,} arms, {terms}"
         )
-    lines += [_spend(result), *_coverage(result)]
+    lines += [*remarks(result, percent), _spend(result), *_coverage(result)]
     if audited := len(summary["audited"]):
         lines.append(f"As a check, {audited:,} arm(s) that had been set aside were trained on.")
     lines += _outlook(result)

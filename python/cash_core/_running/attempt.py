@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._spec.arguments import floats
 from ..checkpoints import MissingCheckpointError
@@ -74,6 +74,16 @@ class LoopState:
     progress: dict[str, Any] | None = None
 
 
+class Peak(NamedTuple):
+    """A loop's best score so far."""
+
+    score: float
+    fidelity: float
+    # Whether the loop has seen all of its run, and where the files that it had then were set aside.
+    whole: bool = True
+    folder: str = ""
+
+
 @dataclass(slots=True)
 class Attempt:
     """A score, or a fault. Only text and numbers, so that it can always be sent back."""
@@ -93,6 +103,9 @@ class Attempt:
     ignored_fidelity: bool = False
     ignored_start: bool = False
     loop: LoopState | None = None
+    # With summary="best", of a loop; and with "mean", the scores of the job's examples.
+    peak: Peak | None = None
+    each: list[float] | None = None
     # The paused loops that made way, each with the id of the last job that it served.
     dropped: Sequence[tuple[Run, int]] = ()
 
@@ -151,6 +164,21 @@ def read(value: Any, metric: str) -> Attempt:
     }
     source = value.source if isinstance(value, Sourced) else ""
     return Attempt(_one(metric, value[metric]), cost, others, source=source)
+
+
+def read_each(value: Any, metric: str) -> Attempt:
+    """The same, with a list of scores in place of one."""
+    scores = value.get(metric) if isinstance(value, Mapping) else value
+    if scores is None:
+        return read(value, metric)
+    attempt = read({**value, metric: 0.0}, metric) if isinstance(value, Mapping) else Attempt()
+    try:
+        attempt.each = floats(metric, scores).tolist()
+    except (TypeError, ValueError):
+        raise NoScoreError(
+            f"the oracle must give a number for each example, got {scores!r}"
+        ) from None
+    return attempt
 
 
 def _one(name: str, value: Any) -> float:

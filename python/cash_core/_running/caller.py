@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._engine import READ_FIDELITY, READ_START
 from .._spec.jobs import Job
+from .._spec.summary import Summary
 from . import paused
-from .attempt import Attempt, Fault, NoScoreError, Run, classify, failure, read
+from .attempt import Attempt, Fault, NoScoreError, Run, classify, failure, read, read_each
 from .loop import AfterLastScoreError, Loop, reports
 from .workspace import Workspace
 
@@ -23,7 +24,7 @@ class Caller:
     """An oracle, and how to read it. Calling this never raises an error of the oracle's."""
 
     oracle: Oracle
-    metric: str = "score"
+    summary: Summary = Summary()  # noqa: RUF009
     # How many loops stay paused in a process while another runs there.
     max_paused: int = 0
     # Whether the oracle is known to be a generator.
@@ -69,16 +70,17 @@ class Caller:
             return None
         workspace = Workspace(job, job.start)
         try:
-            given = job._in(workspace)
+            best, mean = self.summary.kind == "best", self.summary.kind == "mean"
+            given = (replace(job, _summary=self.summary) if best else job)._in(workspace)
             value = self.oracle(given)
-            if type(value) is float:
+            if type(value) is float and not mean:
                 attempt = Attempt(value)
             elif isinstance(value, Generator):
                 # It has not begun. The one that runs is asked for all of the training.
                 value.close()
                 return None
             else:
-                attempt = read(value, self.metric)
+                attempt = (read_each if mean else read)(value, self.summary.metric)
             attempt.ignored_fidelity = not given._reads & READ_FIDELITY
             attempt.ignored_start = not given._reads & READ_START
             attempt.folder = workspace.snapshot(last=True)
@@ -94,7 +96,7 @@ class Caller:
         if loop is None:
             # Loops that share a process at least keep their thread-local state apart.
             shares = self.max_paused > 0 and reports(self.oracle)
-            loop = Loop(self.oracle, job, self.metric, own_thread=shares or self.pooled)
+            loop = Loop(self.oracle, job, self.summary, own_thread=shares or self.pooled)
         try:
             attempt = loop.advance(job)
         except BaseException:

@@ -15,6 +15,8 @@ _UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*(d|h|min|m|s)\s*"
 # Only this part of the time left is planned for, as the pace varies.
 _PLANNED = 0.93
+# The best arms may take this many times as long as a usual one.
+_ROOM = 3
 # A job takes some time, even on a clock that is too coarse to show it.
 _LEAST = 1e-9
 
@@ -44,6 +46,11 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return time.monotonic() >= self._end
+
+    def allows(self, trainings: float) -> bool:
+        """Whether there is plainly time for these, one after another."""
+        each = self._seconds / self._trained if self._jobs else math.inf
+        return _ROOM * max(1, trainings) * each < self._end - time.monotonic()
 
     def start(self, workers: int) -> None:
         self._search._time(None, self._left(workers))

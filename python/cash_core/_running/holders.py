@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._search.driven import Driven
 from .._spec.jobs import Job
@@ -38,9 +38,12 @@ class Holders:
             if (arm, seed) not in self._held
             if not saved_progress(origin.folders.of_arm(origin.search, arm), seed, fidelity)
         }
-        if gone:
+        if gone and origin.summary.kind != "mean":
             self._search.forget(sorted(gone))
-        if interrupted := [job for job in out if job.id not in running]:
+        # A baseline's job is out before any run, and `ask` gives it as it is.
+        baselines = self._search._glance().baselines
+        fresh = {job.id for job in out if not job.start and job.arm in baselines}
+        if interrupted := [job for job in out if job.id not in running | fresh]:
             self._search.fail(interrupted, "the run was interrupted")
 
     def of(self, job: Job) -> str | None:
@@ -53,7 +56,9 @@ class Holders:
         if last is None or last.loop is None:
             return None
         state = LoopState(0.0, last.loop.reached, ended=True)
-        return replace(last, loop=state, folder="", worker="", seconds=0.0, cost=None, dropped=())
+        peak = last.peak and last.peak._replace(folder="")
+        spent: dict[str, Any] = {"folder": "", "worker": "", "seconds": 0.0, "cost": None}
+        return replace(last, loop=state, peak=peak, dropped=(), **spent)
 
     def note(self, job: Job, attempt: Attempt) -> None:
         """Call it once the search has heard of the attempt."""

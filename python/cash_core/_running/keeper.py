@@ -10,8 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from .._search.driven import Driven
-from .._spec.folders import SNAPSHOT, flush, remove, snapshots
+from .._spec.folders import BEST, SNAPSHOT, flush, remove, snapshots
 from .._spec.jobs import Job
+from .._spec.summary import BEST_FIDELITY
 from ..checkpoints import CheckpointStore
 from .attempt import Attempt
 from .health import Work
@@ -29,6 +30,10 @@ class Keeper:
             # Another attempt at the same work has counted.
             remove(partial)
             return
+        if attempt.peak and attempt.peak.folder and Path(attempt.peak.folder).exists():
+            best = partial.with_name(f"{job.seed}-{attempt.peak.fidelity:.17g}{BEST}")
+            remove(best)
+            Path(attempt.peak.folder).rename(best)
         if not partial.exists():
             raise OSError(
                 f"a worker saved in {partial.parent}, which this process cannot see. Pass "
@@ -47,10 +52,16 @@ class Keeper:
 
     def tidy(self, job: Job, attempt: Attempt) -> None:
         """Call it once the score is in the journal."""
-        for fidelity, path in snapshots(Path(attempt.folder).parent, job.seed).items():
+        arm, best = Path(attempt.folder).parent, job._summary.kind == "best"
+        # A function's best score has the files of the job that gave it.
+        spared = self._search._summarised().told_at(job) if best and not attempt.loop else None
+        for fidelity, path in snapshots(arm, job.seed).items():
             # With `Rungs`, a later job may resume from some other rung.
-            if fidelity < job.fidelity and (job.vector is None or fidelity == job.start):
+            if spared != fidelity < job.fidelity and (job.vector is None or fidelity == job.start):
                 _remove_snapshot(path)
+        for fidelity, path in snapshots(arm, job.seed, BEST).items() if best else ():
+            if fidelity != attempt.metrics[BEST_FIDELITY]:
+                remove(path)
 
 
 def _remove_snapshot(path: Path) -> None:
@@ -82,15 +93,15 @@ def remove_losers(search: Driven, goes_on: bool) -> None:
     result = search._glance()
     answer = {result.best, *result.top, *(result.front or ())}
     if goes_on:
-        answer |= set(
-            result.arms.filter(~pl.col("status").is_in(["failed", "excluded", "untried"]))["arm"]
-        )
+        # What an edit has excluded, another may bring back.
+        out = ["failed", "untried", *["excluded"] * (search._settings.kept_seeds is None)]
+        answer |= set(result.arms.filter(~pl.col("status").is_in(out))["arm"])
     entries = [entry for entry in home.glob("[0-9]*/[0-9]*") if entry.parent.name.isdecimal()]
     losers = [
         entry
         for entry in entries
         if int(entry.parent.name) not in answer
-        and (entry.suffix in (SNAPSHOT, ".json") or entry.name.isdecimal())
+        and (entry.suffix in (SNAPSHOT, BEST, ".json") or entry.name.isdecimal())
     ]
     if losers:
         # The search hears first, as it may yet go on with a larger budget.

@@ -18,8 +18,10 @@ from typing import Any
 from .._engine import READ_START
 from .._spec.arguments import number
 from .._spec.jobs import Job
+from .._spec.summary import Summary
 from . import trackers
 from .attempt import Attempt, LoopState, MisuseError, NoScoreError, read
+from .reports import REPORTS
 from .workspace import Workspace, saved_progress
 
 # Fidelities that are summed from fractions fall a hair short.
@@ -49,11 +51,16 @@ def reports(oracle: Any) -> bool:
 
 
 class Loop:
-    def __init__(self, oracle: Callable[[Job], Any], job: Job, metric: str, own_thread: bool):
+    def __init__(self, oracle: Callable[[Job], Any], job: Job, summary: Summary, own_thread: bool):
         arm = job._folder.of_arm(job._search, job.arm) if job.start else None
-        self._saved = arm and saved_progress(arm, job.seed, job.start)
-        self._reached: float = self._saved["reached"] if self._saved else 0
-        self._workspace = Workspace(job, job.start if self._saved else 0)
+        # A loop over examples has nothing to load: it can begin at any.
+        self._stateless, metric = summary.kind == "mean", summary.metric
+        self._saved = None if self._stateless else arm and saved_progress(arm, job.seed, job.start)
+        self._reached: float = (
+            self._saved["reached"] if self._saved else job.start * self._stateless
+        )
+        self._workspace = Workspace(job, job.start if self._saved or self._stateless else 0)
+        self._summary = REPORTS[summary.kind](summary, self._workspace)
         if isinstance(job.final_fidelity, int) and self._reached % 1 == 0:
             self._reached = int(self._reached)
         whole = replace(job, start=self._reached, fidelity=job.final_fidelity)
@@ -61,11 +68,16 @@ class Loop:
         self._final, self._served = job.final_fidelity, job.start
         self._steps: Generator[Any, None, None] | None = None
         self._value: Any = self._saved["value"] if self._saved else None
-        self._ended = bool(self._saved and self._saved["ended"])
+        # One that ended at the top rung goes on, once an edit has made the training longer.
+        self._ended = bool(
+            self._saved
+            and self._saved["ended"]
+            and self._reached < self._saved.get("final", job.start) * (1 - _CLOSE)
+        )
         # Its first report from scratch, as a fidelity and a score; and its longest step.
         self._first: list[float] | None = self._saved["first"] if self._saved else None
         self._step: float = self._saved["step"] if self._saved else 0
-        self._reports, self._trained, self._restarted = 0, 0.0, job.start > 0 and not self._saved
+        self._reports, self._trained, self._restarted = 0, 0.0, job.start > 0 and not self._reached
         # Whether its reports name their fidelity, and whether it saved before each of them.
         self._pairs, self._saves, self._stamp = True, True, self._workspace.stamp()
         # PyTorch's mode belongs to the thread, and a loop may pause inside `no_grad`.
@@ -87,6 +99,7 @@ class Loop:
             attempt = self._run_to(job.fidelity)
         else:
             attempt = self._thread.submit(self._context.run, self._run_to, job.fidelity).result()
+        self._summary.close(job, attempt)
         attempt.loop = LoopState(self._trained, self._reached, self._restarted, self._ended)
         if self._saved and self._steps is None:
             # Its snapshot had come this far already.
@@ -95,6 +108,7 @@ class Loop:
             attempt.loop.progress = {
                 "reached": self._reached,
                 "ended": self._ended,
+                "final": self._final,
                 "first": self._first,
                 "step": self._step,
                 "value": attempt.metrics | {self._metric: attempt.score},
@@ -106,6 +120,8 @@ class Loop:
     def _resumable(self) -> bool:
         """One that goes by `job.start` must have saved just what it reported. One that keeps its
         own count must say where it is."""
+        if self._stateless:
+            return bool(self._job._reads & READ_START)
         if not self._workspace.stamp():
             return False
         return self._saves if self._job._reads & READ_START else self._pairs
@@ -134,6 +150,8 @@ class Loop:
 
     def _take(self, value: Any) -> None:
         paired = isinstance(value, tuple) and len(value) == 2
+        if self._stateless and not self._reports and not self._job._reads & READ_START:
+            self._reached, self._restarted = 0, self._reached > 0
         reached = self._reached + 1
         if paired:
             reached, value = _fidelity(value[0]), value[1]
@@ -149,6 +167,7 @@ class Loop:
                 f"a loop reported the fidelity {reached:g}, and the top rung is {self._final:g}. "
                 "Count both in one unit, such as epochs: mend the loop, or `fidelities`"
             )
+        self._summary.take(self._reached, reached, value)
         self._step = max(self._step, reached - self._reached)
         self._trained += reached - self._reached
         self._reached, self._value, self._reports = reached, value, self._reports + 1
@@ -164,7 +183,7 @@ class Loop:
             self._first = [reached, score]
         elif paired and reached <= self._first[0]:
             self._reached, self._restarted = 0, self._saved["reached"] > reached
-        elif score == self._first[1] != self._saved["value"][self._metric] and _many_digits(score):
+        elif score == self._first[1] != self._saved["value"][self._metric] and many_digits(score):
             raise MisuseError(
                 f"a loop that was to resume at {self._reached:g} gave the score of its first "
                 "report again. It must load what it saved in job.folder, or not read job.start"
@@ -236,7 +255,7 @@ def _set_gradients(enabled: bool | None) -> bool | None:
     return before
 
 
-def _many_digits(score: float) -> bool:
+def many_digits(score: float) -> bool:
     """Whether it is no ratio of small counts. Those tie by chance, as accuracies do."""
     if not math.isfinite(score):
         return False

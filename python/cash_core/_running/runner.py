@@ -12,6 +12,7 @@ from .._search.driven import Driven
 from .._spec.folders import remove_partial
 from .._spec.jobs import Job
 from .._spec.notes import LOG_COLUMNS
+from .._spec.summary import BEST_FIDELITY
 from ..checkpoints import CheckpointStore
 from .attempt import Attempt, Fault, MisuseError
 from .deadline import Deadline
@@ -21,6 +22,7 @@ from .holders import Holders
 from .keeper import Keeper, lost_winners
 from .misuse import IgnoredFidelity, IgnoredStart, ShortLoops
 from .progress import LOG, Progress
+from .repeats import note_repeat, to_repeat
 from .stragglers import Stragglers
 from .workers import Finished, Route, Workers
 
@@ -56,6 +58,8 @@ class Runner:
     timed: bool = False
     callbacks: Sequence[Callable[[Any, Job, float], object]] = ()
     deadline: Deadline | None = None
+    # Whether to measure the noise between seeds, once the search has stopped by itself.
+    repeats: bool = False
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
     tick: float = 0.2
@@ -66,7 +70,8 @@ class Runner:
         self._faults = Faults(self.search, self.workers, self.retries, self._tell)
         self._stragglers, self._holders = Stragglers(), Holders(self.search)
         self._keeper, self._ignored_start = Keeper(self.search), IgnoredStart()
-        self._ignored_fidelity = IgnoredFidelity(self.search._settings.fidelities)
+        self._rungs, self._summary = self.search._settings.fidelities, self.search._settings.summary
+        self._ignored_fidelity = IgnoredFidelity(self._rungs)
         self._short_loops = ShortLoops()
         # Jobs that need no worker.
         self._answered: Finished = []
@@ -92,6 +97,8 @@ class Runner:
                 self.progress.show(self.search)
             if not self._running:
                 self._restore_winners()
+                if self.repeats:
+                    self._measure_noise()
         except MisuseError:
             self.search._note(misused=True)
             raise
@@ -115,6 +122,22 @@ class Runner:
                 )
             if attempt.folder:
                 Keeper(self.search).keep(job, attempt)
+
+    def _measure_noise(self) -> None:
+        """A repeat that fails, or that the time cuts short, only leaves less to judge by."""
+        while jobs := to_repeat(self.search)[: self.workers.slots()]:
+            if self.deadline and not self.deadline.allows(len(jobs) / self.workers.slots()):
+                break
+            began, waiting = self.workers.now(), {job.id: job for job in jobs}
+            for job in jobs:
+                self.workers.submit(job, Route())
+            while waiting:
+                late = self.workers.now() - began > (self.timeout or math.inf) * len(self._rungs)
+                if late or (self.deadline and self.deadline.passed):
+                    return
+                for job, attempt in self.workers.wait(self.tick):
+                    if waiting.pop(job.id, None):
+                        note_repeat(self.search, job, attempt, self._cost(job, attempt))
 
     def _goes_on(self) -> bool:
         return not (self.deadline and self.deadline.passed) and not self.search.done
@@ -210,7 +233,10 @@ class Runner:
         for job, attempt in finished:
             running = self._running.pop(job.id)
             if self.deadline is not None and self.workers.slots() == 1 and not attempt.worker:
+                # It ran in this thread, for all that time.
                 attempt.seconds = max(attempt.seconds, self._waited - running.since)
+            if attempt.fault is None and self._summary != "last":
+                self._summarise(job, attempt)
             if attempt.fault is None and attempt.worker and not math.isfinite(attempt.score):
                 # A sick GPU gives NaN too.
                 attempt.fault, attempt.reason = (
@@ -230,6 +256,18 @@ class Runner:
                 self._holders.note(job, attempt)
         if self.timeout is not None:
             self._time_out(self.timeout)
+
+    def _summarise(self, job: Job, attempt: Attempt) -> None:
+        """Gives the attempt its arm's score so far."""
+        so_far, peak = self.search._summarised(), attempt.peak
+        if attempt.each is not None:
+            attempt.score = so_far.mean(job, attempt.each)
+            return
+        own = peak[:2] if peak else (attempt.score, attempt.metrics.get(BEST_FIDELITY))
+        # The files of a loop that began again are those of that run alone, and so is its score.
+        if not (peak and peak.whole and math.isfinite(peak.score)):
+            own = so_far.best(job, *own)
+        attempt.score, attempt.metrics[BEST_FIDELITY] = own  # type: ignore[assignment]
 
     def _cost(self, job: Job, attempt: Attempt) -> float | None:
         if attempt.cost is not None:
@@ -262,7 +300,7 @@ class Runner:
         elif attempt.seconds < _QUICK and self.checkpoints is None and not self.callbacks:
             self._holding = True
             self.search._hold()
-        self.search.tell(job, attempt.score, cost=self._cost(job, attempt), metrics=metrics or None)
+        self.search._tell(job, attempt.score, self._cost(job, attempt), metrics or None)
         if not self._priced:
             self._priced = True
             self._check_budget(attempt)
@@ -286,7 +324,10 @@ class Runner:
             settings.check_budget()
 
     def _watch(self, job: Job, attempt: Attempt) -> None:
-        self._ignored_fidelity.note(job, attempt)
+        if self._summary == "mean":
+            return
+        if self._summary == "last":
+            self._ignored_fidelity.note(job, attempt)
         if self._ignored_start.found:
             self.search.forget([job.arm])
             return

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from .._io.table_cells import TableFile
 from .._results.result import Result
@@ -23,6 +23,8 @@ from .killing import kill_group, kill_tree, tied_to_this_process
 from .printed import read_numbers
 
 _OF_THE_JOB = ("fidelity", "start", "final_fidelity", "checkpoint", "seed", "random_seed", "arm")
+# With summary="mean", the job's examples.
+_ORDER = "order"
 _OF_A_VECTOR = ("", "start_", "final_")
 # Only a plain name is a placeholder, so that JSON or code in an argument can keep its braces.
 _PLACEHOLDER = re.compile(r"\{\{([\w .\-/]+)\}\}|\{(\w[\w .\-/]*)\}")
@@ -44,7 +46,7 @@ class Scripts:
 
     def __init__(self, metric: str, logs: Path, remote: bool, timeout: float | None) -> None:
         """On a cluster it kills a script itself after `timeout`, as a worker cannot be stopped."""
-        self._metric, self._logs, self._folder = metric, logs.absolute(), Path.cwd()
+        self.metric, self._logs, self._folder = metric, logs.absolute(), Path.cwd()
         self._remote, self._timeout = remote, timeout if remote else None
 
     def log_of(self, job: Job) -> Path:
@@ -75,7 +77,7 @@ class Scripts:
             errors.seek(0)
             output.seek(0)
             try:
-                return logged() or read_numbers(output, self._metric, errors)
+                return logged() or read_numbers(output, self.metric, errors)
             except NoScoreError as error:
                 raise NoScoreError(f"{error}. Its output is in {log}") from None
 
@@ -114,8 +116,10 @@ class ScriptOracle:
         store: CheckpointStore,
         dimensions: Sequence[str],
         scripts: Scripts,
+        mean: bool = False,
     ) -> None:
         own = [*_OF_THE_JOB, *(prefix + name for name in dimensions for prefix in _OF_A_VECTOR)]
+        own, self._mean = own + [_ORDER] * mean, mean
         self._command, self.checkpoints, self._scripts = list(command), store, scripts
         names = {match[2] for word in command for match in _PLACEHOLDER.finditer(word) if match[2]}
         for name in sorted(names):
@@ -126,7 +130,7 @@ class ScriptOracle:
             if name not in own and pool.find(name) is None:
                 known = [*pool.frame.columns, *own]
                 raise ValueError(f"the command has {{{name}}}, which is none of {known}")
-        for name in set(dimensions or ["fidelity"]) - names:
+        for name in set(dimensions or [_ORDER if mean else "fidelity"]) - names:
             raise ValueError(f"the command needs {{{name}}}, to tell the script how far to train")
 
         self._columns = {
@@ -136,9 +140,20 @@ class ScriptOracle:
         }
         self._spellings = {column: pool.plain_numbers(column) for column in self._columns.values()}
         self.saves = "checkpoint" in names
-        self.resumes = self.saves or not names.isdisjoint(n for n in own if n.startswith("start"))
+        self.resumes = (
+            mean or self.saves or not names.isdisjoint(n for n in own if n.startswith("start"))
+        )
 
-    def __call__(self, job: Job) -> dict[str, float]:
+    def __call__(self, job: Job) -> Mapping[str, Any]:
+        numbers: dict[str, Any] = self._numbers(job)
+        if self._mean:
+            # The script prints the mean of its examples.
+            numbers[self._scripts.metric] = [numbers[self._scripts.metric]] * int(
+                job.fidelity - job.start
+            )
+        return numbers
+
+    def _numbers(self, job: Job) -> dict[str, float]:
         if not self.saves:
             return self._scripts.run(job, self._words(job, None), {})
         printed: list[dict[str, float]] = []
@@ -168,6 +183,8 @@ class ScriptOracle:
 
     def _words(self, job: Job, checkpoint: Path | None) -> list[str]:
         values = {name: getattr(job, name, checkpoint) for name in _OF_THE_JOB}
+        if self._mean:
+            values[_ORDER] = ",".join(map(str, job.order[int(job.start) : int(job.fidelity)]))
         for prefix in _OF_A_VECTOR:
             vector = getattr(job, f"{prefix}vector") or {}
             values |= {prefix + name: vector.get(name, 0) for name in job.vector or ()}

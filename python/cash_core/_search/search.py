@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from .._engine import Engine
 from .._journal import events
-from .._journal.file import ChangedError, JournalError, JournalFile, Row
+from .._journal.file import ChangedError, EditedError, JournalError, JournalFile, Row
 from .._journal.loading import load
-from .._journal.setup_rows import LADDER, difference, same_numbers, same_rows, setup_rows
+from .._journal.setup_rows import LADDER, differences, lasting, same_numbers, same_rows, setup_rows
 from .._spec.batches import Batch, check, grow
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
@@ -87,10 +87,16 @@ class Search:
         directed = wanted.direction_stated and not stored.settings.direction_stated
         mended += ("minimize",) * directed
         allowed = replace(stored.settings, **{name: getattr(wanted, name) for name in mended})
-        if problem := difference(stored._replace(settings=allowed), wanted, pool):
-            raise JournalError(
-                f"the journal {journal.path} holds a search with {problem}. Make the same call as "
-                "before, or give another path"
+        if found := differences(stored._replace(settings=allowed), wanted, pool):
+            fixed = lasting(found, wanted)
+            said = (
+                f"the journal {journal.path} holds a search with {[*fixed, *found.values()][0]}. "
+                "Make the same call as before, or give another path"
+            )
+            if fixed:
+                raise JournalError(said)
+            raise EditedError(
+                f"{said}. To go on with this edit, pass ", Argument("accept_changes", True)
             )
         known = replayed.notes.facts.get("objects", stored.objects)
         objects = fingerprints(pool.table) if known else known
@@ -182,6 +188,14 @@ class Search:
     def time(self, ids: ArrayLike, seconds: ArrayLike, left: float | None) -> None:
         told = np.asarray(ids, np.int64), np.asarray(seconds, np.float64), left
         self.apply(lambda engine: engine.time(*told), lambda _: events.time_row(*told))
+
+    def finish(self, arms: list[int]) -> None:
+        """Issues the jobs that finish these arms, if they need any."""
+        rows = np.array(arms, np.int64)
+        if arms and self.engine.snapshot(False).finish(rows).size:
+            self.apply(
+                lambda own: own.finish(rows), lambda own: events.finish_row(own, self.settings)
+            )
 
     def take_domain(self, settings: Settings) -> None:
         """Gives a journal of format 2 the coordinates of all its arms."""

@@ -5,27 +5,31 @@ The claim about the space rests on the first arms alone. Later ones can only rai
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .._engine import SAMPLE_SHARE
-from .._journal.setup_rows import same_rows
+from .._journal.setup_rows import StoredSetup, same_rows
 from .._spec.arguments import Floats, integer, number
-from .._spec.batches import read_batch
+from .._spec.batches import batch_of
 from .._spec.cells import exact_key, loose_key
 from .._spec.coordinates import Coordinates
-from .._spec.pool import Pool, Table
+from .._spec.envelopes import Bounded
+from .._spec.pool import Pool
 from .._spec.settings import Settings
 from .._spec.space import Choices, Space
+from .baselines import settings_in
 from .search import Search
 
 _WITHIN_TOP = 0.001
+# By arm.
+Rows = Mapping[int, dict[str, Any]]
 
 
 class SpacePool:
@@ -46,17 +50,55 @@ class SpacePool:
         drawn = self.encoding.draw(count, np.random.default_rng(seed)) if self.endless else None
         # The arm that has each member, and each arm's point.
         self._arms: dict[Hashable, int] = {}
-        self._begin(self.encoding.all() if drawn is None else drawn)
-        self._lacking, self.coordinates = self.points[:0], Coordinates(self.encoding)
+        self._drawn = self._new(self.encoding.all() if drawn is None else drawn)
+        self._lacking, self.coordinates = self._drawn[0][:0], Coordinates(self.encoding)
+        if self.endless and isinstance(given["envelope"], Bounded):
+            raise ValueError("the proof for Bounded needs a fixed pool: pass space.sample(n)")
 
-    def _begin(self, points: Floats) -> None:
-        self._arms = {}
-        self.points, members = self._new(points)
-        self._arms = dict(zip(members, itertools.count()))
-        self.first = self._pool(self.points, list(members.values()))
+    def _begin(self, points: Floats, members: Sequence[Choices], outside: Rows) -> Pool:
+        self._arms, self.points = {}, points
+        self._register(members, 0)
+        self.first = self._pool(points, members, outside)
+        return self.first
+
+    def around(self, carried: Rows) -> Pool | None:
+        """The first pool, in which these arms keep their numbers. Its own members fill the other
+        places. None if they are too few for that."""
+        rows = list(carried.values())
+        points = np.array(list(map(self.encoding.nearest, rows))).reshape(
+            -1, len(self.encoding.axes)
+        )
+        members = list(map(self._member, points, rows))
+        taken, (drawn, own) = set(map(exact_key, members)), self._drawn
+        fresh = [at for at, key in enumerate(own) if key not in taken]
+        size = len(carried) + len(fresh)
+        if max(carried, default=0) >= size:
+            return None
+        order = np.argsort([*carried, *(arm for arm in range(size) if arm not in carried)])
+        members += map(list(own.values()).__getitem__, fresh)
+        outside = {arm: row for arm, row in carried.items() if not self.encoding.holds(row)}
+        baselines = [loose_key(self._own(row)) for row in settings_in(self._given["baseline"])]
+        self._carried = sorted(carried) or None
+        retired = [
+            arm for arm, row in outside.items() if loose_key(self._own(row)) not in baselines
+        ]
+        self._retired = sorted(retired) or None
+        points = np.concatenate([points, drawn[fresh]])[order]
+        return self._begin(points, [members[at] for at in order], outside)
+
+    def sampled(self) -> list[Choices]:
+        return list(self._drawn[1].values())
+
+    def row(self, choices: Choices) -> dict[str, Any]:
+        return self._space.row(choices)
+
+    def _own(self, row: Mapping[str, Any]) -> Choices:
+        return {name: row[name] for name in self.names if name in row}
 
     def placed(self, settings: Settings) -> Settings:
         """The settings, with what they need to know of the space."""
+        own = {"carried": self._carried, "retired": self._retired, "edges": self.encoding.edges()}
+        settings = replace(settings, **own)  # type: ignore[arg-type]
         if not self.endless:
             return replace(settings, of_space="whole")
         axes, points = self.coordinates.axes, self.coordinates.of(self.points).ravel()
@@ -75,37 +117,44 @@ class SpacePool:
         for arm, choices in enumerate(members, start):
             self._arms.setdefault(exact_key(choices), arm)
 
-    def _pool(self, points: Floats, members: Sequence[Choices]) -> Pool:
-        """The forecast reads each choice under its joined name, and the numbers that `row` adds."""
-        rows = list(map(self._space.row, members))
+    def _pool(self, points: Floats, members: Sequence[Choices], outside: Rows) -> Pool:
+        """The forecast reads each choice under its joined name, and the numbers that `row` adds.
+        Arms `outside` the space keep their rows, as `row` may not know their choices."""
+        rows = [outside.get(at) or self._space.row(own) for at, own in enumerate(members)]
+        usual = next((row for at, row in enumerate(rows) if at not in outside), {})
+        for at in outside:
+            rows[at] = {name: v for name, v in usual.items() if name not in self.names} | rows[at]
         pool = Pool(rows, self._given["capacity"])
         cells = zip(self.encoding.cells(points).items(), self.encoding.ordered, strict=True)
         columns = [
             pl.Series(name, own, nan_to_null=True).cast(pl.Float64 if ordered else pl.String)
             for (name, own), ordered in cells
         ]
-        added = [n for n in rows[0] if isinstance(n, str) and n not in self._space.choices]
+        added = [n for n in usual if isinstance(n, str) and n not in self._space.choices]
         columns += [
             pl.Series(name, [row.get(name) for row in rows], pl.Float64, strict=False)
             for name in added
-            if isinstance(rows[0][name], int | float) and name not in self.encoding.places
+            if isinstance(usual[name], int | float) and name not in self.encoding.places
         ]
         pool.described = pl.DataFrame(columns)
         return pool
 
-    def as_stored(self, table: Table | None) -> Pool:
-        """The first pool, for a journal that began with these rows. Journals of format 2 may lack
+    def as_stored(self, stored: StoredSetup | None, early: bool) -> Pool:
+        """The first pool, for a journal that began like this. An `early` one, of format 2, may lack
         some members of a space that is searched whole: those join in `attach`."""
-        rows: Any = self.first.table
-        if self.endless or not isinstance(table, list) or len(table) >= len(rows):
-            return self.first
-        stored = set(map(loose_key, table))
-        kept = np.array([loose_key(row) in stored for row in rows])
+        table = stored.table if stored and isinstance(stored.table, list) else []
+        carried = {arm: table[arm] for arm in (stored and stored.settings.carried) or ()}
+        first = self.around(carried) or self.around({})
+        assert first is not None
+        rows: Any = first.table
+        if not early or self.endless or len(table) >= len(rows):
+            return first
+        known = set(map(loose_key, table))
+        kept = np.array([loose_key(row) in known for row in rows])
         if not same_rows(table, [row for row, own in zip(rows, kept, strict=True) if own]):
-            return self.first
+            return first
         self._lacking = self.points[~kept]
-        self._begin(self.points[kept])
-        return self.first
+        return self._begin(self.points[kept], list(compress(self.sampled(), kept)), {})
 
     def attach(self, search: Search) -> None:
         """Call it once the search is made. A journal holds rows as text, so they are made again."""
@@ -125,7 +174,7 @@ class SpacePool:
 
     def _member(self, point: Floats, row: Mapping[str, Any]) -> Choices:
         """The space's own objects, with the numbers of a row that may have been text."""
-        own = {name: row[name] for name in self._space.choices if name in row}
+        own = self._own(row)
         if not self.encoding.holds(own):
             return own
         return dict(_with_numbers(self.encoding.decode(np.nan_to_num(point)[None])[0], own))
@@ -151,8 +200,8 @@ class SpacePool:
     def _add(self, search: Search, points: Floats, members: Sequence[Choices]) -> None:
         if not members:
             return
-        start, none = len(self.points), dict.fromkeys(("g", "unit_cost", "prior"))
-        batch = read_batch(self._pool(points, members), search.first, self._given, none)
+        start = len(self.points)
+        batch = batch_of(self._pool(points, members, {}), search.first, self._given)
         batch.columns.update(
             {"points": self.coordinates.of(points).ravel()} if self.endless else {}
         )

@@ -69,10 +69,18 @@ def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str,
     )
 
 
+def batch_of(arms: Pool, first: Settings, given: dict[str, Any]) -> Batch:
+    return read_batch(arms, first, given, dict.fromkeys(("g", "unit_cost", "prior")))
+
+
 def check(first: Settings, batch: Batch, size: int) -> None:
     """Raises what the engine would, if this batch joined a pool of this size."""
     if first.rounds is not None:
         raise ValueError("policy 'rounds' needs a fixed pool")
+    if first.bounds is not None:
+        raise ValueError(
+            "the proof for Bounded needs a pool that is fixed before any score is seen"
+        )
     if size + len(batch.pool) > MAX_ARMS:
         raise ValueError(f"pool has {size + len(batch.pool)} arms; the limit is {MAX_ARMS}")
     columns: dict[str, Any] = {

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .._engine import SAMPLE_SHARE
 from . import tuning
 from .settings import Settings
+from .summary import sampling_radii
 
 
 def _envelope(settings: Settings) -> dict[str, Any]:
@@ -50,6 +52,16 @@ def _domain(settings: Settings) -> tuple[Any, ...] | None:
     return settings.axes, np.require(points, requirements=["C", "A"]), settings.spends_budget
 
 
+def _progress(settings: Settings) -> list[float]:
+    """One over each rung's bias, where that is not a power of its fidelity."""
+    if settings.bounds is None:
+        return (settings.vectors or {}).get("progress", [])  # type: ignore[no-any-return]
+    # Only the arms of a true answer need their bounds to hold.
+    covered = settings.top_k if settings.question == "top" else len(settings.capacity)
+    chance = settings.delta * (1 - SAMPLE_SHARE * (settings.within_top is not None)) / covered
+    return [*(1 / sampling_radii(settings.fidelities, chance)[:-1]), np.inf]
+
+
 def setup_of(settings: Settings) -> dict[str, Any]:
     names, vectors, signals = settings.signal_names or (), settings.vectors or {}, settings.signals
     return vars(settings) | {
@@ -57,7 +69,7 @@ def setup_of(settings: Settings) -> dict[str, Any]:
         "hints": [] if settings.hints is None else np.split(settings.hints, 2),
         "sampled": settings.of_space == "sample",
         "domain": _domain(settings),
-        "progress": vectors.get("progress", []),
+        "progress": _progress(settings),
         "resumes": vectors.get("resumes", []),
         "question": {"kind": settings.question, "k": settings.top_k},
         "metrics": _metrics(settings),

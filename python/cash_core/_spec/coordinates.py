@@ -57,7 +57,7 @@ class Coordinates:
         )
         for leaf, middles, column in zip(self._encoding.axes, self._middles, own.T, strict=True):
             if middles:
-                units = column[known := np.isfinite(column)]
+                units = column[known := (column >= 0) & (column <= 1)]
                 pairs = zip(_values(leaf, units), units.tolist(), strict=True)
                 column[known] = [middles.get(value, unit) for value, unit in pairs]
         return own

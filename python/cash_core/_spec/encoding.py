@@ -22,6 +22,8 @@ from .tree import Branches, Constant, Group, Leaf, Node, Range, Values, is_numbe
 Key = Callable[[Any], Hashable]
 # Options that may overlap are compared member by member, up to this many.
 _MOST_COMPARED = 20_000
+# This part of a range, at each end, is its edge.
+_EDGE = 0.03
 
 
 class Encoding:
@@ -77,6 +79,19 @@ class Encoding:
                 column[known] = np.array(leaf.span._from_units(column[known]), np.float64)
         return dict(zip(self.places, cells.T, strict=True))
 
+    def edges(self) -> dict[str, list[float]]:
+        """For each axis with an order and a middle: its cells up to which, and from which, a member
+        lies at an edge."""
+        edges = {}
+        for leaf, ordered in zip(self.axes, self.ordered, strict=True):
+            if isinstance(leaf, Range):
+                low, middle, high = leaf.span._from_units(np.array([_EDGE, 0.5, 1 - _EDGE]))
+            else:
+                low, middle, high = 0, (leaf.count - 1) // 2, leaf.count - 1
+            if ordered and low < middle < high:
+                edges[leaf.name] = [low, high]
+        return edges
+
     def encode(self, choices: Mapping[str, Any]) -> tuple[float, ...]:
         """Inactive axes are 0. Failing an exact match, a value may be as a file gives it back: a
         list for a tuple, 1.0 for 1, or a class's name."""
@@ -89,8 +104,8 @@ class Encoding:
         return self._locate(self._tree, self._own(choices), loose_key) is not None
 
     def nearest(self, choices: Mapping[str, Any]) -> Floats:
-        """For any settings: a number outside its range is at that end, and an axis that they do not
-        decide is NaN."""
+        """For any settings: a number outside its range lies beyond that end, by one range at most,
+        and an axis that they do not decide is NaN."""
         found = self._nearest(self._tree, choices)
         return np.array([found.get(name, np.nan) for name in self.places])
 
@@ -128,7 +143,7 @@ class Encoding:
             if (found := self._locate(node, value, key)) is not None:
                 return found
         if isinstance(node, Range) and is_number(value):
-            return {node.name: min(max(node.span._to_unit(value), 0), 1)}
+            return {node.name: min(max(node.span._to_unit(value), -1), 2)}
         if isinstance(node, Values) and node.ordered and is_number(value):
             low, high = 0, node.count - 1
             falling = node.options[low] > node.options[high]

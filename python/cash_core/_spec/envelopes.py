@@ -75,7 +75,20 @@ class Calibrated:
     inflation: float = 0.1
 
 
-Envelope = PowerLaw | Heuristic | Calibrated | Learned | FittedEnvelope
+@dataclass(frozen=True)
+class Bounded:
+    """For `summary="mean"`: every score of a fold or an example lies from `low` to `high`. Nothing
+    is assumed of the arms, and a certificate is a theorem about their means over all examples.
+
+    >>> Bounded(0, 1)
+    Bounded(low=0, high=1)
+    """
+
+    low: float
+    high: float
+
+
+Envelope = Bounded | PowerLaw | Heuristic | Calibrated | Learned | FittedEnvelope
 
 
 def read_envelope(given: Any, capacity: Floats) -> dict[str, Any]:
@@ -86,10 +99,15 @@ def read_envelope(given: Any, capacity: Floats) -> dict[str, Any]:
         return {"earlier": given._curves, "calibration": given._calibration}
     if isinstance(given, Calibrated):
         return {"calibration": _calibration(given)}
+    if isinstance(given, Bounded):
+        low, high = number("low", given.low), number("high", given.high)
+        if not 0 < high - low < np.inf:
+            raise ValueError(f"the bounds of the scores need low < high, got {given}")
+        return {"g": high - low, "alpha": 1.0, "bounds": [low, high]}
     if not isinstance(given, PowerLaw | Heuristic):
         raise TypeError(
-            "envelope must be Learned(), Calibrated(), PowerLaw(g, alpha), Heuristic(scale) or a "
-            f"FittedEnvelope, got {given!r}"
+            "envelope must be Learned(), Calibrated(), PowerLaw(g, alpha), Heuristic(scale), "
+            f"Bounded(low, high) or a FittedEnvelope, got {given!r}"
         )
     alpha = number("the envelope's alpha", given.alpha)
     if isinstance(given, PowerLaw):

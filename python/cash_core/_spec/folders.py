@@ -4,6 +4,7 @@
 - `SEED.work` is the one that a job of `run` is writing to.
 - `SEED-FIDELITY.folder` is a snapshot of that, as it was at the score told for this fidelity.
 - `SEED-FIDELITY.json` says how far a loop had come at that snapshot.
+- `SEED-FIDELITY.best` is a snapshot at a loop's best score so far, which it gave at this fidelity.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-SNAPSHOT = ".folder"
+SNAPSHOT, BEST = ".folder", ".best"
 
 
 class Root(NamedTuple):
@@ -40,13 +41,13 @@ class Root(NamedTuple):
         return path
 
 
-def snapshots(arm: Path, seed: int) -> dict[float, Path]:
+def snapshots(arm: Path, seed: int, suffix: str = SNAPSHOT) -> dict[float, Path]:
     """By fidelity."""
     found = {}
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in os.listdir(arm):
-            if name.startswith(f"{seed}-") and name.endswith(SNAPSHOT):
-                found[float(name.removesuffix(SNAPSHOT).partition("-")[2])] = arm / name
+            if name.startswith(f"{seed}-") and name.endswith(suffix):
+                found[float(name.removesuffix(suffix).partition("-")[2])] = arm / name
     return found
 
 

@@ -23,8 +23,8 @@ Fit = dict[str, Any]
 # A fit reads this many runs at most: the best half of that, and a sample of the others.
 _MOST_RUNS = 160
 # A fit is left out unless it predicts runs that it has not seen this many standard errors better
-# than chance.
-_LEAST_EVIDENCE = 2.0
+# than chance. Its length scales have seen them, so about 2% of sweeps of pure noise pass.
+_LEAST_EVIDENCE = 2.7
 
 
 def plain_columns(columns: Iterable[pl.Series]) -> dict[str, pl.Series]:

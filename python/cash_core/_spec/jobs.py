@@ -17,6 +17,7 @@ from .folders import Root
 from .pool import Pool
 from .rungs import Vector
 from .settings import Settings
+from .summary import Summary
 
 
 class Origin(NamedTuple):
@@ -26,29 +27,32 @@ class Origin(NamedTuple):
     configs: Pool | Mapping[int, dict[str, Any]]
     final_fidelity: float
     folders: Root
+    summary: Summary
     # With `Rungs`, by fidelity: the vector, and that of the furthest rung that it can go on to.
     vectors: Mapping[float, tuple[Vector, Vector]] | None = None
 
     @classmethod
     def of(cls, search: str, pool: Pool, settings: Settings, folders: Root) -> Origin:
         fidelities, rungs = settings.fidelities, settings.vectors
+        summary = Summary(settings.summary, -1 if settings.minimize else 1, settings.seed)
+        plain = cls(search, pool, fidelities[-1], folders, summary)
         if rungs is None:
-            return cls(search, pool, fidelities[-1], folders)
+            return plain
         ends = [max([k, *np.flatnonzero(row)]) for k, row in enumerate(rungs["resumes"])]
         pairs = [
             (own, rungs["vectors"][end]) for own, end in zip(rungs["vectors"], ends, strict=True)
         ]
-        return cls(search, pool, fidelities[-1], folders, dict(zip(fidelities, pairs, strict=True)))
+        return plain._replace(vectors=dict(zip(fidelities, pairs, strict=True)))
 
     def fields(self, *numbers: Any) -> tuple[Any, ...]:
         """All of a job's, from its first seven."""
         _, arm, *_, start, fidelity = numbers
         vectors: tuple[Any, ...] = (None, None, None)
         if self.vectors is not None:
-            own, end = map(dict, self.vectors[fidelity])
-            vectors = (own, dict(self.vectors[start][0]) if start else None, end)
-        config = self.configs[arm]
-        return (*numbers, self.final_fidelity, config, self.search, *vectors, self.folders)
+            now, end = map(dict, self.vectors[fidelity])
+            vectors = (now, dict(self.vectors[start][0]) if start else None, end)
+        own = self.final_fidelity, self.configs[arm], self.search
+        return (*numbers, *own, *vectors, self.summary, self.folders)
 
     @property
     def whole_fidelities(self) -> bool:
@@ -72,6 +76,7 @@ class JobFields:
     vector: Vector | None = field(default=None, hash=False, repr=False)
     start_vector: Vector | None = field(default=None, hash=False, repr=False)
     final_vector: Vector | None = field(default=None, hash=False, repr=False)
+    _summary: Any = field(default=Summary(), repr=False)
     _folder: Any = field(default_factory=lambda: Root.beside(None), compare=False, repr=False)
 
     def values(self) -> tuple[Any, ...]:
@@ -148,6 +153,11 @@ class Jobs:
         rungs = [vector for vector, _ in (self._origin.vectors or {}).values()] or [{}]
         return {name: np.array([rung[name] for rung in rungs])[self.rung] for name in rungs[0]}
 
+    @property
+    def order(self) -> Integers:
+        """With `summary="mean"`, the order of the examples. It is the same for every job."""
+        return self._origin.summary.order(self._origin.final_fidelity)
+
     def _fidelities(self, cells: Integers) -> NDArray[Any]:
         return cells if self._origin.whole_fidelities else cells.view(np.float64)
 
@@ -187,6 +197,14 @@ class Jobs:
 
 
 AnyJobs = Jobs | Job | Iterable[Jobs | Job]
+
+
+def one_by_one(jobs: AnyJobs) -> list[Job]:
+    if isinstance(jobs, Job):
+        return [jobs]
+    if not isinstance(jobs, Iterable) or isinstance(jobs, str | bytes):
+        raise TypeError(f"jobs must be what ask() gave, or part of it, got {jobs!r}")
+    return [job for own in jobs for job in one_by_one(own)]
 
 
 def job_ids(jobs: AnyJobs, search: str) -> Integers:

@@ -80,9 +80,9 @@ class Pool:
             return Pool.of(capacity, None)
         if len(frames) == len(pools) and all(frame.schema == frames[0].schema for frame in frames):
             return Pool.of(capacity, pl.concat(frames))
-        return Pool.of(capacity, list(chain.from_iterable(pool._rows() for pool in pools)))
+        return Pool.of(capacity, list(chain.from_iterable(pool.rows() for pool in pools)))
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[dict[str, Any]]:
         if isinstance(self.table, pl.DataFrame):
             return self.table.to_dicts()
         return self.table or [self[arm] for arm in range(len(self))]

@@ -24,6 +24,7 @@ from .arguments import (
     vector,
 )
 from .envelopes import Calibrated, read_envelope
+from .errors import Argument, NeedsArgumentError
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
 from .goals import read_goal
@@ -31,9 +32,10 @@ from .ladder import ladder
 from .pool import Pool
 from .rounds import read_policy
 from .rungs import Rungs, read_rungs
+from .summary import KINDS
 
 # One number for `fidelities` gives rungs about this factor apart, over at most this range.
-_FACTOR, _RANGE = 1.6, 256
+FACTOR, _RANGE = 1.6, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,17 @@ class Settings:
     # The fits of earlier sweeps, and their two predictions for each arm, end to end.
     like: list[dict[str, Any]] | None = None
     hints: Floats | None = None
+    summary: str = "last"
+    # The least and the greatest score of an example, if the envelope rests on those.
+    bounds: list[float] | None = None
+    # Of a space, for each feature with an order: the values up to which, and from which, it lies at
+    # an edge of its range.
+    edges: dict[str, list[float]] | None = None
+    # After an edit: the arms of a space that keep their numbers from before, and those of them that
+    # lie outside it; and each tried arm with its first random seed.
+    carried: list[int] | None = None
+    retired: list[int] | None = None
+    kept_seeds: list[list[int]] | None = None
     # Whether the rungs were chosen from one number. It is not stored.
     laid_out: bool = False
     # The engine's constants that a benchmark varies. They are not stored.
@@ -190,6 +203,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         **read_envelope(envelope, pool.capacity),
         **read_goal(pool, given),
         vectors=vectors,
+        summary=given["summary"],
         laid_out=laid_out,
         within_top=None if within_top is None else number("within_top", within_top),
         signals=None if pool.mix is None else np.concatenate(list(pool.mix.values())),
@@ -209,15 +223,24 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
         budget=None if budget is None else number("budget", budget),
         max_seeds=max_seeds,
         minimize=direction == "minimize",
-        direction_stated=direction is not None and not isinstance(direction, Guessed),
+        direction_stated=direction is not None
+        and (given["summary"] != "last" or not isinstance(direction, Guessed)),
         resume=flag("resume", given["resume"])
         and (not vectors or bool(np.any(vectors["resumes"]))),
         seed=integer("seed", given["seed"], 0, 2**64 - 1),
     )
+    _check_summary(settings)
     if isinstance(envelope, FittedEnvelope):
         _check_fitted(envelope, settings)
     if pool.mix is not None and settings.g is not None:
         raise ValueError("capacity names several columns, and only a fitted envelope can mix them")
+    if settings.summary != "last" and direction is None:
+        raise NeedsArgumentError(
+            f"with summary={settings.summary!r} the curves cannot show what is better: pass ",
+            Argument("direction", "minimize"),
+            " or ",
+            Argument("direction", "maximize"),
+        )
     named = feature_names(given["features"])
     if named and settings.basis != "learned":
         raise ValueError(
@@ -226,6 +249,20 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     return (
         replace(settings, **read_features(pool, named)) if settings.basis == "learned" else settings
     )
+
+
+def _check_summary(settings: Settings) -> None:
+    kind = settings.summary
+    if kind not in KINDS:
+        raise ValueError(f"summary must be 'last', 'best' or 'mean', got {kind!r}")
+    if kind != "last" and (settings.vectors or settings.target is not None):
+        raise ValueError(f"summary={kind!r} goes with plain fidelities, and no target")
+    if kind == "mean" and not settings.whole_fidelities:
+        raise ValueError("with summary='mean', fidelities count folds or examples, in integers")
+    if kind == "mean" and (settings.monotone_from is not None or not settings.resume):
+        raise ValueError("a mean over examples is not monotone, and can always resume")
+    if settings.bounds and (kind != "mean" or settings.noisy or settings.measured_metrics):
+        raise ValueError("Bounded needs summary='mean', no sigma and no measured metrics")
 
 
 def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:
@@ -244,7 +281,7 @@ def _rungs_up_to(last: Any) -> list[float]:
         return _fidelities(last)
     first = max(1, last / _RANGE)
     whole = last == int(last)
-    return ladder(math.ceil(first), int(last), _FACTOR) if whole else ladder(first, last, _FACTOR)
+    return ladder(math.ceil(first), int(last), FACTOR) if whole else ladder(first, last, FACTOR)
 
 
 def _fidelities(given: Any) -> list[float]:
@@ -257,6 +294,8 @@ def _fidelities(given: Any) -> list[float]:
 
 
 def _sigma(given: Any, rungs: int) -> list[float] | None:
+    if given is None:
+        return [0.0] * rungs
     if isinstance(given, str):
         if given != "estimate":
             raise ValueError(f"sigma must be a number, one per rung or 'estimate', got {given!r}")

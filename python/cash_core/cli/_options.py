@@ -70,7 +70,7 @@ def add_search(parser: argparse.ArgumentParser, needs_epsilon: bool = True) -> N
     )
     add("--delta", type=float, default=0.05, help="chance of a wrong certificate (default: 0.05)")
     add("--direction", choices=["maximize", "minimize"], help=_DIRECTION)
-    add("--sigma", type=_sigma, default=0.0, help="noise: a number, one per rung, or 'estimate'")
+    add("--sigma", type=_sigma, help="noise: a number, one per rung, or 'estimate'")
     add("--budget", type=float, help="cap on the cost")
     add("--within-top", type=float, metavar="SHARE", help="this share of the pool may end better")
     add(
@@ -177,7 +177,7 @@ def save_envelope(arguments: argparse.Namespace, result: Result) -> None:
 
 def verdict(result: Result) -> dict[str, Any]:
     names = ("best", "score", "certified", "proved", "risk", "gap", "cost", "basis", "stop_reason")
-    wider = ("top", "front", "certified_top", "assumptions")
+    wider = ("top", "front", "certified_top", "assumptions", "fidelity", "gain", "retrain_score")
     return {name: getattr(result, name) for name in (*names, *wider)}
 
 

@@ -2,7 +2,8 @@
 
 In the command, {COLUMN} stands for that cell of the arm's row of POOL, and {fidelity}, {start},
 {final_fidelity}, {checkpoint}, {seed}, {random_seed} and {arm} for the job's. With --rungs, so do
-{NAME}, {start_NAME} and {final_NAME} for each dimension. No shell is involved.
+{NAME}, {start_NAME} and {final_NAME} for each dimension. With --summary mean, {order}
+is the job's examples, such as 7,0,3, and the script prints its mean on those. No shell is involved.
 The script prints its score as `score: 0.93`, as JSON, or alone on its last line. An empty cell
 leaves its word out. POOL may instead be a W&B sweep file, which holds the command too.
 """
@@ -26,6 +27,7 @@ import polars as pl
 
 from .._eliminator import Eliminator
 from .._io.logs.metrics import direction_of
+from .._io.matching import Matcher, from_text, nested
 from .._io.sweep_file import SweepFile
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
@@ -33,14 +35,20 @@ from .._results.facts import inside
 from .._running.script import ScriptOracle, Scripts
 from .._running.signals import stopping_on_sigterm
 from .._running.sweep_script import SweepOracle
+from .._search.baselines import find
 from .._spec.arguments import Guessed, floats
+from .._spec.cells import as_text
 from .._spec.errors import Argument, NeedsArgumentError
 from .._spec.folders import Root
 from .._spec.goals import named_columns
 from .._spec.pool import Pool
 from .._spec.rungs import Rungs
+from .._spec.summary import KINDS
 from ..checkpoints import CheckpointStore
 from . import _clusters, _options
+
+# A setting that is the same in this many members of a space is a constant.
+_ENOUGH_FOR_CONSTANTS = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,8 +88,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-checkpoint-bytes", type=float, metavar="BYTES", help="cap on the checkpoints' size")
     add("--logs", metavar="FOLDER", type=Path, help="for each job's output (default: FILE.logs)")
-    add("--accept-changes", action="store_true", help="go on with another command or metric")
+    add("--accept-changes", action="store_true", help="go on with an edited search")
+    add("--was", type=_settings, metavar="A=1,B=2", help="what earlier arms had for new settings")
+    add("--same-schedule", action="store_true", help="a longer training begins as the old one did")
+    add(
+        "--baseline",
+        action="append",
+        type=_settings,
+        metavar="A=1,B=2",
+        help="settings to finish first, in this form or as JSON",
+    )
+    add(
+        "--summary",
+        choices=KINDS,
+        default="last",
+        help="an arm's value: its last score, its best, or its mean over examples",
+    )
     add("--quiet", action="store_true", help="show no progress")
+
+
+def _settings(text: str) -> dict[str, Any]:
+    """Values stay text, until it is known what they are for."""
+    if text.lstrip().startswith("{"):
+        return dict(json.loads(text))
+    pairs = [part.partition("=") for part in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE,NAME=VALUE")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _as_cells(own: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if value in (None, "") else as_text(value) for name, value in own.items()}
 
 
 def _pool(file: TableFile, capacity: str | None, settings: dict[str, Any]) -> Pool:
@@ -156,6 +193,18 @@ def _of_sweep_file(arguments: argparse.Namespace, settings: dict[str, Any]) -> _
     ladder = arguments.fidelities or sweep.length
     if settings["budget"] is None and sweep.trainings is not None:
         settings["budget"] = sweep.trainings * np.max(ladder)
+    if arguments.summary == "mean":
+        raise ValueError("--summary mean needs a command with {order}, and a sweep file has none")
+
+    def typed(own: dict[str, Any]) -> dict[str, Any]:
+        values = {
+            name: from_text(value) for name, value in own.items() if name != sweep.length_name
+        }
+        return nested(values, list(sweep.space.choices))
+
+    settings["was"] = typed(arguments.was or {})
+    pool = Matcher(Pool(sweep.space.sample(_ENOUGH_FOR_CONSTANTS), None))
+    settings["baseline"] = [pool.with_constants(typed(own)) for own in arguments.baseline or ()]
     print(sweep.cutting(), file=sys.stderr)
     command = [str(sweep.program), *sweep.command]
     return _Plan([sweep.space], ladder, command, partial(SweepOracle, sweep, metric))
@@ -178,6 +227,11 @@ def _of_table(arguments: argparse.Namespace, settings: dict[str, Any]) -> _Plan:
     for file in files[1:]:
         if set(file.frame.columns) != set(files[0].frame.columns):
             raise ValueError(f"{file.name} must have the columns {files[0].frame.columns}")
+    settings["was"] = _as_cells(arguments.was or {})
+    settings["baseline"] = list(map(_as_cells, arguments.baseline or ()))
+    for own in settings["baseline"] if arguments.capacity else ():
+        if isinstance(find(own, pools[0]), dict):
+            raise ValueError(f"with --capacity, the baseline needs a row in {files[0].name}")
     ladder = arguments.fidelities or _rungs(arguments.rungs, arguments.resume_along)
     dimensions = list(ladder.vectors[0]) if isinstance(ladder, Rungs) else []
     command = arguments.command
@@ -185,13 +239,17 @@ def _of_table(arguments: argparse.Namespace, settings: dict[str, Any]) -> _Plan:
         raise FileNotFoundError(f"the command {command[0]!r} was not found")
 
     def oracle(store: CheckpointStore, scripts: Scripts) -> ScriptOracle:
-        return ScriptOracle(command, files[0], store, dimensions, scripts)
+        return ScriptOracle(
+            command, files[0], store, dimensions, scripts, arguments.summary == "mean"
+        )
 
     return _Plan(pools, ladder, command, oracle)
 
 
 def main(arguments: argparse.Namespace) -> None:
-    settings = _options.search_arguments(arguments) | {"unit_cost": arguments.unit_cost}
+    settings = _options.search_arguments(arguments)
+    for name in ("unit_cost", "summary", "accept_changes", "same_schedule"):
+        settings[name] = getattr(arguments, name)
     sweep_file = arguments.pool.lower().endswith((".yaml", ".yml"))
     plan = (_of_sweep_file if sweep_file else _of_table)(arguments, settings)
     if settings["epsilon"] is None and settings["budget"] is None and arguments.deadline is None:

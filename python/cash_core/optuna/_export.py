@@ -122,7 +122,7 @@ class _Writer:
         if fidelity == settings.fidelities[-1] and not (settings.noisy or settings.metrics):
             self._held[arm] = score
             for other, own in list(self._held.items()):
-                if result.fidelity == fidelity and self._sign * (own - (result.score or 0)) < 0:
+                if result._reached == fidelity and self._sign * (own - (result.score or 0)) < 0:
                     self._end(other, TrialState.COMPLETE, own)
 
     def _begin(self, arm: int, result: Result) -> int:

@@ -1,4 +1,4 @@
-"""Fitting and scoring one candidate on every fold, with some amount of the resource."""
+"""Fitting and scoring one candidate on a fold, with some amount of the resource."""
 
 from __future__ import annotations
 

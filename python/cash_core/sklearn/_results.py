@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from ._folds import SAMPLES, Folds
+from ._folds import SAMPLES, Fitted, Folds
 from ._race import Evaluation
 
 
@@ -21,20 +21,27 @@ def cv_results(
     results: dict[str, Any] = {
         "iter": np.array([one.rung for one in done]),
         "n_resources": np.array([one.amount for one in done]),
+        "n_folds": np.array([len(one.folds) for one in done]),
         "params": params,
     }
     for name in dict.fromkeys(name for candidate in params for name in candidate):
         cells = np.fromiter((candidate.get(name) for candidate in params), object)
         results[f"param_{name}"] = np.ma.array(cells, mask=[name not in c for c in params])
-    failed = np.array([[fit.error is not None for fit in one.folds] for one in done])
+    missing = [Fitted(np.nan, np.nan, np.nan, np.nan)] * len(folds.splits)
+    fits = [[*one.folds, *missing[len(one.folds) :]] for one in done]
+    ran = np.arange(len(missing)) < results["n_folds"][:, None]
+    failed = np.array([[fit.error is not None for fit in row] for row in fits])
     scores = ["test_score", "train_score"] if folds.train_scores else ["test_score"]
     for name in ("fit_time", "score_time", *scores):
-        table = np.array([[getattr(fit, name) for fit in one.folds] for one in done])
+        table = np.array([[getattr(fit, name) for fit in row] for row in fits])
         if name in scores:
             table[failed] = np.nan if error_score == "raise" else error_score
             results |= {f"split{fold}_{name}": column for fold, column in enumerate(table.T)}
-        results |= {f"mean_{name}": table.mean(axis=1), f"std_{name}": table.std(axis=1)}
-    # A score with more of the resource outranks any with less.
+        results |= {
+            f"mean_{name}": table.mean(1, where=ran),
+            f"std_{name}": table.std(1, where=ran),
+        }
+    # A score with more of the resource, or more folds, outranks any with less.
     means = np.array([one.score for one in done])
     merit = results["iter"] * len(done) + rankdata(np.nan_to_num(means), "min")
     ranks = rankdata(-np.where(np.isfinite(means), merit, 0), "min")

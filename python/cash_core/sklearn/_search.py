@@ -23,7 +23,7 @@ from .._spec.ladder import ladder
 from .._spec.pool import Pool
 from ._callbacks import fit_task
 from ._folds import SAMPLES, Folds, length, nested_order
-from ._race import Evaluation, Race
+from ._race import Evaluation, Race, Rung, rungs_of
 from ._results import cv_results
 
 # By default the first rung is this many factors below the last.
@@ -53,7 +53,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
 
     Attributes:
         result_: The search's `Result`. Its arms are the candidates of `ParameterGrid(param_grid)`.
-        cv_results_: A row for each candidate and rung, with `iter` and `n_resources`.
+        cv_results_: A row for each candidate and rung, with `iter`, `n_resources` and `n_folds`.
         best_estimator_, best_params_, best_score_, best_index_: As for `HalvingGridSearchCV`.
 
     >>> from sklearn.datasets import load_iris
@@ -127,8 +127,9 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         ]
         classes = self._classes(y)
         self.n_splits_ = len(splits)
-        rungs = self._rungs(length(X) or 0, classes, candidates)
-        self.n_resources_, self.min_resources_, self.max_resources_ = rungs, rungs[0], rungs[-1]
+        rungs = rungs_of(self._amounts(length(X) or 0, classes, candidates), len(splits))
+        self.n_resources_ = [rung.amount for rung in rungs]
+        self.min_resources_, self.max_resources_ = rungs[0].amount, rungs[-1].amount
         nested = [(train, nested_order(train, classes, rng), test) for train, test in splits]
         folds = Folds(
             self.estimator,
@@ -141,7 +142,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             self.resource,
             self.return_train_score,
         )
-        done = self._search(folds, candidates, int(rng.randint(2**31)), notify)
+        done = self._search(folds, candidates, rungs, int(rng.randint(2**31)), notify)
         self.cv_results_ = cv_results(done, candidates, folds, self.error_score)
         self.n_candidates_ = [sum(one.rung == rung for one in done) for rung in range(len(rungs))]
         self.n_iterations_ = len(rungs)
@@ -187,7 +188,7 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
             return None
         return np.unique(np.ravel(np.asarray(y)), return_inverse=True)[1]
 
-    def _rungs(self, samples: int, classes: Any, candidates: list[Any]) -> list[int]:
+    def _amounts(self, samples: int, classes: Any, candidates: list[Any]) -> list[int]:
         by_samples = self.resource == SAMPLES
         if not by_samples and self.resource not in self.estimator.get_params():
             raise ValueError(
@@ -227,16 +228,19 @@ class CashSearchCV(BaseSearchCV):  # type: ignore[misc]
         return [self.capacity(candidate) if self.capacity else 0.0 for candidate in candidates]
 
     def _search(
-        self, folds: Folds, candidates: list[Any], seed: int, notify: Callable[[], object]
+        self,
+        folds: Folds,
+        candidates: list[Any],
+        rungs: list[Rung],
+        seed: int,
+        notify: Callable[[], object],
     ) -> list[Evaluation]:
-        rungs = self.n_resources_
         search = Eliminator(
             Pool.of(floats("capacity", self._capacities(candidates)), candidates),
-            fidelities=rungs,
+            fidelities=[rung.amount * rung.folds for rung in rungs],
             epsilon=self.epsilon,
             delta=self.delta,
             direction="maximize",
-            resume=self.resource != SAMPLES,
             seed=seed,
         )
         with Parallel(n_jobs=self.n_jobs, verbose=self.verbose) as parallel:

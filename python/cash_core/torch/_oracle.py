@@ -21,6 +21,7 @@ from .._running.attempt import NoScoreError
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from . import _randomness
+from ._best import Best
 from ._training import Training, batches_in, to_device
 
 Config = dict[str, Any]
@@ -120,17 +121,18 @@ class TorchOracle:
         return _load(self._store._of(job), lazily=True)["score"]
 
     def best_model(self, result: Result, seed: int = 0) -> nn.Module:
-        """The result's network with its trained weights, on the CPU, in evaluation mode. If its
-        checkpoint is gone, it is trained again."""
+        """The result's network with the weights that gave its score, on the CPU, in evaluation
+        mode. If its checkpoint is gone, it is trained again."""
         if result.config is None:
             raise ValueError("no arm has a score, so there is no best model")
         try:
             state = _load(self._store.best(result, seed))
         except MissingCheckpointError:
-            self(replace(result._best_job(seed), start=0))
+            job = result._best_job(seed)
+            self(replace(job, start=0, _summary=job._summary._replace(metric=result._metric)))
             state = _load(self._store.best(result, seed))
         network = self.model(result.config).cpu()
-        network.load_state_dict(state["model"])
+        network.load_state_dict((state.get("best") or state)["model"])
         return network.eval()
 
     def unit_cost(self, config: Config) -> float:
@@ -190,28 +192,31 @@ class TorchOracle:
         row = {**job.config, **(job.vector or {})}
         data = _for(self.train_data, row)
         training = self._begin(job.config, job.random_seed, self._steps(final, data))
-        if start is not None:
-            training.restore(_load(start))
-        steps = self._steps(fidelity, data)
-        if training.watches_scores:
-            self._step_by_epochs(training, data, steps, row)
-        training.advance(data, steps, self._loss)
-        state = _plain(training.state()) | {"score": self._score(training, row)}
-        self._store.save(job, lambda path: _save(state, path))
-
-    def _step_by_epochs(
-        self, training: Training, data: Iterable[Any], steps: int, row: Config
-    ) -> None:
-        epoch = batches_in(data)
-        if not epoch:
+        saved = {} if start is None else _load(start)
+        if saved:
+            training.restore(saved)
+        best = Best(job._summary, saved.get("best")) if job._summary.kind == "best" else None
+        steps, epoch = self._steps(fidelity, data), batches_in(data)
+        if training.watches_scores and not epoch:
             raise TypeError(
                 "ReduceLROnPlateau is stepped after each epoch, and train_data has no length"
             )
-        for end in range(epoch * (training.steps // epoch + 1), steps + 1, epoch):
+        every = epoch if best or training.watches_scores else None
+        ends = range(every * (training.steps // every + 1), steps + 1, every) if every else ()
+        for end in dict.fromkeys([*ends, steps]):
             training.advance(data, end, self._loss)
             score = self._score(training, row)
-            # Of several scores, it watches the first.
-            training.schedule.step(next(iter(score.values())) if isinstance(score, dict) else score)
+            if training.watches_scores and end in ends:
+                # Of several scores, it watches the first.
+                training.schedule.step(
+                    next(iter(score.values())) if isinstance(score, dict) else score
+                )
+            if best:
+                best.note(
+                    score, fidelity if end == steps else end / self._steps(1, data), training.model
+                )
+        state = _plain(training.state()) | (best.state(score) if best else {"score": score})
+        self._store.save(job, lambda path: _save(state, path))
 
     def _loss(self, model: nn.Module, batch: Any) -> Tensor:
         if self.train_step is not None:

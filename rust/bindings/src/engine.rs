@@ -188,6 +188,32 @@ impl Engine {
             .map_err(value_error)
     }
 
+    fn retire(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
+        let arms = narrow("arm", &arms)?;
+        self.change(py, arms.len(), |search| search.retire(&arms))
+            .map_err(value_error)
+    }
+
+    fn spend_aside(&mut self, cost: f64) -> PyResult<()> {
+        Arc::make_mut(&mut self.search)
+            .spend_aside(cost)
+            .map_err(value_error)
+    }
+
+    fn finish<'py>(
+        &mut self,
+        py: Python<'py>,
+        arms: Indices<'_>,
+    ) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let ids = Arc::make_mut(&mut self.search).finish(&narrow("arm", &arms)?);
+        columns::jobs(
+            py,
+            &self.search,
+            ids.map_err(value_error)?,
+            self.whole_fidelities,
+        )
+    }
+
     /// Issues the jobs of a journal. `start` holds rungs, and −1 for none.
     fn adopt(
         &mut self,

@@ -14,7 +14,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 pub type Cells = [i64; 7];
 
 /// The place of the last field, which gives the job its folder and is no part of its value.
-const FOLDER: usize = 13;
+const FOLDER: usize = 14;
 /// The bits of `_reads` for the fields that say how far to train, and for the one that says from where.
 pub const READ_FIDELITY: u16 = 1 << 4 | 1 << 6 | 1 << 10;
 pub const READ_START: u16 = 1 << 5;
@@ -126,7 +126,7 @@ macro_rules! with_getters {
 
 with_getters! {
     id 0 arm 1 seed 2 random_seed 3 rung 4 start 5 fidelity 6 final_fidelity 7 config 8 _search 9
-    vector 10 start_vector 11 final_vector 12 _folder 13;
+    vector 10 start_vector 11 final_vector 12 _summary 13 _folder 14;
 
     #[new]
     #[pyo3(signature = (*args, **kwargs))]
@@ -140,6 +140,12 @@ with_getters! {
     fn folder(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let run = (self.field(py, 9)?, self.field(py, 1)?, self.field(py, 2)?);
         self.field(py, FOLDER)?.call_method1(py, "open", run)
+    }
+
+    /// With `summary="mean"`: a random order of `range(final_fidelity)`, the same for all arms.
+    #[getter]
+    fn order(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        self.field(py, 13)?.call_method1(py, "order", (self.field(py, 7)?,))
     }
 
     /// The same job with this folder, and with no field read yet.

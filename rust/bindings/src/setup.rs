@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cash_core::{
-    Calibration, EnvelopeSetup, Feature, Metric, PerArm, Question, Rounds, Setup, Sigma, Source,
-    Tuning, UnitCost,
+    Calibration, EnvelopeSetup, Feature, Metric, PerArm, Question, Rounds, Scores, Setup, Sigma,
+    Source, Tuning, UnitCost,
 };
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
@@ -194,6 +194,17 @@ pub fn read(setup: &Object<'_>) -> PyResult<Setup> {
         direction_stated: get(setup, "direction_stated")?,
         resume: get(setup, "resume")?,
         seed: get(setup, "seed")?,
+        kept_seeds: get::<Option<Vec<[u32; 2]>>>(setup, "kept_seeds")?
+            .iter()
+            .flatten()
+            .map(|&[arm, seed]| (arm, seed))
+            .collect(),
+        scores: match get::<String>(setup, "summary")?.as_str() {
+            "last" => Scores::Last,
+            "best" => Scores::BestSoFar,
+            "mean" => Scores::SampleMean,
+            other => return unknown("summary", other),
+        },
         tuning,
     })
 }

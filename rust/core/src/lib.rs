@@ -57,8 +57,8 @@ pub use config::curve::{Curve, Stop};
 pub use config::domain::{Axis, Domain};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
-    EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Setup, Sigma,
-    Source, UnitCost, Values,
+    EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Scores,
+    Setup, Sigma, Source, UnitCost, Values,
 };
 pub use config::tuning::Tuning;
 pub use engine::Engine;

@@ -9,6 +9,9 @@
 //!
 //! Only the best survivor's U has to hold, so U pays for no N, unless the goal needs more arms. Any
 //! arm may lead, so L does. Each later batch of arms has shares of its own.
+//!
+//! Beside a forecast, the radii are normal quantiles, with no union over arms, batches or seeds. A wrong
+//! answer takes a low U and a high L at once, which makes up for that in simulations, and proves nothing.
 
 use std::ops::Range;
 
@@ -125,9 +128,24 @@ impl Bounds {
         let lower_rungs = f64::from(self.top - self.lower_from) + 1.0;
         let covered = goal::covered(setup, arms);
         let (upper_share, weight) = (upper / upper_rungs / covered as f64, survivor_weight(0));
+        let (upper_share, [upper, lower]) = match setup.estimates_noise() {
+            true => {
+                let share = ledger.upper
+                    / (shortlist::stages(setup) * goal::covered(setup, setup.capacity.len()))
+                        as f64;
+                (
+                    share,
+                    [share * weight, ledger.lower / lower_rungs].map(Radius::normal),
+                )
+            }
+            false => (
+                upper_share,
+                [upper_share * weight, lower / lower_rungs / arms as f64].map(Radius::new),
+            ),
+        };
         self.batches.push(Radii {
-            upper: Radius::new(upper_share * weight),
-            lower: Radius::new(lower / lower_rungs / arms as f64),
+            upper,
+            lower,
             metric: Radius::new(metrics / (2 * setup.noisy_metrics().max(1) * arms) as f64),
             first_arm: first_arm as u32,
             covered,

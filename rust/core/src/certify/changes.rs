@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::state::State;
-use crate::config::setup::{Question, Setup, Source};
+use crate::config::setup::{Question, Scores, Setup, Source};
 use crate::envelope::{Envelope, Evidence};
 use crate::goal::Terms;
 use crate::goal::sample::sample;
@@ -198,6 +198,16 @@ impl State {
         }
     }
 
+    pub fn retire(&mut self, arm: u32) {
+        self.arms.admit(arm);
+        self.exclude(arm);
+        self.stale = true;
+    }
+
+    pub fn spend_aside(&mut self, cost: f64) {
+        self.accounts().0.add(cost);
+    }
+
     fn exclude(&mut self, arm: u32) {
         if !self.arms[arm].failed() {
             self.stale |= self.bounds.envelope.note_failed(arm);
@@ -316,7 +326,9 @@ impl State {
         self.stale |= self.with_evidence(|envelope, seen| envelope.note_finished(arm, seen));
         if !self.bounds.envelope.learns() {
             let tallies = self.arms.tallies(arm, &self.log);
-            self.audit.check_given(arm, lower, tallies, &self.bounds);
+            if self.setup.scores != Scores::SampleMean {
+                self.audit.check_given(arm, lower, tallies, &self.bounds);
+            }
         } else if let Some(before) = before {
             self.audit.check_fitted(arm, lower, finish.mean, before);
             self.stale |= self.audit.violations.contains_key(&arm);

@@ -119,6 +119,18 @@ pub enum Question {
     Smallest,
 }
 
+/// What an arm's scores at its rungs are of its training.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scores {
+    /// Each is that of the moment, and the last is its value.
+    Last,
+    /// Each is its best so far, so an unfinished arm may be the answer.
+    BestSoFar,
+    /// Each is its mean over a random sample. A given envelope then holds only with some probability,
+    /// so no single arm refutes it.
+    SampleMean,
+}
+
 /// Where a metric's values come from.
 #[derive(Debug, Clone)]
 pub enum Source {
@@ -207,6 +219,10 @@ pub struct Setup {
     pub resume: bool,
     /// Fixes every random choice.
     pub seed: u64,
+    /// By rising arm, the first random seed of those that began under another number.
+    pub kept_seeds: Arc<[(u32, u32)]>,
+    /// What the scores are.
+    pub scores: Scores,
     /// The tuned constants.
     pub tuning: Tuning,
 }
@@ -244,6 +260,8 @@ impl Setup {
             direction_stated: true,
             resume: true,
             seed: 0,
+            kept_seeds: Arc::new([]),
+            scores: Scores::Last,
             tuning: Tuning::default(),
         }
     }
@@ -285,6 +303,12 @@ impl Setup {
             true => self.max_seeds.unwrap_or(MAX_SEEDS),
             false => 1,
         }
+    }
+
+    /// Whether noise is judged by standard errors, and not by bounds. Beside a forecast, the risk is an
+    /// estimate either way.
+    pub(crate) fn estimates_noise(&self) -> bool {
+        matches!(self.envelope, EnvelopeSetup::Learned) && self.rounds.is_none()
     }
 
     pub(crate) fn noisy(&self) -> bool {

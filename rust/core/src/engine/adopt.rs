@@ -1,6 +1,8 @@
 //! Jobs that this engine did not choose, those in a journal from another version, and runs that
 //! were made before the search.
 
+use std::ops::Range;
+
 use crate::base::error::{Result, ensure};
 use crate::engine::Engine;
 use crate::store::log::Job;
@@ -34,6 +36,31 @@ impl Engine {
             self.issue(job);
         }
         Ok(())
+    }
+
+    /// Issues the job that finishes each of these arms, unless it has one, has failed or is busy.
+    /// Returns their ids. It is as if they were adopted, and the schedule then rebuilt.
+    pub fn finish(&mut self, arms: &[u32]) -> Result<Range<u32>> {
+        self.check_arms(arms)?;
+        let (state, first) = (&self.state, self.jobs().len() as u32);
+        ensure!(Unsupported: state.setup().rounds.is_none(), "policy 'rounds' takes no baseline");
+        let top = state.ladder().top();
+        let open = |(at, &arm): (usize, &u32)| {
+            let record = &state.arms()[arm];
+            let waits = record.left_out() || !record.failed() && !record.busy();
+            (waits && record.rung() != Some(top) && !arms[..at].contains(&arm))
+                .then(|| state.job(arm, 0, top))
+        };
+        let jobs: Vec<Job> = arms.iter().enumerate().filter_map(open).collect();
+        if !jobs.is_empty() {
+            ensure!(
+                state.affords(jobs.iter().map(|job| state.price(job)).sum()),
+                "what is left of the budget cannot train the baseline in full"
+            );
+            self.adopt(jobs)?;
+            self.plan_afresh();
+        }
+        Ok(first..self.jobs().len() as u32)
     }
 
     /// Takes in scores that exist already, as jobs that were issued and told at once. Each is an
@@ -81,9 +108,7 @@ impl Engine {
             }
         }
         self.elect();
-        self.scheduler.take_limits(&self.state);
-        self.refresh();
-        self.review();
+        self.plan_afresh();
         Ok(())
     }
 }

@@ -105,7 +105,9 @@ impl Engine {
         .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
         z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        ((z >> 33) as u32).wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
+        let kept = setup.kept_seeds.binary_search_by_key(&job.arm, |own| own.0);
+        let first = kept.map_or((z >> 33) as u32, |at| setup.kept_seeds[at].1);
+        first.wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
     }
 
     /// Issues at most `most` jobs, and returns their ids: fewer when more would be waste, and none
@@ -151,10 +153,7 @@ impl Engine {
             .certificate
             .take()
             .filter(|held| holds && held.gap <= epsilon && !self.state.spends_budget());
-        self.step = None;
-        self.scheduler.take_limits(&self.state);
-        self.refresh();
-        self.review();
+        self.plan_afresh();
         Ok(())
     }
 
@@ -172,14 +171,11 @@ impl Engine {
         self.state.time(ids, seconds, left);
         let changed = before != (self.state.timed(), self.state.low_budget());
         if changed || ids.is_empty() {
-            self.step = None;
             self.certificate = self
                 .certificate
                 .take()
                 .filter(|_| !self.state.spends_budget());
-            self.scheduler.take_limits(&self.state);
-            self.refresh();
-            self.review();
+            self.plan_afresh();
         }
         self.scheduler.update(&self.state);
         Ok(())
@@ -199,13 +195,7 @@ impl Engine {
 
     /// Says that these arms' checkpoints are gone, so that their next jobs start from scratch.
     pub fn forget(&mut self, arms: &[u32]) -> Result<()> {
-        let size = self.state.arms().len();
-        for &arm in arms {
-            ensure!(
-                NotFound: (arm as usize) < size,
-                "arms must be rows of the pool, below {size}, got {arm}"
-            );
-        }
+        self.check_arms(arms)?;
         for &arm in arms {
             self.state.forget(arm);
         }
@@ -215,6 +205,47 @@ impl Engine {
             .filter(|step| step.purpose != Purpose::Improve || !arms.contains(&step.arm));
         self.review();
         Ok(())
+    }
+
+    /// Takes out arms that are no longer candidates. The models still learn from their scores.
+    pub fn retire(&mut self, arms: &[u32]) -> Result<()> {
+        self.check_arms(arms)?;
+        for &arm in arms {
+            self.state.retire(arm);
+            self.scheduler.drop_failed(&self.state, arm);
+        }
+        self.elect();
+        self.plan_afresh();
+        Ok(())
+    }
+
+    /// Counts the cost of training that was no job, toward the budget too.
+    pub fn spend_aside(&mut self, cost: f64) -> Result<()> {
+        ensure!(
+            cost >= 0.0 && cost.is_finite(),
+            "a cost must be finite and not negative"
+        );
+        self.state.spend_aside(cost);
+        Ok(())
+    }
+
+    fn check_arms(&self, arms: &[u32]) -> Result<()> {
+        let size = self.state.arms().len();
+        for &arm in arms {
+            ensure!(
+                NotFound: (arm as usize) < size,
+                "arms must be rows of the pool, below {size}, got {arm}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Call it after a change that the scheduler had no part in.
+    fn plan_afresh(&mut self) {
+        self.step = None;
+        self.scheduler.take_limits(&self.state);
+        self.refresh();
+        self.review();
     }
 
     /// The job to issue next: lost work first, then the scheduler's steps.

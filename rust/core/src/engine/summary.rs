@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use crate::certify::stop::StopReason;
 use crate::config::curve::Curve;
+use crate::config::setup::{Question, Scores};
 use crate::engine::Engine;
 use crate::engine::trace::Moment;
 use crate::envelope::{Basis, Fitted, Statistics, Violation};
@@ -118,10 +119,29 @@ impl Engine {
     /// The arm that would be returned now.
     pub fn best(&self) -> Option<u32> {
         let certified = self.certificate.as_ref().map(|held| held.best);
-        certified
+        self.ahead_unfinished()
+            .or(certified)
             .or(self.shortlisted().map(|(_, arm)| arm))
             .or(self.state.leader().map(|leader| leader.arm))
             .or_else(|| furthest(&self.state).filter(|&arm| self.state.metrics().eligible(arm)))
+    }
+
+    /// Where scores are the best so far, an unfinished arm that is already ahead of the leader. What is
+    /// claimed of the leader holds for it too. Scans the pool.
+    fn ahead_unfinished(&self) -> Option<u32> {
+        let (state, setup) = (&self.state, self.setup());
+        if setup.scores != Scores::BestSoFar || setup.noisy() || setup.question != Question::Top(1)
+        {
+            return None;
+        }
+        let score = |arm: &u32| state.arms()[*arm].score;
+        let bar = state
+            .leader()
+            .map_or(f64::NEG_INFINITY, |leader| score(&leader.arm));
+        let ahead = |arm: &u32| {
+            score(arm) > bar && !state.arms()[*arm].failed() && state.metrics().eligible(*arm)
+        };
+        (state.arms().entrants().filter(ahead)).max_by(|a, b| score(a).total_cmp(&score(b)))
     }
 
     /// The last certified stage of a shortlist, and the best arm that its certificate holds for.
@@ -139,6 +159,9 @@ impl Engine {
 
     /// The arms that answer the question so far.
     pub fn answer(&self) -> Vec<u32> {
+        if let Some(arm) = self.ahead_unfinished() {
+            return vec![arm];
+        }
         match &self.certificate {
             Some(held) => held.answer.clone(),
             None if self.state.standings().one_guard() => self.best().into_iter().collect(),

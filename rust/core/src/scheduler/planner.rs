@@ -146,8 +146,11 @@ impl Planner {
     }
 
     fn runs(&self, state: &State) -> Vec<Run> {
-        let suspects = (state.suspected().iter().map(|&id| &state.log().jobs[id as usize]))
-            .filter(|job| job.fate == Fate::Out);
+        let suspects = (state
+            .suspected()
+            .iter()
+            .map(|&id| &state.log().jobs[id as usize]))
+        .filter(|job| job.fate == Fate::Out);
         let run = |&arm: &u32| {
             let record = &state.arms()[arm];
             let suspect = suspects.clone().any(|job| job.arm == arm);

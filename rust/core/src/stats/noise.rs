@@ -13,6 +13,10 @@ use crate::stats::tally::Tally;
 const FIRST_LOOK: u32 = 4;
 /// Scores such as accuracies take few values, so a few exact ties do not yet mean no noise.
 const TIES_BELIEVED: u32 = 28;
+/// Beside a forecast: the first look, the chance that σ is higher than it says, and the ties believed.
+const ROUGH_FIRST_LOOK: u32 = 2;
+const ROUGH_CHANCE: f64 = 0.2;
+const ROUGH_TIES: u32 = 6;
 /// The chance that an arm as quiet as the rest is called noisier, over all its seeds.
 const FALSE_ALARM: f64 = 1e-5;
 
@@ -28,6 +32,8 @@ pub(crate) struct Estimate {
     /// The chance that one rung's bound ever fails.
     share: f64,
     shared_seeds: bool,
+    /// Whether σ is only estimated on the high side, and not bounded.
+    rough: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -50,7 +56,11 @@ impl Noise {
             squares: 0.0,
             freedom: 0,
             looks: 0,
-            next_look: FIRST_LOOK,
+            next_look: if setup.estimates_noise() {
+                ROUGH_FIRST_LOOK
+            } else {
+                FIRST_LOOK
+            },
             bound: f64::INFINITY,
             loudest: 0.0,
             jobs: 0,
@@ -62,6 +72,7 @@ impl Noise {
                 rungs: vec![unknown; rungs],
                 share: share / rungs as f64,
                 shared_seeds: setup.shared_seeds,
+                rough: setup.estimates_noise(),
             }),
         }
     }
@@ -116,7 +127,10 @@ impl Noise {
             true => pooled.freedom,
             false => pooled.repeats,
         };
-        f64::from(have) < 8.0 + 4.0 * f64::from(pooled.jobs).sqrt()
+        match estimate.rough {
+            true => pooled.bound == f64::INFINITY && have <= pooled.freedom.max(pooled.next_look),
+            false => f64::from(have) < 8.0 + 4.0 * f64::from(pooled.jobs).sqrt(),
+        }
     }
 
     /// Takes in one more seed of `tally`. Returns whether the rung's σ changed.
@@ -138,8 +152,15 @@ impl Noise {
         if pooled.freedom == pooled.next_look {
             pooled.looks += 1;
             pooled.next_look += pooled.next_look / 2;
-            let chance = estimate.share / f64::from(pooled.looks * (pooled.looks + 1));
-            if pooled.squares > 0.0 || pooled.freedom >= TIES_BELIEVED {
+            let (chance, ties) = match estimate.rough {
+                true if many_digits(tally.mean) => (ROUGH_CHANCE, 0),
+                true => (ROUGH_CHANCE, ROUGH_TIES),
+                false => (
+                    estimate.share / f64::from(pooled.looks * (pooled.looks + 1)),
+                    TIES_BELIEVED,
+                ),
+            };
+            if pooled.squares > 0.0 || pooled.freedom >= ties {
                 pooled.bound = sigma_bound(pooled.squares, pooled.freedom, chance);
             }
         }
@@ -176,6 +197,12 @@ impl Pooled {
     }
 }
 
+/// Whether a score is no ratio of small counts, which tie by chance as accuracies do.
+fn many_digits(score: f64) -> bool {
+    let off = |count: u32| (score * f64::from(count) - (score * f64::from(count)).round()).abs();
+    (1..=2_000).all(|count| off(count) > 1e-7 * f64::from(count) * score.abs().min(1.0))
+}
+
 /// The σ at which so small a sum of squares has only this `chance`.
 fn sigma_bound(squares: f64, freedom: u32, chance: f64) -> f64 {
     let freedom = f64::from(freedom);
@@ -196,11 +223,13 @@ fn sigma_bound(squares: f64, freedom: u32, chance: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::setup::EnvelopeSetup;
 
     fn estimate(shared_seeds: bool) -> Noise {
         let setup = Setup {
             sigma: Sigma::Estimate,
             shared_seeds,
+            envelope: EnvelopeSetup::Calibrated(Default::default()),
             ..Setup::new([1.0], vec![1.0], 0.1)
         };
         Noise::new(&setup, 0.005)

@@ -10,6 +10,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use statrs::function::erf::erfc_inv;
+
 use crate::config::setup::MAX_SEEDS;
 
 const TILTS: usize = 26;
@@ -24,6 +26,8 @@ pub(crate) struct Radius {
     tilts: [(f64, f64); TILTS],
     /// ln(1/d).
     level: f64,
+    /// The normal quantile that stands in for all of that, if it is no bound.
+    quantile: Option<f64>,
     kept: Arc<[OnceLock<f64>]>,
     kept_later: Arc<OnceLock<Vec<OnceLock<f64>>>>,
 }
@@ -45,10 +49,21 @@ impl Radius {
         Self::from_tilts(tilts, level)
     }
 
+    /// The standard errors that a normal mean passes with chance `d`, at any one n. It is no bound.
+    pub fn normal(d: f64) -> Self {
+        Self {
+            quantile: Some(std::f64::consts::SQRT_2 * erfc_inv(2.0 * d.max(1e-300))),
+            ..Self::new(d)
+        }
+    }
+
     /// The same martingale at another level. The tilts stay, so a smaller `d` is never narrower,
     /// which the bound on the best survivor relies on.
     pub fn at_level(&self, d: f64) -> Self {
-        Self::from_tilts(self.tilts, level(d))
+        match self.quantile {
+            Some(_) => Self::normal(d),
+            None => Self::from_tilts(self.tilts, level(d)),
+        }
     }
 
     fn from_tilts(tilts: [(f64, f64); TILTS], level: f64) -> Self {
@@ -56,6 +71,7 @@ impl Radius {
         Self {
             tilts,
             level,
+            quantile: None,
             kept,
             kept_later: Arc::default(),
         }
@@ -97,6 +113,9 @@ impl Radius {
 
     fn solve(&self, n: u32) -> f64 {
         let n = f64::from(n);
+        if let Some(quantile) = self.quantile {
+            return quantile / n.sqrt();
+        }
         let offsets = self
             .tilts
             .map(|(tilt, log_weight)| (tilt, log_weight - tilt * tilt * n / 2.0 - self.level));

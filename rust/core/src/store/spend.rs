@@ -130,6 +130,11 @@ impl Spend {
         }
     }
 
+    /// Counts a cost that belongs to no job.
+    pub fn add(&mut self, cost: f64) {
+        (self.committed, self.counted) = (self.committed + cost, self.counted + cost);
+    }
+
     /// Commits to one job of this `span` for each of these arms.
     pub fn commit_all(&mut self, arms: Range<u32>, span: f64) {
         if let (Prices::Stated(PerArm::Each(costs)), None) = (&self.prices, &self.charges) {

@@ -288,7 +288,7 @@ fn prior_mean(point: &[f64], choices: &[bool], bowl: f64) -> f64 {
         .zip(choices)
         .filter(|(value, choice)| !**choice && !value.is_nan());
     let excess: f64 = numbers
-        .map(|(value, _)| 12.0 * (value - 0.5).powi(2) - 1.0)
+        .map(|(value, _)| 12.0 * (value.clamp(0.0, 1.0) - 0.5).powi(2) - 1.0)
         .sum();
     -bowl * excess / (point.len().max(1) as f64).sqrt()
 }

@@ -47,10 +47,8 @@ impl Learned {
         for (at, &arm) in candidates.iter().enumerate() {
             fetch(&candidates, at, &self.columns, evidence);
             let record = &arms[arm];
-            let level = match record.failed() {
-                true => u8::from(!record.excluded()),
-                false => levels.of(record.rung()),
-            };
+            let failed = record.failed() && !record.excluded();
+            let level = if failed { 1 } else { levels.of(record.rung()) };
             let drew = sure
                 .binary_search(&arm)
                 .map_or_else(|_| draw(setup.seed, arm), |_| 0.0);
@@ -58,7 +56,7 @@ impl Learned {
                 let (tallies, centre) = (arms.tallies(arm, evidence.log), centre(arm));
                 let scores = tallies.map(|t| (levels.of(Some(t.rung)), t.mean - centre));
                 let places = (0..self.columns.all.len()).map(|at| self.columns.place(at, arm));
-                curves.push(drew, scores.filter(|_| !record.failed()), places);
+                curves.push(drew, scores.filter(|_| !failed), places);
                 subjects.push(Subject::Arm(arm));
             }
         }
