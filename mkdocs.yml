@@ -35,6 +35,7 @@ nav:
   - How to:
       - loops.md
       - spaces.md
+      - recipes.md
       - optuna.md
       - sklearn.md
       - pytorch.md

@@ -123,9 +123,9 @@ def test_an_oracle_that_uses_no_folder_makes_none():
 
 def test_the_tutorial_survives_a_kill_and_gives_the_model_of_its_score():
     page = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
-    Path("search.py").write_text(re.search(r"```python.*?\n(.*?)```", page, re.DOTALL)[1])
+    Path("search.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     with subprocess.Popen([sys.executable, "search.py"]) as first:
-        while first.poll() is None and len(list(Path().glob("*.checkpoints/*/*/*.folder"))) < 15:
+        while first.poll() is None and len(list(Path().glob("*.checkpoints/*/*/*.folder"))) < 4:
             time.sleep(0.02)
         first.kill()
     before = cc.read_journal("digits.db")
@@ -135,5 +135,6 @@ def test_the_tutorial_survives_a_kill_and_gives_the_model_of_its_score():
     ).stdout
     result = cc.read_journal("digits.db")
     assert f"scores {result.score} and the search said {result.score}" in said
-    assert (result.certified, result.restarts) == (True, 0)
+    assert result.gain > 0
+    assert "edge of the range of lr (high)" in said
     assert result.log.head(len(before.log)).equals(before.log)

@@ -74,6 +74,8 @@ def assumptions(result: Facts) -> list[str]:
             "No observed run was left out, renumbered or picked from several tries for its scores. "
             "Stopping runs for the scores that they had logged is allowed."
         )
+    if settings.kept_seeds and settings.noisy:
+        said.append("No arm was added or dropped, in an edit, for the luck of the seeds so far.")
     if settings.like:
         said.append(
             f"{len(settings.like)} earlier sweep(s) chose the first arms, and the forecast reads "
@@ -143,6 +145,12 @@ def _measuring(name: str, sigma: float, tolerance: float) -> str:
 
 
 def _noise(settings: Settings) -> str:
+    if settings.noisy and settings.basis == "learned" and settings.rounds is None:
+        known = "estimated" if settings.sigma is None else f"at most {max(settings.sigma):g}"
+        return (
+            f"Noise is Gaussian and independent across seeds; sigma is {known}. Finished arms are "
+            "compared by standard errors, which are no bounds."
+        )
     if settings.sigma is None:
         return (
             "Noise is Gaussian, equal across arms and independent across seeds; sigma is estimated."

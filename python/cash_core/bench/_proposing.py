@@ -106,3 +106,30 @@ def proposals(bench: Bench) -> None:
     means = {name: pl.when(own).then("ratio").mean().exp().round(2) for name, own in parts.items()}
     groups = paired.group_by("tuner", "trainings", maintain_order=True)
     bench.save(trials, groups.agg(**means, seconds=pl.mean("seconds").round(1)))
+
+
+def _without_epochs(tuner: str, problem: Landscape, seed: int, count: int) -> Rows:
+    if tuner == "cash":
+        stated = _STATED | {"fidelities": [1], "budget": count, "seed": seed}
+        search = Eliminator(problem.space(), **stated)
+        regret = search.run(
+            lambda job: problem.loss(seed, job.config, EPOCHS), progress=False
+        ).score
+    else:
+        study = _peers.study(tuner.removesuffix("_sampler"), "median", EPOCHS, seed, EPSILON)
+        study.optimize(lambda trial: -problem.loss(seed, problem.suggest(trial), EPOCHS), count)
+        regret = -study.best_value
+    return [{"tuner": tuner, "seed": seed, "points": count, "regret": regret}]
+
+
+def no_epochs(bench: Bench) -> None:
+    """The same for functions that give one score, over that of TPE."""
+    problems, counts = SYNTHETIC[bench.size(0, -1) :], [6] if bench.quick else bench.trainings
+    calls = itertools.product(
+        ("tpe", "cash", "cash_sampler"), problems, range(bench.count(5)), counts
+    )
+    trials = bench.map(_without_epochs, calls)
+    logs = (pl.col("regret") + EPSILON).log().mean()
+    means = trials.group_by("tuner", "points", maintain_order=True).agg(ratio=logs)
+    ratio = (pl.col("ratio") - pl.first("ratio").over("points")).exp().round(2)
+    bench.save(trials, means.with_columns(ratio))

@@ -49,6 +49,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _wider.loops,
         _wider.pairs,
         _proposing.proposals,
+        _proposing.no_epochs,
         sklearn,
         live,
         standins,

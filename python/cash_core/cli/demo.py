@@ -1,4 +1,4 @@
-"""Search a million synthetic arms with ten settings, and a table of real CNNs.
+"""Search a million synthetic arms with ten settings, and then real networks, trained here.
 
 Successive halving runs on the same pools, for comparison.
 """
@@ -6,19 +6,22 @@ Successive halving runs on the same pools, for comparison.
 from __future__ import annotations
 
 import argparse
+import itertools
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from .._eliminator import Eliminator
-from .._results.facts import inside
 from .._search.halving import halve_pool
 from .._spec.arguments import Floats, Integers, integer
+from .._spec.jobs import Job
 from .._spec.ladder import ladder
-from ..tables import fashion_mnist
+from . import _terrain
 
 _BATCH, _EPSILON = 256, 0.005
+_NETWORKS, _METRES = 2000, 1.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -90,18 +93,36 @@ def _synthetic(arms: int, seed: int) -> None:
 
 
 def _real(seed: int) -> None:
-    table = fashion_mnist()
-    print(f"== {len(table)} real CNNs on Fashion-MNIST ==")
-    result = table.replay(epsilon=_EPSILON, seed=seed)
+    pool, epochs = _terrain.SPACE.sample(_NETWORKS, seed), _terrain.EPOCHS
+    print(f"== {_NETWORKS:,} real networks that learn a map of heights; the error is in metres ==")
+    search = Eliminator(
+        pool,
+        fidelities=epochs,
+        epsilon=_METRES,
+        direction="minimize",
+        baseline=_terrain.DEFAULTS,
+        sigma=0,
+        seed=seed,
+    )
+
+    def train(job: Job) -> Iterator[float]:
+        yield from _terrain.errors(job.config, seed)
+
+    # These loops share no state, so any number may stay paused.
+    result = search.run(train, max_paused=_NETWORKS)
     print(result)
-    print(
-        f"cash-core:          arm {inside(result).name(result.top[0])}, "
-        f"{_judge(table.regret(result.best), _EPSILON)}, "
-        f"for {result.cost / table.full_cost():.1%} of training all."
-    )
-    pick, cost = halve_pool(table.scores, [1.0] * len(table), table.fidelities, eta=3)
-    print(
-        f"successive halving: arm {table.names[pick]}, "
-        f"{_judge(table.regret(pick), _EPSILON)}, "
-        f"for {cost / table.full_cost():.1%} of training all."
-    )
+    rungs, loops = ladder(1, epochs, 3), [_terrain.errors(config, seed) for config in pool]
+    curves: list[list[float]] = [[] for _ in pool]
+
+    def scores(arms: Integers, _seed: Integers, rung: Integers) -> Floats:
+        for arm, at in zip(arms, rung, strict=True):
+            curves[arm] += itertools.islice(loops[arm], int(rungs[at]) - len(curves[arm]))
+        return np.array([-curves[arm][-1] for arm in arms])
+
+    pick, cost = halve_pool(scores, np.ones(_NETWORKS), rungs, eta=3)
+    picks = {
+        "cash-core:         ": (result.score, result.cost),
+        "successive halving:": (curves[pick][-1], cost),
+    }
+    for name, (error, spent) in picks.items():
+        print(f"{name} {error:.1f} m, for {spent / (_NETWORKS * epochs):.1%} of training all.")
