@@ -30,7 +30,7 @@ lint: tools
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 
-# Fits the forecast again, in about 45 minutes on two cores. SWEEPS is the folder of the real tables.
+# Fits the forecast again, in about an hour on two cores. SWEEPS is the folder of the real tables.
 train: tools
 	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(SWEEPS)
 	$(PIP) --editable .

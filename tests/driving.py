@@ -18,7 +18,8 @@ def train(jobs):
 
 
 def search(**changes):
-    return cc.Eliminator(**{"pool": SIZES, "fidelities": RUNGS, "epsilon": 0.001} | changes)
+    stated = {"pool": SIZES, "fidelities": RUNGS, "epsilon": 0.001, "sigma": 0}
+    return cc.Eliminator(**stated | changes)
 
 
 def finish(el, train=train, batch=8):

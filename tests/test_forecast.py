@@ -331,12 +331,12 @@ def test_without_resume_rungs_that_say_nothing_are_skipped():
     assert np.mean(costs) < 1.25 * 30 * 16
 
 
-def test_the_caution_counts_in_the_risk_only_near_the_stop(problem):
+def test_odds_far_from_the_stop_are_discounted_in_the_risk(problem):
     el = problem.eliminator(budget=5 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
     assert odds > 0.5
-    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.75, rel=0.01)
+    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.8, rel=0.01)
 
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
@@ -346,7 +346,7 @@ def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
     assert result.gap == np.inf
-    assert result.risk / (1 - result.risk) == pytest.approx(odds, rel=0.25)
+    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.8, rel=0.25)
 
 
 def test_a_few_arms_that_join_are_forecast_and_can_win():

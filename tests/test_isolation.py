@@ -31,7 +31,7 @@ def searched(oracle, tmp_path, **where):
     jobs = {}
     pool, journal = frameworks.SPACE.sample(5), tmp_path / "j"
     with cc.Eliminator(
-        pool, fidelities=[1, 2, 4], epsilon=0, direction="minimize", journal=journal
+        pool, fidelities=[1, 2, 4], epsilon=0, sigma=0, direction="minimize", journal=journal
     ) as el:
         remember = [lambda _, job, score: jobs.update({job.arm: job})]
         return el.run(oracle, retries=0, callbacks=remember, **where), jobs

@@ -159,7 +159,11 @@ def test_a_grown_search_goes_on_from_its_journal(envelope, tmp_path):
 
 
 def test_later_batches_have_wider_bounds_and_fresh_shared_seeds():
-    el, margins, seeds = search(pool=[1.0], sigma=0.1, max_seeds=1, shared_seeds=True), [], set()
+    el, margins, seeds = (
+        search(pool=[1.0], sigma=0.1, max_seeds=1, shared_seeds=True, envelope=cc.PowerLaw(1, 1)),
+        [],
+        set(),
+    )
     for arm in range(4):
         result = el.run(lambda job: seeds.add(job.random_seed) or 0.5)
         margins.append(0.5 - result.arms["assured"][arm])

@@ -29,6 +29,7 @@ def test_noise_is_measured_once_and_never_on_the_winner():
     assert len(repeats) == 3
     assert result.best not in [job.arm for job in repeats]
     assert result.cost == sum(job.fidelity - job.start for job in calls)
+    assert result.log.select("arm", "seed").rows() == [(job.arm, job.seed) for job in calls]
     assert result.retrain_score < result.score
     assert "Probably best run:" in str(result)
     assert str(cc.read_journal("j.db")) == str(result)

@@ -73,10 +73,18 @@ def test_in_a_pipeline_it_finds_what_the_full_grid_does_for_less(n_jobs):
 def test_a_warm_start_is_used_only_where_it_changes_no_score(model, resource, grid, warm):
     settings = {"resource": resource, "max_resources": 9, "cv": 2, "scoring": "roc_auc"}
     search = CashSearchCV(model, grid, capacity=next(iter(grid)), **settings).fit(*CANCER)
-    assert (search.result_.log["start"].max() > 0) == warm
+    assert (search.result_.log.filter(fidelity=9)["start"].max() > 0) == warm
     assert search.best_params_[resource] == 9
     cold = cross_val_score(search.best_estimator_, *CANCER, cv=2, scoring="roc_auc")
     assert search.best_score_ == pytest.approx(cold.mean(), abs=1e-12)
+
+
+def test_poor_candidates_see_few_folds():
+    search = CashSearchCV(SVC(), {"C": np.geomspace(1e-3, 1e3, 30)}, random_state=0).fit(*CANCER)
+    folds, best = search.cv_results_["n_folds"], search.best_index_
+    assert (folds[best], search.cv_results_["rank_test_score"][best]) == (5, 1)
+    assert np.array_equal(np.isnan(search.cv_results_["split4_test_score"]), folds < 5)
+    assert (folds == 5).sum() < 20
 
 
 def test_a_candidate_that_needs_more_samples_gets_them():

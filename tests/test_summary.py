@@ -21,7 +21,7 @@ BEST = {"fidelities": 30, "epsilon": 0.005, "direction": "minimize", "summary": 
 
 
 def loss(config, epoch):
-    return config["floor"] + 0.2 * math.log(epoch / config["peak"]) ** 2
+    return config["floor"] + 0.2 * math.log(epoch / config["peak"]) ** 2 * (1 + epoch / 100)
 
 
 def overfitting(job):

@@ -168,3 +168,16 @@ def synthetic(rng: Rng, arms: int) -> Tabulated:
         errors = np.where(blown, rng.choice([1.0, 1e6, np.nan]), errors)
     share = log_uniform(rng, 0.015, 0.5)
     return Tabulated(rungs, -errors, settings.table(), float(spread * share), rng.random() > 0.12)
+
+
+def well_behaved(rng: Rng, arms: int) -> Tabulated:
+    """Power laws with normal noise, whose settings say little of the final score. No arm surprises,
+    however many are trained."""
+    rungs, columns = _ladder(rng), rng.random((rng.integers(1, 4), arms))
+    final = rng.normal(size=arms) + rng.uniform(0, 4) * columns[0]
+    lag = log_uniform(rng, 1, 30) * (0.1 + columns[0] ** 2) * rng.uniform(rng.random(), 1, arms)
+    left = np.array(rungs, float) ** -rng.uniform(0.3, 1)
+    scores = final[:, None] - lag[:, None] * (left - left[-1]) / left[0]
+    noise = log_uniform(rng, 0.02, 0.5) * rng.normal(size=(arms, rng.choice([1, len(rungs)])))
+    pool = pl.DataFrame({f"x{at}": own for at, own in enumerate(columns)})
+    return Tabulated(rungs, scores + noise, pool, log_uniform(rng, 0.02, 0.4))

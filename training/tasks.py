@@ -20,6 +20,7 @@ from sweeps import own_sweeps
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
 NEVER_TRAINED_ON = ("opda",)
 SYNTHETIC, FAMILIES, OWN = "synthetic", "families", "own"
+LARGE = (5000, 150_000)
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,28 @@ class Tasks:
             source, problem = table.maker, replace(table, run=int(run)).whole()
         plain = rng.random() < 0.45
         return source, problem.half(rng.integers(2**32)) if plain else _recast(rng, problem)
+
+    def draw_large(self, seed: int) -> Task:
+        """Only in such pools does it matter whether a poor arm's odds are 1e-5 or 1e-8."""
+        rng = np.random.default_rng([seed, 23])
+        while True:
+            arms = round(log_uniform(rng, *LARGE))
+            if rng.random() < 0.5:
+                source, problem = SYNTHETIC, prior.well_behaved(rng, arms // 3)
+            elif rng.random() < 0.3 and FAMILIES not in self.left_out:
+                families = sweeps(arms, self.shared / "families.py")
+                family = families[rng.integers(len(families))]
+                source, problem = FAMILIES, family.problem(rng.integers(10**6, 2**32))
+            else:
+                source, problem = SYNTHETIC, prior.synthetic(rng, arms)
+            if np.isfinite(problem.scores[:, -1]).mean() >= 0.5:
+                break
+        if rng.random() < 0.2:
+            problem = replace(problem, pool=problem.pool[:, : rng.integers(1, 3)])
+        # With a low δ, poor arms get far too, and the head learns that they stay poor.
+        stated = {"delta": float(rng.choice([0.05, 0.05, 0.01, 0.002]))}
+        batch = int(rng.choice([64, 256]))
+        return Task(source, _blunted(rng, problem), seed, batch, arguments=stated)
 
     def draw(self, seed: int, plain: bool = False) -> Task:
         """A `plain` one asks for the best arm, with the defaults."""

@@ -23,6 +23,8 @@ TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
 # Each round: pairs of searches for the options, searches for the head, and the head's steps.
 ROUNDS = [(0, 6000, 8000), (5000, 6000, 10_000), (5000, 8000, 12_000), (0, 14_000, 40_000)]
 FRESH_ROUNDS = [(0, 1200, 2000), (0, 2500, 4000), (3000, 3000, 5000), (3000, 4000, 6000)]
+# Two last rounds make the head for large pools from it. Their states count this many times.
+LARGE_ROUND, _LARGE_COPIES = (0, 700, 12_000), 3
 # The head is fitted on the states of this many rounds.
 _REMEMBERED = 4
 
@@ -33,8 +35,10 @@ def _same(tasks: Tasks) -> Tasks:
     return tasks
 
 
-def _states(tasks: Tasks, tuning: dict, seeds: range) -> dict[str, np.ndarray]:
-    found = [state for seed in seeds for state in rollouts.states(_same(tasks).draw(seed), tuning)]
+def _states(tasks: Tasks, tuning: dict, large: bool, seeds: range) -> dict[str, np.ndarray]:
+    draw = _same(tasks).draw_large if large else _same(tasks).draw
+    found = [state for seed in seeds for state in rollouts.states(draw(seed), tuning)]
+    found *= _LARGE_COPIES if large else 1
     return {name: np.stack([state[name] for state in found]) for name in found[0]}
 
 
@@ -50,18 +54,23 @@ def _seeds(first: int, count: int) -> list[range]:
     return [range(start, start + 25) for start in range(first, first + count, 25)]
 
 
-def collect(workers: Executor, tasks: Tasks, tuning: dict, at: int, searches: int) -> int:
+def collect(
+    workers: Executor, tasks: Tasks, tuning: dict, at: int, searches: int, large: bool = False
+) -> int:
     """Stores the states of round `at`, and returns their number."""
-    parts = workers.map(partial(_states, tasks, tuning), _seeds(10**6 * at, searches))
-    np.savez(tasks.work / f"states{at}.npz", **(new := _joined(list(parts))))
+    parts = workers.map(partial(_states, tasks, tuning, large), _seeds(10**6 * at, searches))
+    np.savez(
+        tasks.work / f"{'large' if large else 'states'}{at}.npz", **(new := _joined(list(parts)))
+    )
     return len(new["odds"])
 
 
-def remembered(work: Path) -> dict[str, np.ndarray]:
-    return _joined([dict(np.load(file)) for file in sorted(work.glob("states*"))[-_REMEMBERED:]])
+def remembered(work: Path, large: bool = False) -> dict[str, np.ndarray]:
+    files = sorted(work.glob("states*")) + sorted(work.glob("large*")) * large
+    return _joined([dict(np.load(file)) for file in files[-_REMEMBERED:]])
 
 
-def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, np.ndarray]:
+def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, dict[str, np.ndarray]]:
     import head
     import torch
 
@@ -71,7 +80,7 @@ def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, np.ndarray]:
     weights = head.untrained() if fresh else np.fromfile(TRAINED / "head.f32", "<f4")
     print(f"{len(tasks.own)} sweeps of our own", flush=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS):
+        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS + 2 * [LARGE_ROUND]):
             pairs, searches, steps = (round(scale * size) for size in sizes)
             done, began = tasks.work / f"round{at}.pickle", time.monotonic()
             if done.exists():
@@ -81,17 +90,23 @@ def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, np.ndarray]:
                 seeds = _seeds(10**6 * at + 500_000, pairs)
                 slopes = workers.map(partial(_slopes, tasks, numbers, weights), seeds)
                 numbers = options.improved(numbers, np.concatenate(list(slopes)))
-            count = collect(workers, tasks, numbers | {"weights": weights}, at, searches)
-            states, searched = remembered(tasks.work), time.monotonic()
+            large = sizes == LARGE_ROUND
+            count = collect(workers, tasks, numbers | {"weights": weights}, at, searches, large)
+            states, searched = remembered(tasks.work, large), time.monotonic()
             network = network or head.Head(states)
-            losses, weights = head.fit(network, states, steps, 4e-3), network.export()
+            losses, weights = (
+                head.fit(network, states, steps, 1.5e-3 if large else 4e-3),
+                network.export(),
+            )
             done.write_bytes(pickle.dumps((numbers, network, weights)))
             print(
                 f"Round {at}: {count:,} states in {searched - began:.0f} s; "
                 f"losses {losses.round(3)} in {time.monotonic() - searched:.0f} s",
                 flush=True,
             )
-    return numbers, weights
+    rounds = len(FRESH_ROUNDS * fresh + ROUNDS)
+    usual = pickle.loads((tasks.work / f"round{rounds - 1}.pickle").read_bytes())[2]
+    return numbers, {"head.f32": usual, "large_head.f32": weights}
 
 
 if __name__ == "__main__":
@@ -102,6 +117,7 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on each round's size")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
-    numbers, weights = train(Tasks(given.folder.resolve(), given.work), given.fresh, given.scale)
+    numbers, heads = train(Tasks(given.folder.resolve(), given.work), given.fresh, given.scale)
     options.write(TRAINED / "options.txt", numbers)
-    weights.astype("<f4").tofile(TRAINED / "head.f32")
+    for name, weights in heads.items():
+        weights.astype("<f4").tofile(TRAINED / name)

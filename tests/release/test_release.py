@@ -11,7 +11,7 @@ import surface
 from cash_core.checkpoints import CheckpointStore
 
 # The changelog says why.
-NEW_DEFAULTS = {"direction": "None", "max_paused": "0"}
+NEW_DEFAULTS = {"direction": "None", "max_paused": "0", "sigma": "None"}
 RELEASES = sorted(Path(__file__).with_name("samples").glob("*.zip"))
 
 

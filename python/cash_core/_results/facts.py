@@ -14,7 +14,7 @@ from .._engine import Engine
 from .._spec.fitted import FittedEnvelope
 from .._spec.folders import BEST, latest_snapshot, snapshots
 from .._spec.jobs import Origin
-from .._spec.notes import ENDED, Notes
+from .._spec.notes import ENDED, Notes, Repeat
 from .._spec.pool import Pool
 from .._spec.settings import Settings
 from .._spec.summary import BEST_FIDELITY
@@ -41,7 +41,7 @@ class Facts:
         self._forgotten = notes.forgotten
         self._set_aside = notes.set_aside
         self._metric: str = notes.facts.get("metric", "score")
-        self._repeats = notes.facts.get("repeats", [])
+        self._repeats = [Repeat(*own) for own in notes.facts.get("repeats", ())]
         self.baselines: list[int] = notes.facts.get("baselines", [])
         self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
         self._summary = summary = engine.summary()
@@ -132,7 +132,7 @@ class Facts:
     @cached_property
     def _noise(self) -> seeds.Noise | None:
         sign = -1 if self._settings.minimize else 1
-        pairs = [(sign * a, sign * b) for _, a, b in self._repeats if b is not None]
+        pairs = [(sign * r.first, sign * r.score) for r in self._repeats if r.score is not None]
         if not pairs or self.score is None or self._settings.noisy:
             return None
         tried = self.arms.filter(pl.col("status").is_in(["parked", "racing"]))
@@ -213,7 +213,8 @@ class Facts:
     @cached_property
     def log(self) -> pl.DataFrame:
         """A row for each job that counts, in the order that they were told."""
-        return frames.log_frame(self._engine, self._settings, self._notes, lost=False)
+        log = frames.log_frame(self._engine, self._settings, self._notes, lost=False)
+        return frames.with_repeats(log, self._repeats)
 
     @cached_property
     def lost(self) -> pl.DataFrame:
@@ -234,8 +235,7 @@ class Inside(NamedTuple):
     log_ended: int
     # The settings of the best arm.
     shown: dict[str, Any]
-    # Each is an arm, its score, and that of a fresh seed or None.
-    repeats: list[Any]
+    repeats: list[Repeat]
 
     @property
     def size(self) -> int:

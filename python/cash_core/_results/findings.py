@@ -14,7 +14,7 @@ from .frames import OWN_COLUMNS
 _TAIL_RATE = 1.609
 # On real tables, an answer that is within epsilon is about this share of that behind, and one that
 # is not is this many times as far behind as that tail says: the best of several arms beats it.
-_WITHIN, _BEYOND = 0.05, 1.7
+_WITHIN, _BEYOND = 0.05, 1.2
 _BINS = 8
 
 

@@ -13,7 +13,7 @@ from .._engine import FATES, NO_ARM, NO_RUNG, STATUSES, Engine
 from .._spec.arguments import Floats, Integers
 from .._spec.cells import as_column
 from .._spec.constants import without
-from .._spec.notes import LOG_COLUMNS, Notes
+from .._spec.notes import LOG_COLUMNS, Notes, Repeat
 from .._spec.pool import Pool
 from .._spec.settings import Settings
 
@@ -96,6 +96,14 @@ def log_frame(engine: Engine, settings: Settings, notes: Notes, *, lost: bool) -
     if lost and notes.set_aside is not None:
         return pl.concat([notes.set_aside, frame], how="diagonal_relaxed")
     return frame
+
+
+def with_repeats(log: pl.DataFrame, repeats: list[Repeat]) -> pl.DataFrame:
+    for own in reversed(repeats):
+        if own.score is not None:
+            row = pl.DataFrame([own._asdict() | {"start": 0}], log.schema)
+            log = pl.concat([log.head(own.after), row, log.slice(own.after)])
+    return log
 
 
 def _metrics(batches: Sequence[tuple[Integers, dict[str, Floats]]]) -> pl.DataFrame:

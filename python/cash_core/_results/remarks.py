@@ -48,7 +48,7 @@ def _epochs(result: Facts) -> str:
     if settings.summary != "last" or not plain or result.fidelity != settings.fidelities[-1]:
         return ""
     lead = (pl.col("score") - result.score) * (-1 if settings.minimize else 1)
-    better = result.log.filter(pl.col("score").is_finite(), lead > settings.epsilon).top_k(
+    better = result.log.filter(pl.col("score").is_finite(), lead > settings.epsilon, seed=0).top_k(
         1, by=lead
     )
     for arm, score, fidelity in better.select("arm", "score", "fidelity").iter_rows():
@@ -61,7 +61,8 @@ def _epochs(result: Facts) -> str:
 
 def _seeds(result: Facts, percent: Callable[[float], str]) -> str:
     if (noise := result._noise) is None:
-        return ""
+        failed = bool(inside(result).repeats) and not inside(result).settings.noisy
+        return "A repeat on a fresh seed failed, so the noise is not known." * failed
     count = f"{len(inside(result).repeats)} repeat(s) of the runners-up on fresh seeds"
     if not noise.sigma:
         return f"{count} gave the same scores."

@@ -34,7 +34,7 @@ class Result(Facts):
             the top of that ranking.
         proved: Whether that is a theorem: certified, with a given envelope and a known σ.
         gap: How much better than `best` any other arm might still be.
-        cost: The cost of the jobs in `log`, and of the repeats that measured the noise.
+        cost: The cost of the jobs in `log`.
         basis: Where the envelope comes from: "given", "calibrated" or "learned".
         stop_reason: "certified", "running", "budget", "deadline", "max_seeds", "envelope_refuted",
             "floor", "schedule", "infeasible", "direction", "most_failed" or "all_failed".

@@ -32,6 +32,7 @@ class Holders:
         """The oracle is a loop. Those of an earlier run are gone, but for what they saved."""
         origin, out = self._search._origin, self._search._jobs_out()
         last = self._search._glance().log.unique(["arm", "seed"], keep="last")
+        last = last if self._search._settings.noisy else last.filter(seed=0)
         gone = {
             arm
             for arm, seed, fidelity in last.select("arm", "seed", "fidelity").iter_rows()

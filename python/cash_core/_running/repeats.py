@@ -14,10 +14,13 @@ from .._results.facts import inside
 from .._search.driven import Driven
 from .._spec.folders import remove
 from .._spec.jobs import Job
+from .._spec.notes import Repeat
 from .attempt import Attempt
 from .loop import many_digits
 
 _MOST = 3
+# Beyond those that the engine gives.
+_FIRST_ID = 2**32 - 1 - _MOST
 # The step between the random seeds of one arm's repeats, as in the engine.
 _STRIDE = 0x9E3779B1
 
@@ -30,18 +33,17 @@ def to_repeat(search: Driven) -> list[Job]:
     if not (plain and result.certified and others):
         return []
     # Scores of few digits may tie by chance.
-    same = [1 + many_digits(first) for _, first, again in done if first == again]
-    if any(again is None for *_, again in done) or (len(same) == len(done) and sum(same) >= 2):
+    same = [1 + many_digits(own.first) for own in done if own.first == own.score]
+    if any(own.score is None for own in done) or (len(same) == len(done) and sum(same) >= 2):
         return []
     arms, jobs = list(others), []
     room = math.inf if settings.budget is None else settings.budget - result.cost
     room -= float(result.lost["cost"].sum())
-    issued = len(result.log) + len(result.lost)
     for at in range(len(done), _MOST):
         job, seed = result._last_job(arms[at % len(arms)]), 1 + at // len(arms)
         if (room := room - search._unit_cost(job.arm) * job.fidelity) >= 0:
             own = {"seed": seed, "random_seed": (job.random_seed + seed * _STRIDE) % 2**31}
-            fresh = {"id": issued + at, "start": type(job.start)(0), "start_vector": None}
+            fresh = {"id": _FIRST_ID + at, "start": type(job.start)(0), "start_vector": None}
             jobs.append(replace(job, **own, **fresh))
     return jobs
 
@@ -50,9 +52,12 @@ def note_repeat(search: Driven, job: Job, attempt: Attempt, cost: float | None) 
     result, score = search._glance(), attempt.peak.score if attempt.peak else attempt.score
     first = dict(inside(result).summary["runners_up"])[job.arm]
     sound = attempt.fault is None and math.isfinite(score)
-    if cost is None:
-        cost = search._unit_cost(job.arm) * job.fidelity * (attempt.fault is None)
-    done = [*inside(result).repeats, (job.arm, first, score if sound else None)]
+    cost = sound * (search._unit_cost(job.arm) * job.fidelity if cost is None else cost)
+    own = first, score if sound else None, cost, inside(result).summary["jobs"]
+    done = [
+        *inside(result).repeats,
+        Repeat(job.id, job.arm, job.seed, job.rung, job.fidelity, *own),
+    ]
     search._spend_aside(cost, repeats=done)
     arm = search._origin.folders.of_arm(job._search, job.arm)
     saved = [attempt.folder, attempt.peak.folder if attempt.peak else ""]

@@ -31,6 +31,7 @@ from .._spec.boundary import setup_of
 from .._spec.errors import Argument
 from .._spec.folders import Root, remove
 from .._spec.ladder import ladder
+from .._spec.notes import Repeat
 from .._spec.pool import Pool
 from .._spec.settings import FACTOR, Settings
 from .carrying import Carried, Old, into_space, into_table
@@ -181,8 +182,7 @@ class _Edit:
         }
         rows = self._setup(self._stored.search, settings, self._call.pool)
         rows += self._jobs(lambda arm: arm, _REPLACED)
-        facts["repeats"] = self._old.notes.facts.get("repeats", [])
-        return [*rows, events.note_row(facts | {"restarted": self._old.notes.restarted})]
+        return [*rows, events.note_row(facts | self._of_arms(lambda arm: arm))]
 
     def _with_other_pool(self, search: str, new: Carried) -> list[Row]:
         old = self._old
@@ -210,8 +210,15 @@ class _Edit:
                 True,
             ),
         ]
-        restarted = [new.arms[arm] for arm in old.notes.restarted]
-        return [*rows, events.note_row(facts | {"restarted": restarted})]
+        return [*rows, events.note_row(facts | self._of_arms(new.arms.__getitem__))]
+
+    def _of_arms(self, renumbered: Callable[[int], int]) -> dict[str, Any]:
+        notes = self._old.notes
+        repeats = (Repeat(*own) for own in notes.facts.get("repeats", ()))
+        return {
+            "restarted": list(map(renumbered, notes.restarted)),
+            "repeats": [own._replace(arm=renumbered(own.arm)) for own in repeats],
+        }
 
     def _jobs(self, renumbered: Callable[[int], Any], left_out: tuple[str, ...]) -> Iterator[Row]:
         """The rows of the jobs that count, with the arms' new numbers."""

@@ -65,9 +65,7 @@ class SpacePool:
         """The first pool, in which these arms keep their numbers. Its own members fill the other
         places. None if they are too few for that."""
         rows = list(carried.values())
-        points = np.array(list(map(self.encoding.nearest, rows))).reshape(
-            -1, len(self.encoding.axes)
-        )
+        points = np.vstack([self._drawn[0][:0], *map(self.encoding.nearest, rows)])
         members = list(map(self._member, points, rows))
         taken, (drawn, own) = set(map(exact_key, members)), self._drawn
         fresh = [at for at, key in enumerate(own) if key not in taken]

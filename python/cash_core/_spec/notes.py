@@ -27,6 +27,22 @@ class ObservedRun(NamedTuple):
     from_zero: bool
 
 
+class Repeat(NamedTuple):
+    """A training on a fresh seed that measured the noise. It is in the log, and no arm's score."""
+
+    id: int
+    arm: int
+    seed: int
+    rung: int
+    fidelity: float
+    # That of the arm's first seed, and its own. None if it failed.
+    first: float
+    score: float | None
+    cost: float
+    # How many rows of the engine's log come before it.
+    after: int
+
+
 @dataclass
 class Notes:
     """`reasons` and `metrics` only grow, so a result needs only their lengths to stay as it was."""

@@ -8,15 +8,25 @@ pub(crate) const WEIGHTS: usize = 7632;
 
 pub(crate) type Weights = Arc<[f32]>;
 
-pub(super) static TRAINED_WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
-    let bytes: &[u8; 4 * WEIGHTS] = include_bytes!("../../trained/head.f32");
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&each| f32::from_le_bytes(each))
-        .collect()
+/// The head, and a copy that was trained further on large pools. One network served neither kind as well:
+/// real tables are small, and large pools are synthetic.
+pub(super) static TRAINED_WEIGHTS: LazyLock<[Weights; 2]> = LazyLock::new(|| {
+    let files: [&[u8; 4 * WEIGHTS]; 2] = [
+        include_bytes!("../../trained/head.f32"),
+        include_bytes!("../../trained/large_head.f32"),
+    ];
+    files.map(|bytes| {
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&each| f32::from_le_bytes(each))
+            .collect()
+    })
 });
+
+/// A pool of more arms is large. The usual sample of a space is not.
+pub(crate) const LARGE_POOL: usize = 4500;
 
 /// A line for each option: its name and its value.
 pub(super) const TRAINED_OPTIONS: &str = include_str!("../../trained/options.txt");

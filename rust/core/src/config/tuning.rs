@@ -134,9 +134,9 @@ options! {
         /// While the audit runs on, spare workers take the odds down to this part. Under noise they do not:
         /// the seeds of a near tie can run for long enough to train much of the pool.
         least_risk: f64 = 0.1,
-        /// The head's odds count this many times at least. As they are, searches of sources that it was
-        /// not trained on are wrong more often than δ.
-        caution: f32 = 1.75,
+        /// A factor on the odds. With it, searches of sources that the head was not trained on, and of
+        /// tables with shuffled rows, are wrong a little less often than δ.
+        caution: f32 = 0.9,
         /// A curve that had risen, and falls by this many of the warp's units to below its start, may
         /// have had one bad epoch. It is forecast without that score, until the next one is in.
         collapse: f32 = 1.0,
@@ -164,8 +164,8 @@ options! {
         /// The power of the likelihood. Below 1, as the arms were chosen by the same columns.
         trust: f32 = 1.0,
         /// Factors on those odds, and on those of a kind of arm that has hardly been tried.
-        floor: f32 = 1.0,
-        novelty: f32 = 1.0,
+        floor: f32 = 2.0,
+        novelty: f32 = 2.0,
     }
 }
 
@@ -199,7 +199,7 @@ pub struct Tuning {
     pub(crate) scores: Prior,
     pub(crate) surrogate: SurrogateOptions,
     pub(crate) value: ValueOptions,
-    pub(crate) weights: Weights,
+    pub(crate) weights: [Weights; 2],
 }
 
 impl Default for Tuning {
@@ -219,7 +219,7 @@ impl Default for Tuning {
                 scores: Prior::UNSET,
                 surrogate: SurrogateOptions::UNSET,
                 value: ValueOptions::UNSET,
-                weights: Arc::clone(&TRAINED_WEIGHTS),
+                weights: TRAINED_WEIGHTS.clone(),
             };
             for (name, value) in TRAINED_OPTIONS
                 .lines()
@@ -244,7 +244,7 @@ impl Tuning {
             "the head has {WEIGHTS} weights, got {}",
             weights.len()
         );
-        self.weights = weights.into();
+        self.weights = [weights.into(), weights.into()];
         Ok(())
     }
 

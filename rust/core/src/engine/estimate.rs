@@ -14,8 +14,10 @@ const SLACK_KEPT: f64 = 0.8;
 /// An arm whose chance is p is guessed to need p to this power of the rest of its training.
 const NEEDED: f32 = 0.5;
 
-/// The head's hope misleads at odds up to these. Beyond them, its caution would overstate the risk.
+/// Odds up to these are stated as the stop rule counts them. Beyond, they are this many times too high on
+/// real tables, as the least odds of untried arms take columns for useless until they have shown skill.
 const NEAR_THE_STOP: f64 = 0.15;
+const OVERSTATED: f64 = 1.8;
 
 impl Engine {
     /// The chance that the answer is not what was asked for. It is at most δ with a certificate. Without
@@ -41,7 +43,7 @@ impl Engine {
         let predictions = state.bounds().envelope().predictions();
         let odds = predictions.map_or(f64::INFINITY, |all| all.estimate);
         let near = odds.min(NEAR_THE_STOP.max(state.allowed_odds()));
-        let beyond = (odds - near) / f64::from(self.setup().tuning.guided.caution);
+        let beyond = (odds - near) / OVERSTATED;
         let unfinished = 1.0 - 1.0 / (1.0 + near + beyond);
         (unfinished + rival + sampled + outside).min(if certified { delta } else { 1.0 })
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::listed::Listed;
 use crate::config::curve::{Curve, Stop};
+use crate::config::fitted::LARGE_POOL;
 use crate::config::ladder::Ladder;
 use crate::config::setup::Setup;
 use crate::goal::{Standings, Terms};
@@ -44,6 +45,12 @@ pub(crate) struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
+    /// Whether the pool is. A space's sample has room for the points that join it.
+    pub fn large(&self) -> bool {
+        let arms = self.field().len() - self.arms.excluded.min(self.field().len());
+        arms > LARGE_POOL * (1 + usize::from(self.setup.sampled))
+    }
+
     /// The arms that are in the race for now.
     #[inline]
     pub fn field(&self) -> Listed<'a> {

@@ -74,7 +74,8 @@ pub(crate) struct Forecaster {
 
 impl Forecaster {
     pub fn fit(curves: &Curves, ladder: &Levels, census: &Census, tuning: &Tuning) -> Self {
-        let (options, weights, mut skill) = (&tuning.forecast, &tuning.weights, Skill::NONE);
+        let weights = &tuning.weights[usize::from(census.large)];
+        let (options, mut skill) = (&tuning.forecast, Skill::NONE);
         let (top, warp) = (ladder.top(), Warp::fit(curves, census.epsilon, options));
         let warped = |at| {
             (curves.scores(at).iter())

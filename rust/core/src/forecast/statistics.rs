@@ -33,6 +33,8 @@ pub(crate) struct Census {
     /// How many finished arms make up the answer.
     pub members: usize,
     pub columns: usize,
+    /// Whether the head for large pools judges it.
+    pub large: bool,
 }
 
 /// The curves that have got furthest.

@@ -97,6 +97,7 @@ impl Learned {
                 .count(),
             members: members.len(),
             columns: self.columns.all.len(),
+            large: evidence.large(),
             at_level,
         }
     }

@@ -17,11 +17,9 @@ use crate::store::features::Columns;
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks.
 const UNGUARDED_NEED: f32 = 0.05;
-/// The head's odds count this many times on a front, whose many guards each have few arms like them:
-/// as they are, it was wrong in 6.5% of trials on real tables. In pools larger than any that it was
-/// trained on, the factor rises from `guided.caution` to this, as the root of their size.
-const MOST_CAUTION: f32 = 2.5;
-const LARGEST_TRAINED_ON: f32 = 25_000.0;
+/// The odds count this many times on a front, whose many guards each have few arms like them, and in a large
+/// pool, whose head is the more hopeful on real tables.
+const MOST_CAUTION: f32 = 1.6;
 /// An untried arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
 /// a low budget they count this much in its need: enough to give it a turn when no other arm has a chance.
 const DOUBT_AS_HOPE: f32 = 0.03;
@@ -125,15 +123,10 @@ impl RiskModel {
     ) -> Self {
         let common = (evidence.standings.one_guard()).then(|| Target::of(0, evidence, unguarded));
         let front = evidence.setup.question == Question::Front;
-        let beyond = evidence.field().len() as f32 / LARGEST_TRAINED_ON;
         Self {
-            caution: if front {
-                MOST_CAUTION
-            } else {
-                beyond
-                    .sqrt()
-                    .min(MOST_CAUTION)
-                    .max(evidence.setup.tuning.guided.caution)
+            caution: match front || evidence.large() {
+                true => MOST_CAUTION,
+                false => evidence.setup.tuning.guided.caution,
             },
             of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
             novelty,
