@@ -16,16 +16,16 @@ from oracles import plain
 def test_the_regret_is_about_the_true_one():
     pairs = []
     for family in sweeps(300):
-        for seed in range(4):
+        for seed in range(12):
             problem = family.problem(seed)
-            el = problem.eliminator(budget=5 * problem.rungs[-1], seed=seed)
+            el = problem.eliminator(budget=(5, 15)[seed % 2] * problem.rungs[-1], seed=seed)
             assert el.result().regret is None
             result = finish(el, lambda jobs, p=problem: p.scores[jobs.arm, jobs.rung], 1)
             true = np.nanmax(problem.scores[:, -1]) - result.score
             pairs.append(np.array([result.regret, true]) / problem.epsilon)
     said, true = np.array(pairs).T
     assert 0.5 < said.mean() / true.mean() < 2
-    assert scipy.stats.spearmanr(said, true)[0] > 0.2
+    assert scipy.stats.spearmanr(said, true)[0] > 0.3
 
 
 def test_the_importance_is_that_of_a_known_function():

@@ -265,3 +265,13 @@ def test_a_script_gets_its_examples(capsys):
     flags = ["--fidelities", "2,5", "--epsilon", "0.01", "--direction", "maximize", "--json"]
     assert main(["run", "pool.csv", *flags, "--summary", "mean", "--", *script]) == 0
     assert json.loads(capsys.readouterr().out)["score"] == pytest.approx(6)
+
+
+def test_the_forecast_does_not_set_aside_an_arm_that_was_merely_unlucky():
+    wrong = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        table = 1.0 * (rng.random((100, 500)) < rng.normal(0.6, 0.03, (100, 1)))
+        result = finish(cc.Eliminator(np.ones(100), **MEAN | {"fidelities": 500}, seed=seed), table)
+        wrong += table.mean(1).max() - result.score > 0.01
+    assert wrong <= 3

@@ -110,7 +110,7 @@ def proposals(bench: Bench) -> None:
 
 def _without_epochs(tuner: str, problem: Landscape, seed: int, count: int) -> Rows:
     if tuner == "cash":
-        stated = _STATED | {"fidelities": [1], "budget": count, "seed": seed}
+        stated: dict[str, Any] = _STATED | {"fidelities": [1], "budget": count, "seed": seed}
         search = Eliminator(problem.space(), **stated)
         regret = search.run(
             lambda job: problem.loss(seed, job.config, EPOCHS), progress=False

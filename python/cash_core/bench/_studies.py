@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import _certificates, _comparisons, _forecast, _like, _proposing, _theory, _tuners, _wider
+from . import (
+    _certificates,
+    _comparisons,
+    _forecast,
+    _like,
+    _proposing,
+    _repeating,
+    _theory,
+    _tuners,
+    _wider,
+)
 from ._trials import Bench
 
 
@@ -50,6 +60,8 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
         _wider.pairs,
         _proposing.proposals,
         _proposing.no_epochs,
+        _repeating.examples,
+        _repeating.seeds,
         sklearn,
         live,
         standins,

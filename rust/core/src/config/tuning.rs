@@ -1,6 +1,6 @@
 //! The constants that were chosen by experiment, each with its reason. Benchmarks vary them by name.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use super::fitted::{
     ForecastOptions, Policy, Prior, RestartOptions, SurrogateOptions, TRAINED_OPTIONS,

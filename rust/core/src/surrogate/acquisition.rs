@@ -18,6 +18,10 @@ const HOPE: f64 = 0.5;
 /// Nor does a low price add more than this.
 const CHEAPEST: f64 = 2.5;
 
+/// A point is crowded if this many runs lie this near it on every axis.
+const CROWD: usize = 4;
+const REACH: f64 = 0.05;
+
 /// A point that might be trained, or trained further.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Candidate {
@@ -124,8 +128,9 @@ impl Proposer<'_> {
     fn ranked(
         &self,
         mut best: Vec<(f64, Candidate)>,
-        new: Vec<Candidate>,
+        mut new: Vec<Candidate>,
     ) -> Vec<(f64, Candidate)> {
+        new.retain(|own| !self.crowded(&own.point));
         let outlooks = self.surrogate.posterior(&new);
         let value = |outlook, price| self.acquisition.value(outlook, false, price);
         let usual = |outlook| {
@@ -153,6 +158,13 @@ impl Proposer<'_> {
         let fresh =
             |own: &(f64, Candidate)| !self.runs.iter().any(|run| same(&run.point, &own.1.point));
         best.into_iter().filter(fresh).take(PARENTS).collect()
+    }
+
+    /// Near the best score the warp makes a hair's breadth look like a gain, which would hold a search at a
+    /// local optimum for good. So every other proposal keeps away from where many runs lie.
+    fn crowded(&self, point: &[f64]) -> bool {
+        let near = |run: &&Run| within(REACH, &run.point, point);
+        self.runs.len() % 2 == 1 && self.runs.iter().filter(near).count() >= CROWD
     }
 
     fn drawn(&mut self) -> Candidate {
@@ -195,9 +207,13 @@ impl Proposer<'_> {
 }
 
 fn same(a: &[f64], b: &[f64]) -> bool {
+    within(1e-6, a, b)
+}
+
+fn within(distance: f64, a: &[f64], b: &[f64]) -> bool {
     a.iter()
         .zip(b)
-        .all(|(a, b)| (a - b).abs() < 1e-6 || a.is_nan() && b.is_nan())
+        .all(|(a, b)| (a - b).abs() < distance || a.is_nan() && b.is_nan())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod novelty;
 mod odds;
 mod predictions;
 mod risk_model;
+mod sampling;
 mod saved;
 mod screen;
 
@@ -257,7 +258,10 @@ impl Envelope for Learned {
             forecaster,
             self.columns.clone(),
             self.levels.clone(),
-            Novelty::new(&self.columns, &self.batches, &self.candidates),
+            (
+                Novelty::new(&self.columns, &self.batches, &self.candidates),
+                sampling::Sampling::new(&self.candidates, evidence),
+            ),
             centres,
             evidence,
         );

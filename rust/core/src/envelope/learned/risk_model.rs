@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::novelty::Novelty;
+use super::sampling::Sampling;
 use crate::base::transcendental::ln;
 use crate::config::curve::{Curve, Stop};
 use crate::config::setup::Question;
@@ -107,6 +108,7 @@ pub(super) struct RiskModel {
     of_untried: f32,
     novelty: Novelty,
     of_novelty: f32,
+    sampling: Sampling,
     low_budget: bool,
     /// It parks nothing until it has one.
     pub cut: f32,
@@ -117,7 +119,7 @@ impl RiskModel {
         forecaster: Forecaster,
         columns: Arc<Columns>,
         levels: Levels,
-        novelty: Novelty,
+        (novelty, sampling): (Novelty, Sampling),
         (best, unguarded): (f64, f64),
         evidence: &Evidence,
     ) -> Self {
@@ -130,6 +132,7 @@ impl RiskModel {
             },
             of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
             novelty,
+            sampling,
             low_budget: evidence.low_budget,
             of_novelty: evidence.setup.tuning.evidence.novelty,
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
@@ -234,7 +237,13 @@ impl RiskModel {
         target: Target,
         evidence: &Evidence,
     ) -> Predictive {
-        let [odds, need] = self.cautious(&said, arm, level);
+        let [mut odds, mut need] = self.cautious(&said, arm, level);
+        if self.sampling.doubts(arm, target, evidence) {
+            // No search stops at odds as high as these.
+            let least = (evidence.setup.delta / (1.0 - evidence.setup.delta)) as f32;
+            odds = odds.max(least);
+            need = need.max(least * if self.low_budget { DOUBT_AS_HOPE } else { 1.0 });
+        }
         let (guarded, [_, median, high]) = (target.bar > f64::NEG_INFINITY, said.quantiles);
         let must_train = !guarded
             && matches!(
