@@ -5,7 +5,7 @@ SWEEPS ?= ../shared
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 
-.PHONY: demo test quick lint docs train bench figures wheel-check install tools
+.PHONY: demo test quick lint docs train train-surrogate bench figures wheel-check install tools
 
 demo: install
 	"$(BIN)/cash-core" demo
@@ -33,6 +33,11 @@ lint: tools
 # Fits the forecast again, in about an hour on two cores. SWEEPS is the folder of the real tables.
 train: tools
 	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(SWEEPS)
+	$(PIP) --editable .
+
+# Fits the numbers of the surrogate and its rule again, on stand-ins of the live league.
+train-surrogate: tools
+	OMP_NUM_THREADS=1 "$(BIN)/python" training/values.py
 	$(PIP) --editable .
 
 bench: tools

@@ -41,6 +41,19 @@ def test_a_deadline_ends_with_a_finished_arm_whatever_each_costs(pool, trainings
         assert clock[0] - began < 1.1 * seconds
 
 
+@pytest.mark.parametrize("pool", [SPACE, SPACE.sample(500)], ids=["space", "pool"])
+@pytest.mark.parametrize("seconds", [300, 500, 700, 760, 800, 1000])
+def test_a_slow_start_is_not_taken_for_a_training_that_cannot_finish(pool, seconds, clock):
+    def train(job):
+        clock[0] += 20
+        for epoch in range(1, 61):
+            clock[0] += 1
+            yield job.config["x"] + 1 / epoch
+
+    el = cc.Eliminator(pool, fidelities=60, direction="minimize")
+    assert el.run(train, deadline=seconds).fidelity == 60
+
+
 def test_a_space_spends_its_time_on_arms_that_are_as_good_and_cheaper(clock):
     result = cc.Eliminator(SPACE, fidelities=20, direction="minimize").run(
         timed_loop(clock), deadline=4000

@@ -14,13 +14,11 @@ from .._results.facts import inside
 from .._search.driven import Driven
 from .._spec.folders import remove
 from .._spec.jobs import Job
-from .._spec.notes import Repeat
+from .._spec.notes import FIRST_REPEAT_ID, Repeat
 from .attempt import Attempt
 from .loop import many_digits
 
 _MOST = 3
-# Beyond those that the engine gives.
-_FIRST_ID = 2**32 - 1 - _MOST
 # The step between the random seeds of one arm's repeats, as in the engine.
 _STRIDE = 0x9E3779B1
 
@@ -43,7 +41,7 @@ def to_repeat(search: Driven) -> list[Job]:
         job, seed = result._last_job(arms[at % len(arms)]), 1 + at // len(arms)
         if (room := room - search._unit_cost(job.arm) * job.fidelity) >= 0:
             own = {"seed": seed, "random_seed": (job.random_seed + seed * _STRIDE) % 2**31}
-            fresh = {"id": _FIRST_ID + at, "start": type(job.start)(0), "start_vector": None}
+            fresh = {"id": FIRST_REPEAT_ID + at, "start": type(job.start)(0), "start_vector": None}
             jobs.append(replace(job, **own, **fresh))
     return jobs
 

@@ -14,6 +14,8 @@ from .folders import Root
 
 # The reason for which a replay gives up on an arm, which is no failure of that arm.
 ENDED = "its log ends before this fidelity"
+# The ids of repeats lie beyond those that the engine gives.
+FIRST_REPEAT_ID = 2**32 - 16
 LOG_COLUMNS = ("id", "arm", "seed", "rung", "start", "fidelity", "score", "cost", "reason")
 
 

@@ -297,6 +297,7 @@ impl Guided {
         self.budget
             .last_step(state)
             .filter(|step| self.budget.fits(state, step))
+            .or_else(|| step::in_hope_of_finishing(state))
     }
 
     fn delegate(&mut self, state: &State) -> Option<Action> {

@@ -157,6 +157,26 @@ pub(super) fn toward_the_top(state: &State, arm: u32, purpose: Purpose) -> Step 
     Step::new(arm, rung, state.arms().issued(arm, rung) + 1, purpose)
 }
 
+/// While no arm has finished and none looks affordable: the next rung of the cheapest to finish. A price that
+/// was measured on a short job is often far too high, as starting takes time too.
+pub(super) fn in_hope_of_finishing(state: &State) -> Option<Step> {
+    if !state.spend().measured()
+        || state.budget().is_none()
+        || state.log().count_out() > 0
+        || !state.arms().finished().is_empty()
+    {
+        return None;
+    }
+    let idle = state
+        .arms()
+        .entrants()
+        .filter(|&arm| state.arms()[arm].idle());
+    let arm = idle.min_by(|&a, &b| to_the_top(state, a).total_cmp(&to_the_top(state, b)))?;
+    let step = climb(state, arm, Purpose::Promise);
+    let job = state.job(arm, 0, step.rung);
+    (state.arms().issued(arm, step.rung) == 0 && state.affords(state.price(&job))).then_some(step)
+}
+
 /// One seed, up one rung. The arm is not at the top.
 #[inline]
 pub(super) fn climb(state: &State, arm: u32, purpose: Purpose) -> Step {
