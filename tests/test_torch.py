@@ -129,7 +129,7 @@ def test_a_search_on_workers_is_costed_in_seconds_unless_costs_are_stated(tmp_pa
     assert result.certified
     assert right == pytest.approx(result.score)
     assert not (result.log["cost"] % 1 == 0).any()
-    assert set(search(unit_cost=10).run(trainer).log["cost"]) == {10, 20}
+    assert set(search(unit_cost=10, sigma=0).run(trainer).log["cost"]) == {10, 20}
     assert trainer.unit_cost({"width": 4}) > 0
 
 
@@ -213,7 +213,7 @@ def test_vector_rungs_reach_the_data_and_resume_along_epochs(tmp_path):
     oracle = TorchOracle(cnn.build, data, data, checkpoints=tmp_path)
     result = cc.Eliminator(pool, capacity="params", fidelities=rungs, **stated).run(oracle)
     assert set(seen) == {(1, 4), (1, 8), (3, 8)}
-    assert set(result.log["start", "fidelity"].rows()) == {(0, 4), (0, 8), (8, 24)}
+    assert set(result.log.filter(seed=0)["start", "fidelity"].rows()) == {(0, 4), (0, 8), (8, 24)}
     state = torch.load(oracle.checkpoints.best(result), weights_only=True)
     assert state["position"][0] == 3
 
