@@ -49,6 +49,19 @@ def test_arms_that_are_added_with_a_new_setting_are_tried(old):
         assert el.run(train).best == 205
 
 
+def test_a_few_poor_arms_of_an_added_batch_do_not_rule_out_the_rest():
+    def train(job):
+        return (job.config["x"] - 0.5) ** 2 - 0.2 * job.config.get("more", 0) + 0.3 / job.fidelity
+
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        pool = [{"x": x} for x in rng.random(200)]
+        el = cc.Eliminator(pool, fidelities=27, epsilon=0.01, direction="minimize", seed=seed)
+        el.run(train)
+        el.add([{"x": x, "more": more} for x, more in rng.random((20, 2))])
+        assert (el.run(train).arms["fidelity"][200:] > 0).sum() >= 12
+
+
 SPACE = cc.Space({"d": cc.Integer(32, 512), "heads": [4, 8, 12, 16], "lr": cc.Continuous(0, 1)})
 
 

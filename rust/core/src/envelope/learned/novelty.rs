@@ -9,9 +9,12 @@ use crate::store::features::{CODES, Columns};
 /// With more values than these, a column's skill speaks for those that were not tried.
 const MOST_CHOICES: usize = 32;
 const MOST_NUMBERS: usize = 8;
-/// Among this few kinds, one stays in doubt until this many of its arms have run.
+/// Among this few kinds, one stays in doubt until this many of its arms have run. Its odds fall with
+/// their number, to this power.
 const FEW_KINDS: usize = 4;
-const ENOUGH_TRIED: usize = 3;
+const ENOUGH_TRIED: (usize, i32) = (3, 2);
+/// A batch needs more, as it may bring settings whose effect only its own arms can show.
+const ENOUGH_OF_A_BATCH: (usize, i32) = (12, 1);
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Novelty {
@@ -21,15 +24,11 @@ pub(super) struct Novelty {
 }
 
 /// The odds of each arm of each kind, from how many arms it has and how many of those were tried.
-fn shares(kinds: &[(f32, usize)]) -> Vec<f32> {
+fn shares(kinds: &[(f32, usize)], (enough, power): (usize, i32)) -> Vec<f32> {
     let known = kinds.iter().filter(|kind| kind.1 > 0).count().max(1) as f32;
-    let enough = if kinds.len() <= FEW_KINDS {
-        ENOUGH_TRIED
-    } else {
-        1
-    };
+    let enough = if kinds.len() <= FEW_KINDS { enough } else { 1 };
     let share = |&(arms, tried): &(f32, usize)| match tried < enough {
-        true => 1.0 / (known * ((1 + tried) as f32).powi(2) * arms.max(1.0)),
+        true => 1.0 / (known * ((1 + tried) as f32).powi(power) * arms.max(1.0)),
         false => 0.0,
     };
     kinds.iter().map(share).collect()
@@ -56,7 +55,7 @@ impl Novelty {
             for &arm in tried {
                 kinds[kind(columns.code(at, arm).into())].1 += 1;
             }
-            let odds = shares(&kinds);
+            let odds = shares(&kinds, ENOUGH_TRIED);
             let of_code = |code| odds.get(kind(code)).copied().unwrap_or(0.0);
             (odds.iter().any(|&own| own > 0.0)).then(|| (at, std::array::from_fn(of_code)))
         };
@@ -64,7 +63,11 @@ impl Novelty {
         for arm in tried {
             kinds[batches.partition_point(|batch| batch.end <= *arm)].1 += 1;
         }
-        let added = batches.iter().cloned().zip(shares(&kinds)).skip(1);
+        let added = batches
+            .iter()
+            .cloned()
+            .zip(shares(&kinds, ENOUGH_OF_A_BATCH))
+            .skip(1);
         Self {
             columns: (0..columns.all.len()).filter_map(of_column).collect(),
             batches: added.filter(|batch| batch.1 > 0.0).collect(),
