@@ -29,7 +29,7 @@ from ._spec.arguments import Integers, flag, floats, indices, integer, number
 from ._spec.batches import read_batch
 from ._spec.cells import exact_key
 from ._spec.envelopes import Envelope, PowerLaw
-from ._spec.errors import Argument, NeedsArgumentError
+from ._spec.errors import EITHER_DIRECTION, Argument, NeedsArgumentError
 from ._spec.goals import Measured
 from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids, one_by_one
 from ._spec.notes import read_metrics, readings
@@ -47,9 +47,7 @@ _MOST_PROPOSED = 64
 def _which_direction(seen: str) -> NeedsArgumentError:
     return NeedsArgumentError(
         f"{seen}, and this search was given no direction. Make it again with ",
-        Argument("direction", "minimize"),
-        " or ",
-        Argument("direction", "maximize"),
+        *EITHER_DIRECTION,
         ". A journal goes on with all that it holds",
     )
 

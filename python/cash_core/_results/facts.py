@@ -17,7 +17,7 @@ from .._spec.jobs import Origin
 from .._spec.notes import ENDED, Notes, Repeat
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from .._spec.summary import BEST_FIDELITY
+from .._spec.summary import best_fidelity
 from . import findings, frames, seeds
 
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
@@ -77,8 +77,7 @@ class Facts:
     def _best_rows(self, seed: int) -> pl.DataFrame:
         """The jobs of the best arm, each with the fidelity `at` which it had its score."""
         rows = self.log.filter(arm=self.best, seed=seed).sort("fidelity")
-        stated = self._settings.summary == "best" and BEST_FIDELITY in rows
-        return rows.with_columns(at=pl.coalesce(*[BEST_FIDELITY] * stated, "fidelity"))
+        return rows.with_columns(at=best_fidelity(rows))
 
     def _told_at(self, seed: int) -> float:
         """The fidelity of the job that gave this seed of the best arm its score."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from .._search.driven import Driven
 from .._spec.jobs import Job
 from .attempt import Attempt, LoopState
@@ -30,8 +32,17 @@ class Holders:
 
     def begin(self, running: set[int]) -> None:
         """The oracle is a loop. Those of an earlier run are gone, but for what they saved."""
-        origin, out = self._search._origin, self._search._jobs_out()
-        last = self._search._glance().log.unique(["arm", "seed"], keep="last")
+        out, result = self._search._jobs_out(), self._search._glance()
+        # A loop over examples needs nothing saved.
+        if self._search._settings.summary != "mean":
+            self._forget_unsaved(result.log)
+        # A baseline's job is out before any run, and `ask` gives it as it is.
+        spared = running | {job.id for job in out if not job.start and job.arm in result.baselines}
+        if interrupted := [job for job in out if job.id not in spared]:
+            self._search.fail(interrupted, "the run was interrupted")
+
+    def _forget_unsaved(self, log: pl.DataFrame) -> None:
+        origin, last = self._search._origin, log.unique(["arm", "seed"], keep="last")
         last = last if self._search._settings.noisy else last.filter(seed=0)
         gone = {
             arm
@@ -39,13 +50,8 @@ class Holders:
             if (arm, seed) not in self._held
             if not saved_progress(origin.folders.of_arm(origin.search, arm), seed, fidelity)
         }
-        if gone and origin.summary.kind != "mean":
+        if gone:
             self._search.forget(sorted(gone))
-        # A baseline's job is out before any run, and `ask` gives it as it is.
-        baselines = self._search._glance().baselines
-        fresh = {job.id for job in out if not job.start and job.arm in baselines}
-        if interrupted := [job for job in out if job.id not in running | fresh]:
-            self._search.fail(interrupted, "the run was interrupted")
 
     def of(self, job: Job) -> str | None:
         held = self._held.get((job.arm, job.seed)) if job.start else None

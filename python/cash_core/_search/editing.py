@@ -200,15 +200,11 @@ class _Edit:
             if before != now and not self._root.of_arm(self._stored.search, before).exists()
         ]
         ids, arms, *_ = old.engine.jobs_out()
-        retired = np.isin([new.arms[arm] for arm in arms.tolist()], new.retired)
+        stopped = ids[np.isin([new.arms[arm] for arm in arms.tolist()], new.retired + unknown)]
         rows += [
             events.arms_row("forget", np.array(unknown, np.int64)),
             events.arms_row("retire", np.array(new.retired, np.int64)),
-            events.fail_row(
-                ids[retired | np.isin([new.arms[arm] for arm in arms.tolist()], unknown)],
-                "the search was edited",
-                True,
-            ),
+            events.fail_row(stopped, "the search was edited", True),
         ]
         return [*rows, events.note_row(facts | self._of_arms(new.arms.__getitem__))]
 

@@ -12,7 +12,7 @@ import polars as pl
 from .._spec.arguments import Floats, floats
 from .._spec.jobs import Job
 from .._spec.notes import FIRST_REPEAT_ID
-from .._spec.summary import BEST_FIDELITY, Summary
+from .._spec.summary import BEST_FIDELITY, Summary, best_fidelity
 
 
 class Summaries:
@@ -22,11 +22,10 @@ class Summaries:
         self._summary, self._bounds = summary, bounds
         # For each arm and seed, by fidelity: the score, and the fidelity at which it was had.
         self._known: dict[tuple[int, int], dict[float, tuple[float, float]]] = {}
-        at = pl.coalesce(BEST_FIDELITY, "fidelity") if BEST_FIDELITY in log else pl.col("fidelity")
         rows = (
             log.filter(pl.col("id") < FIRST_REPEAT_ID)
             .drop_nulls("score")
-            .select("arm", "seed", "fidelity", "score", at=at)
+            .select("arm", "seed", "fidelity", "score", at=best_fidelity(log))
         )
         for arm, seed, fidelity, score, when in rows.iter_rows():
             self._known.setdefault((arm, seed), {})[fidelity] = score, when

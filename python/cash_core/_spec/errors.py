@@ -20,6 +20,9 @@ class Argument(NamedTuple):
         return f"--{self.name.replace('_', '-')}{value}"
 
 
+EITHER_DIRECTION = (Argument("direction", "minimize"), " or ", Argument("direction", "maximize"))
+
+
 class NeedsArgumentError(ValueError):
     """Input that is in doubt until some argument settles it. Its `args` are the message's parts."""
 

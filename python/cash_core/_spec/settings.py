@@ -24,7 +24,7 @@ from .arguments import (
     vector,
 )
 from .envelopes import Calibrated, read_envelope
-from .errors import Argument, NeedsArgumentError
+from .errors import EITHER_DIRECTION, NeedsArgumentError
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
 from .goals import read_goal
@@ -237,9 +237,7 @@ def read_settings(pool: Pool, given: dict[str, Any]) -> Settings:
     if settings.summary != "last" and direction is None:
         raise NeedsArgumentError(
             f"with summary={settings.summary!r} the curves cannot show what is better: pass ",
-            Argument("direction", "minimize"),
-            " or ",
-            Argument("direction", "maximize"),
+            *EITHER_DIRECTION,
         )
     named = feature_names(given["features"])
     if named and settings.basis != "learned":

@@ -6,12 +6,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from .arguments import Floats, Integers
 
 KINDS = ("last", "best", "mean")
 # The log's column for the fidelity at which an arm had its best score so far.
 BEST_FIDELITY = "best_fidelity"
+
+
+def best_fidelity(log: pl.DataFrame) -> pl.Expr:
+    """That column. An observed score has none, and counts as had at its rung."""
+    return pl.coalesce(BEST_FIDELITY, "fidelity") if BEST_FIDELITY in log else pl.col("fidelity")
 
 
 class Summary(NamedTuple):

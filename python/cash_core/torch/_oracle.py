@@ -196,6 +196,8 @@ class TorchOracle:
         if saved:
             training.restore(saved)
         best = Best(job._summary, saved.get("best")) if job._summary.kind == "best" else None
+        # It is a second copy of the model and the optimiser.
+        del saved
         steps, epoch = self._steps(fidelity, data), batches_in(data)
         if training.watches_scores and not epoch:
             raise TypeError(
