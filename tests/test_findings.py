@@ -6,7 +6,7 @@ import optuna
 import polars as pl
 import pytest
 import scipy.stats
-from cash_core.bench._sources import sweeps
+from cash_core.bench._sources import unseen_sweeps
 from cash_core.cli import main
 from cash_core.optuna import Mirror, to_study
 from driving import curve, finish, search
@@ -15,7 +15,7 @@ from oracles import plain
 
 def test_the_regret_is_about_the_true_one():
     pairs = []
-    for family in sweeps(300):
+    for family in unseen_sweeps(300):
         for seed in range(12):
             problem = family.problem(seed)
             el = problem.eliminator(budget=(5, 15)[seed % 2] * problem.rungs[-1], seed=seed)

@@ -12,10 +12,10 @@ import pytest
 from cash_core import synthetic
 from cash_core._spec.tuning import tuned
 from cash_core.bench._protocol import trial
-from cash_core.bench._sources import Family, sweeps, tables
+from cash_core.bench._sources import Family, sweeps, tables, unseen_sweeps
 from driving import finish, work
 
-UNSEEN = [family for family in sweeps(200) if family.family != "random_walk"]
+UNSEEN = [family for family in unseen_sweeps(200) if family.family != "random_walk"]
 
 
 def run(problem, **changes):
@@ -58,7 +58,7 @@ def test_the_tables_and_their_families(real_tables):
     # 0.03 is the rate in the docs, and the rest is two standard errors of these 328 trials.
     assert wrong([table for table in real if table.maker != "nasbench201"], 4) <= 0.05
     assert wrong([table for table in real if table.name == "taskset_imdb_vrnn128"], 20) <= 0.2
-    assert wrong(sweeps(200, real_tables.parent / "families.py"), 10) <= 0.05
+    assert wrong(sweeps(200), 10) <= 0.05
 
 
 def test_columns_leave_many_arms_untried(problem):

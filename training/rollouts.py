@@ -24,8 +24,10 @@ def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | N
             seed=task.seed, budget=task.trainings and task.trainings * full, **task.arguments
         )
     spent, mark, paused = 0.0, full * rng.uniform(0.05, 0.6), None
-    while not el.done:
+    left = task.most_jobs
+    while not el.done and left > 0:
         jobs = el.ask(task.batch)
+        left -= len(jobs)
         if task.batch == 1 and not sigma:
             job = jobs[0]
             el.tell(job, float(problem.scores[job.arm, job.rung]))
@@ -51,11 +53,11 @@ def outcome(task: Task, tuning: dict) -> tuple[float, int]:
 
 def _state(task: Task, el: cc.Eliminator, rng: np.random.Generator) -> dict | None:
     engine = el._search.engine.snapshot(True)
-    seen = engine.statistics()
+    seen = engine.statistics(task.best_arms)
     if seen is None or not len(seen["arms"]):
         return None
-    finals = np.nan_to_num(task.problem.scores[:, -1], nan=-np.inf)
-    final, levels, odds = finals[seen["arms"]], seen["levels"], seen["outputs"][:, 0]
+    finals, levels, stands_for = task.finals, seen["levels"], seen["stands_for"]
+    final, odds = finals[seen["arms"]], seen["outputs"][:, 0] * stands_for
     guarded, unguarded = np.isfinite(seen["bars"]), seen["centres"]
     if not guarded.any() and engine.best() is not None:
         best, (_, rung, _) = engine.best(), engine.summary()["best_row"]
@@ -92,7 +94,7 @@ def _state(task: Task, el: cc.Eliminator, rng: np.random.Generator) -> dict | No
         "inputs": seen["inputs"][rows].astype(np.float16),
         "levels": levels[rows],
         # What each row stands for in a sum over the pool, and its weight in its own losses.
-        "stands_for": np.where(forced, 1, 1 / chances).astype(np.float32),
+        "stands_for": (stands_for[rows] / np.where(forced, 1, chances)).astype(np.float32),
         "weight": np.where(forced, chances, 1).astype(np.float16),
         "share": (shares[rows] * (1 if guarded.any() else 1 - _UNGUARDED_RIGHT)).astype(np.float32),
         "wins": wins[rows],

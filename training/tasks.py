@@ -1,5 +1,6 @@
 """The searches that the forecast is trained on: synthetic ones, and real tables recast."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from sweeps import own_sweeps
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
 NEVER_TRAINED_ON = ("opda",)
 SYNTHETIC, FAMILIES, OWN = "synthetic", "families", "own"
-LARGE = (5000, 150_000)
+LARGE = (5000, 1_200_000)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Task:
     # Whether only the arm that ran last keeps its checkpoint.
     one_loop: bool = False
     arguments: dict = field(default_factory=dict)
+    # A search is cut short here.
+    most_jobs: float = math.inf
+
+    @cached_property
+    def finals(self) -> np.ndarray:
+        return np.nan_to_num(self.problem.scores[:, -1], nan=-np.inf)
+
+    @cached_property
+    def best_arms(self) -> list[int]:
+        """A sample of a large pool must hold the arms that may win."""
+        return np.argpartition(-self.finals, min(48, len(self.finals) - 1))[:48].tolist()
 
 
 def _thinned(rng: Rng, problem: Tabulated) -> Tabulated:
@@ -132,7 +144,7 @@ class Tasks:
     def _problem(self, rng: Rng) -> tuple[str, Tabulated]:
         kind = rng.random()
         if kind < 0.06 and FAMILIES not in self.left_out:
-            families = sweeps(round(log_uniform(rng, 50, 12_000)), self.shared / "families.py")
+            families = sweeps(round(log_uniform(rng, 50, 12_000)))
             return FAMILIES, families[rng.integers(len(families))].problem(
                 rng.integers(10**6, 2**32)
             )
@@ -154,10 +166,10 @@ class Tasks:
         rng = np.random.default_rng([seed, 23])
         while True:
             arms = round(log_uniform(rng, *LARGE))
-            if rng.random() < 0.5:
-                source, problem = SYNTHETIC, prior.well_behaved(rng, arms // 3)
-            elif rng.random() < 0.3 and FAMILIES not in self.left_out:
-                families = sweeps(arms, self.shared / "families.py")
+            if (kind := rng.random()) < 0.35:
+                source, problem = SYNTHETIC, prior.well_behaved(rng, arms)
+            elif kind < 0.6 and FAMILIES not in self.left_out:
+                families = sweeps(arms)
                 family = families[rng.integers(len(families))]
                 source, problem = FAMILIES, family.problem(rng.integers(10**6, 2**32))
             else:
@@ -168,8 +180,12 @@ class Tasks:
             problem = replace(problem, pool=problem.pool[:, : rng.integers(1, 3)])
         # With a low δ, poor arms get far too, and the head learns that they stay poor.
         stated = {"delta": float(rng.choice([0.05, 0.05, 0.01, 0.002]))}
-        batch = int(rng.choice([64, 256]))
-        return Task(source, _blunted(rng, problem), seed, batch, arguments=stated)
+        if kind < 0.15:
+            stated |= {"sigma": problem.epsilon * log_uniform(rng, 0.3, 1.5), "max_seeds": 30}
+        if rng.random() < 0.2:
+            stated["unit_cost"] = _costs(rng, problem.pool[:, :3])
+        batch, most = int(rng.choice([64, 256, 256]) * max(1, arms / 5e4)), 1.5 * arms + 200_000
+        return Task(source, _blunted(rng, problem), seed, batch, arguments=stated, most_jobs=most)
 
     def draw(self, seed: int, plain: bool = False) -> Task:
         """A `plain` one asks for the best arm, with the defaults."""

@@ -23,8 +23,8 @@ TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
 # Each round: pairs of searches for the options, searches for the head, and the head's steps.
 ROUNDS = [(0, 6000, 8000), (5000, 6000, 10_000), (5000, 8000, 12_000), (0, 14_000, 40_000)]
 FRESH_ROUNDS = [(0, 1200, 2000), (0, 2500, 4000), (3000, 3000, 5000), (3000, 4000, 6000)]
-# Two last rounds make the head for large pools from it. Their states count this many times.
-LARGE_ROUND, _LARGE_COPIES = (0, 700, 12_000), 3
+# Further rounds make the head for large pools from it. Their states are this share of each batch.
+LARGE_ROUND, _LARGE_ROUNDS, _LARGE_SHARE = (0, 650, 10_000), 5, 0.65
 # The head is fitted on the states of this many rounds.
 _REMEMBERED = 4
 
@@ -38,7 +38,6 @@ def _same(tasks: Tasks) -> Tasks:
 def _states(tasks: Tasks, tuning: dict, large: bool, seeds: range) -> dict[str, np.ndarray]:
     draw = _same(tasks).draw_large if large else _same(tasks).draw
     found = [state for seed in seeds for state in rollouts.states(draw(seed), tuning)]
-    found *= _LARGE_COPIES if large else 1
     return {name: np.stack([state[name] for state in found]) for name in found[0]}
 
 
@@ -51,7 +50,7 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 
 def _seeds(first: int, count: int) -> list[range]:
-    return [range(start, start + 25) for start in range(first, first + count, 25)]
+    return [range(start, start + 10) for start in range(first, first + count, 10)]
 
 
 def collect(
@@ -66,8 +65,14 @@ def collect(
 
 
 def remembered(work: Path, large: bool = False) -> dict[str, np.ndarray]:
-    files = sorted(work.glob("states*")) + sorted(work.glob("large*")) * large
-    return _joined([dict(np.load(file)) for file in files[-_REMEMBERED:]])
+    def read(files: list[Path], share: float) -> dict[str, np.ndarray]:
+        states = _joined([dict(np.load(file)) for file in files])
+        return states | {"frequency": np.full(len(states["odds"]), share / len(states["odds"]))}
+
+    usual = sorted(work.glob("states*"))[-_REMEMBERED:]
+    if not large:
+        return read(usual, 1)
+    return _joined([read(usual[-1:], 1 - _LARGE_SHARE), read([*work.glob("large*")], _LARGE_SHARE)])
 
 
 def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, dict[str, np.ndarray]]:
@@ -80,7 +85,7 @@ def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, dict[str, np.n
     weights = head.untrained() if fresh else np.fromfile(TRAINED / "head.f32", "<f4")
     print(f"{len(tasks.own)} sweeps of our own", flush=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS + 2 * [LARGE_ROUND]):
+        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS + _LARGE_ROUNDS * [LARGE_ROUND]):
             pairs, searches, steps = (round(scale * size) for size in sizes)
             done, began = tasks.work / f"round{at}.pickle", time.monotonic()
             if done.exists():

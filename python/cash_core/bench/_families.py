@@ -1,133 +1,120 @@
-"""Synthetic sweeps that the forecast was not trained on. Each tries to break it."""
+"""The 11 families: synthetic sweeps of the usual settings, in which early rank misleads.
+
+The forecast is trained on them, among much else. `_unseen_sweeps.py` has those that it never sees.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from .._spec.arguments import Floats, Integers
+from .._spec.arguments import Floats
+from ._unseen_sweeps import Made, Rng
 
-Rng = np.random.Generator
-# The rungs, scores[arm, rung] and the pool.
-Made = tuple[Integers, Floats, pl.DataFrame]
-
-RUNGS = np.array([1, 2, 3, 5, 8, 13, 20, 32, 50, 80])
-T = RUNGS.astype(float)
+_EPOCHS = np.array([1, 2, 3, 4, 7, 10, 17, 27, 43, 69, 100])
+_T, _CHANCE = _EPOCHS.astype(float), 0.1
 
 
-def _made(rng: Rng, scores: Floats, size: Floats, noise: float = 0.002, **columns: Any) -> Made:
-    pool = pl.DataFrame({name: v.ravel() for name, v in {"params": size, **columns}.items()})
-    return RUNGS, scores + noise * rng.standard_normal(scores.shape), pool
+class _Arms:
+    """Each has a size on 0..1, which the pool shows, and a standard normal `luck`, which it
+    hides."""
+
+    def __init__(self, count: int, rng: Rng) -> None:
+        self.rng, self.size, self.luck = rng, rng.random((count, 1)), rng.normal(size=(count, 1))
+
+    def setting(self, low: float = 0, high: float = 1) -> Floats:
+        return self.rng.uniform(low, high, self.size.shape)
+
+    def pool(self, **columns: Any) -> pl.DataFrame:
+        return pl.DataFrame({k: v[:, 0] for k, v in ({"params": self.size} | columns).items()})
+
+    def accuracies(self, means: Floats, noise: Any = 0.002, **columns: Any) -> Made:
+        means += noise * self.rng.standard_normal(means.shape)
+        return _EPOCHS, means.clip(0, 1, out=means), self.pool(**columns)
 
 
-def _draw(n: int, rng: Rng) -> tuple[Floats, Floats, Floats]:
-    return rng.random((n, 1)), rng.random((n, 1)), rng.standard_normal((n, 1))
+def _control(arms: _Arms) -> Made:
+    """Power laws, on which large models lag."""
+    limit = 0.8 + 0.08 * arms.size + 0.02 * arms.luck
+    return arms.accuracies(limit - (0.1 + 0.3 * arms.size) / np.sqrt(_T))
 
 
-def step_decay(n: int, rng: Rng) -> Made:
-    """High rates sit on a plateau until the rate drops at epoch 40, and then end best."""
-    size, rate, other = _draw(n, rng)
-    final = 0.85 + 0.03 * size + 0.04 * rate + 0.006 * other
-    return _made(rng, final - 0.12 * rate * (T < 40) - 0.25 / T, size, lr=10 ** (3 * rate - 4))
+def _learning_rates(arms: _Arms, one_model: bool = False, diverge: bool = False) -> Made:
+    """The best rate, about 3e-4, starts slowly. Those over 1e-2 lead, and may `diverge` later."""
+    exponent, size = arms.setting(-5, -1), 0.5 if one_model else arms.size
+    limit = 0.88 + 0.04 * size + 0.01 * arms.luck - 0.04 * (exponent + 3.5).clip(0) ** 1.5
+    means = _CHANCE - (limit - _CHANCE) * np.expm1(-(10 ** (0.8 * exponent + 1.6)) * _T)
+    if diverge:
+        means[(exponent > -2) & (100 ** arms.setting() < _T)] = _CHANCE
+    shown = np.ones_like(arms.size) if one_model else arms.size
+    return arms.accuracies(means, params=shown, lr=10**exponent)
 
 
-def boosting(n: int, rng: Rng) -> Made:
-    """Few deep trees at a high rate lead early and overfit. The best rate has just converged."""
-    size, rate, other = _draw(n, rng)
-    done = T * 10 ** (2 * rate - 2) * (1 + 2 * size)
-    scores = 0.9 + 0.008 * other + 0.02 * size - 0.4 * np.exp(-done) - 0.015 * np.log1p(done)
-    return _made(rng, scores, size, lr=10 ** (2 * rate - 2))
+def _warm_up(arms: _Arms) -> Made:
+    """A long warm-up delays the start, and ends a little better."""
+    epochs = arms.rng.choice([0, 1, 5, 10], arms.size.shape)
+    ramp = np.minimum(_T, epochs)
+    learnt = _T - ramp + ramp**2 / (2 * epochs.clip(1))
+    limit = 0.85 + 0.04 * arms.size + 0.01 * arms.luck + 0.002 * epochs
+    return arms.accuracies(_CHANCE + (limit - _CHANCE) * learnt / (learnt + 0.7), warm_up=epochs)
 
 
-def sigmoid_take_off(n: int, rng: Rng) -> Made:
-    """Deep networks stay near chance for up to 15 epochs, and end best."""
-    size, depth, other = _draw(n, rng)
-    share = 1 / (1 + (15**depth / T) ** 3)
-    final = 0.8 + 0.03 * size + 0.05 * depth + 0.01 * other
-    return _made(rng, 0.1 + (final - 0.1) * share, size, depth=np.round(2 + 48 * depth))
+def _cosine(arms: _Arms) -> Made:
+    """A high rate ends best, but scores low and noisily until its schedule has decayed."""
+    peak = arms.setting()
+    rate = peak * np.cos(np.pi * _T / 200) ** 2
+    limit = 0.88 + 0.03 * arms.size + 0.008 * arms.luck + 0.03 * peak
+    return arms.accuracies(limit - 0.12 * rate - 0.3 / _T**0.8, 0.002 + 0.01 * rate, lr=peak)
 
 
-def useless_columns(n: int, rng: Rng) -> Made:
-    """One column among 200 says how slow an arm is."""
-    size, slow, other = _draw(n, rng)
-    scores = 0.85 + 0.02 * size + 0.04 * slow + 0.008 * other - (0.1 + 0.5 * slow) * T**-0.9
-    useless: dict[str, Any] = {f"x{at}": rng.random(n) for at in range(200)}
-    return _made(rng, scores, size, **useless, slow=slow)
+def _regularised(arms: _Arms) -> Made:
+    """Strong regularisation lags, and weak regularisation overfits after 10 epochs."""
+    strength = arms.setting()
+    lost = (0.15 + 0.3 * strength) / _T**0.6 + 0.06 * (1 - strength) * np.log10(_T / 10).clip(0)
+    return arms.accuracies(0.9 + 0.03 * arms.size + 0.008 * arms.luck - lost, strength=strength)
 
 
-def optimisers(n: int, rng: Rng) -> Made:
-    """Each optimiser has its own best rate and pace. Only one has a momentum."""
-    size, rate, other = _draw(n, rng)
-    kind = rng.integers(4, size=(n, 1))
-    best, pace, gain = np.array([[0.8, 0.3, 0.3, 0.5], [0.6, 0.2, 0.25, 0.3], [0.03, 0, 0.01, 0]])[
-        :, kind
-    ]
-    scores = (
-        0.88
-        + gain
-        + 0.02 * size
-        + 0.005 * other
-        - 0.5 * (rate - best) ** 2
-        - pace * (T**-0.7 - T[-1] ** -0.7)
-    )
-    names = np.array(["sgd", "adam", "adamw", "rmsprop"])[kind]
-    momentum = np.where(kind == 0, rng.random((n, 1)), np.nan)
-    return _made(rng, scores, size, lr=10 ** (4 * rate - 5), optimiser=names, momentum=momentum)
+def _slow_kind(arms: _Arms, share: float) -> Made:
+    """This share of the arms is of a kind that lags from the start, and ends 0.05 ahead."""
+    slow = arms.rng.permutation(len(arms.size))[:, None] < max(1, round(share * len(arms.size)))
+    curve = np.where(slow, 0.93 - 0.5 / _T**0.6, 0.85 - 0.2 / _T**0.8)
+    return arms.accuracies(curve + 0.03 * arms.size + 0.005 * arms.luck, slow=slow)
 
 
-def random_walk(n: int, rng: Rng) -> Made:
-    """Scores drift with heavy tails, so early ones say little."""
-    size, _, other = _draw(n, rng)
-    steps = 0.001 * np.sqrt(np.diff(T, prepend=0)) * rng.standard_t(3, (n, len(T)))
-    return _made(rng, 0.7 + 0.02 * size + 0.015 * other - 0.2 / T + steps.cumsum(axis=1), size)
+def _late_take_off(arms: _Arms) -> Made:
+    """Each stays at chance for up to 8 epochs, which says nothing of its end."""
+    since = (_T - 2 ** arms.setting(-1, 3)).clip(0)
+    gain = 0.75 + 0.05 * arms.size + 0.02 * arms.luck
+    return arms.accuracies(_CHANCE + gain * since / (since + 1))
 
 
-def restarts(n: int, rng: Rng) -> Made:
-    """A cosine schedule restarts at the arm's own period, so its scores swing until the end."""
-    size, period, other = _draw(n, rng)
-    epochs = np.array([5, 10, 20, 40, 80])[(5 * period).astype(int)]
-    rate = 0.5 + 0.5 * np.cos(np.pi * ((T - 1) % epochs + 1) / epochs)
-    scores = 0.85 + 0.03 * size + 0.02 * period + 0.008 * other - 0.08 * rate - 0.2 / T
-    return _made(rng, scores, size, period=epochs)
+def _blow_up(arms: _Arms) -> Made:
+    """Losses. A tenth of the arms lead at first, and then reach 1e3 to 1e30."""
+    unstable = arms.setting() < 0.1
+    lag = (1.5 + arms.size - unstable) / np.sqrt(_T)
+    losses = 3.6 - 0.5 * arms.size + 0.15 * arms.luck + lag + arms.rng.normal(0, 0.005, lag.shape)
+    blown = unstable & (10 ** arms.setting(0.5, 2) < _T)
+    return _EPOCHS, np.where(blown, 10 ** arms.setting(3, 30), losses), arms.pool()
 
 
-def double_descent(n: int, rng: Rng) -> Made:
-    """Large models get worse in the middle of training, and then end best."""
-    size, decay, other = _draw(n, rng)
-    hump = 0.06 * size**2 * np.exp(-(np.log(T / 15) ** 2))
-    scores = 0.8 + 0.06 * size + 0.01 * decay + 0.008 * other - 0.15 / T - hump
-    return _made(rng, scores, size, decay=decay)
+def _family(make: Callable[[_Arms], Made], **meta: Any) -> tuple[Any, dict[str, Any]]:
+    return lambda n, rng: make(_Arms(n, rng)), {"direction": "maximize", "epsilon": 0.005} | meta
 
 
-def ridge(n: int, rng: Rng) -> Made:
-    """Only the ratio of rate to batch size matters, and large batches start slowly."""
-    size, rate, other = _draw(n, rng)
-    batch = rng.random((n, 1))
-    final = 0.9 + 0.01 * size + 0.02 * batch + 0.004 * other - 0.4 * (rate - batch) ** 2
-    scores = final - (0.05 + 0.4 * batch) * np.exp(-T / (2 + 10 * batch))
-    return _made(rng, scores, size, lr=10 ** (3 * rate - 4), batch=np.round(2 ** (4 + 6 * batch)))
-
-
-def augmentation(n: int, rng: Rng) -> Made:
-    """Strong augmentation lags for most of the run. Without it, large models overfit."""
-    size, strength, other = _draw(n, rng)
-    overfit = 0.04 * size * (1 - strength) * T / 80
-    scores = 0.84 + 0.05 * size + 0.007 * other - (0.1 + 0.25 * strength) * T**-0.6 - overfit
-    return _made(rng, scores + 0.03 * strength, size, strength=strength)
-
-
-def noisy_validation(n: int, rng: Rng) -> Made:
-    """A small validation set: each epoch's score is off by twice epsilon."""
-    size, _, other = _draw(n, rng)
-    return _made(rng, 0.8 + 0.05 * size + 0.015 * other - 0.2 / T, size, noise=0.01)
-
-
-SWEEPS = {
-    family: {"direction": "maximize", "epsilon": 0.005}
-    for family in (
-        *(step_decay, boosting, sigmoid_take_off, useless_columns, optimisers, random_walk),
-        *(restarts, double_descent, ridge, augmentation, noisy_validation),
-    )
+FAMILIES = {
+    "control": _family(_control),
+    "lr_sweep": _family(_learning_rates),
+    "lr_sweep_one_model": _family(partial(_learning_rates, one_model=True)),
+    "lr_all_hot_diverge": _family(partial(_learning_rates, diverge=True)),
+    "warm_up": _family(_warm_up),
+    "cosine": _family(_cosine),
+    "regularised": _family(_regularised),
+    "rare_family": _family(partial(_slow_kind, share=0.02)),
+    "even_families": _family(partial(_slow_kind, share=0.5)),
+    "late_take_off": _family(_late_take_off),
+    "best_losses_blow_up": _family(_blow_up, direction="minimize", epsilon=0.02),
 }

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from . import _plots, _protocol
-from ._sources import RECASTS, Family, Table, sweeps
+from ._sources import RECASTS, Family, Table, sweeps, unseen_sweeps
 from ._trials import Bench, Rows
 
 
@@ -26,8 +26,8 @@ def forecast(bench: Bench) -> None:
     for arms, count in ((500, 20), (5000, 8), (20_000, 4))[: bench.size(3, 1)]:
         made = sweeps(bench.size(arms, 50), bench.sweeps)
         groups[f"The sweeps, {made[0].arms:,} arms"] = bench.each(_trial, made, count)
-    if bench.sweeps:
-        groups["The sweeps that ship, 500 arms"] = bench.each(_trial, sweeps(500), 20)
+    unseen = unseen_sweeps(bench.size(500, 50))
+    groups["Sweeps never trained on, 500 arms"] = bench.each(_trial, unseen, 20)
     trials = pl.concat(own for label, own in groups.items() if not label.startswith("…"))
     bench.save(trials, _protocol.outcomes(groups))
 

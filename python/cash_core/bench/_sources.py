@@ -19,9 +19,10 @@ import polars as pl
 
 from .. import synthetic
 from ..tables import CurveTable
-from ._families import SWEEPS
+from ._families import FAMILIES
 from ._tabulated import Tabulated
 from ._tasks import Task, task_of, task_of_table
+from ._unseen_sweeps import SWEEPS
 
 # The protocol reads these tables at every third epoch only, and these only when they are named.
 _EVERY_THIRD_EPOCH = ("naap440",)
@@ -129,7 +130,8 @@ RECASTS: dict[str, Callable[[Tabulated], Tabulated]] = {
 @cache
 def _sweeps_in(module: Path | None) -> dict[str, Any]:
     listed = SWEEPS if module is None else runpy.run_path(str(module))["FAMILIES"]
-    return {make.__name__: (make, meta) for make, meta in listed.items()}
+    own = {make.__name__: (make, meta) for make, meta in listed.items()}
+    return own if module else FAMILIES | own
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,12 @@ class Family:
 
 
 def sweeps(arms: int, module: Path | None = None) -> list[Family]:
-    return [Family(name, arms, module) for name in _sweeps_in(module)]
+    """The 11 families, or else the sweeps of a `module`."""
+    return [Family(name, arms, module) for name in (_sweeps_in(module) if module else FAMILIES)]
+
+
+def unseen_sweeps(arms: int) -> list[Family]:
+    return [Family(make.__name__, arms) for make in SWEEPS]
 
 
 def seed_of(source: Source, trial: int) -> int:

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 
 from .._spec.arguments import integer
-from ..bench._families import SWEEPS
+from ..bench._sources import sweeps, unseen_sweeps
 from ..synthetic import FAMILIES
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--family",
         nargs="+",
         default=[],
-        choices=[*FAMILIES, *(sweep.__name__ for sweep in SWEEPS)],
+        choices=[*FAMILIES, *(own.family for own in sweeps(1) + unseen_sweeps(1))],
         metavar="NAME",
         help="for compare, in place of tables",
     )

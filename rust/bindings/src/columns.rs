@@ -193,6 +193,7 @@ pub fn statistics(py: Python<'_>, all: Statistics) -> PyResult<Bound<'_, PyDict>
         dict.set_item(name, PyArray1::from_vec(py, values).reshape([rows, width])?)?;
     }
     put(&dict, "arms", all.arms.into_iter())?;
+    put(&dict, "stands_for", all.stands_for.into_iter())?;
     put(&dict, "levels", all.levels.into_iter())?;
     put(&dict, "centres", all.centres.into_iter())?;
     put(&dict, "bars", all.bars.into_iter())?;

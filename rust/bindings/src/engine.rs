@@ -355,8 +355,13 @@ impl Engine {
         columns::arms(py, &self.search)
     }
 
-    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let all = self.search.statistics();
+    #[pyo3(signature = (sample_with=None))]
+    fn statistics<'py>(
+        &self,
+        py: Python<'py>,
+        sample_with: Option<Vec<u32>>,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let all = self.search.statistics(sample_with.as_deref());
         all.map(|all| columns::statistics(py, all)).transpose()
     }
 

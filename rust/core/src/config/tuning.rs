@@ -117,7 +117,7 @@ options! {
         samples: usize = 400,
         /// In a large pool, a fit forecasts about this many arms, and this many for each job so far.
         window: usize = 4096,
-        window_growth: f64 = 0.3,
+        window_growth: f64 = 0.2,
         /// It waits for this many jobs for each arm that it forecast.
         jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
@@ -142,6 +142,8 @@ options! {
         collapse: f32 = 1.0,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
+        /// The same where a fit forecasts a sample, as each then takes long.
+        refit_at_when_large: f64 = 0.35,
         /// In a small pool no more steps go out until that refit, once this many are out.
         least_out: usize = 8,
         /// A refit is also due when the spend has grown by this part, and by this many trainings.

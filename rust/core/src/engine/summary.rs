@@ -336,12 +336,13 @@ impl Engine {
             .fitted(&self.state.evidence())
     }
 
-    /// What the forecast's head reads and says of each open arm, as last fitted.
-    pub fn statistics(&self) -> Option<Statistics> {
+    /// What the forecast's head reads and says of each open arm, as last fitted. With a list of arms to
+    /// `sample_with`, a large pool gives only those and a weighted sample of the rest.
+    pub fn statistics(&self, sample_with: Option<&[u32]>) -> Option<Statistics> {
         self.state
             .bounds()
             .envelope()
-            .statistics(&self.state.evidence())
+            .statistics(sample_with, &self.state.evidence())
     }
 
     /// The chance that an arm outside the pool, with this curve so far, would end more than ε above

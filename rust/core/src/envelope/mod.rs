@@ -179,7 +179,7 @@ pub(crate) trait Envelope: Debug + DynClone + Send + Sync {
     }
 
     /// What its head reads and says.
-    fn statistics(&self, _evidence: &Evidence) -> Option<Statistics> {
+    fn statistics(&self, _sample_with: Option<&[u32]>, _evidence: &Evidence) -> Option<Statistics> {
         None
     }
 

@@ -60,6 +60,8 @@ pub(crate) struct Predictions<'a> {
 pub struct Statistics {
     /// Their rows in the pool.
     pub arms: Vec<u32>,
+    /// For each, how many arms of the pool it stands for.
+    pub stands_for: Vec<f32>,
     /// For each, its row of `contexts`.
     pub levels: Vec<u8>,
     /// A row of [`INPUTS`](crate::INPUTS) for each.

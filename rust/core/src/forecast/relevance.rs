@@ -9,6 +9,10 @@ use crate::config::fitted::ForecastOptions;
 const BINS: usize = 257;
 /// Two choices are as far apart as the two halves of a number's range.
 const BETWEEN_CHOICES: f32 = 3.0;
+/// With this many curves, a column with less than this part of the weight is not read. It would hardly
+/// change a forecast, and takes as long as any other.
+const ENOUGH_CURVES: usize = 1000;
+const NEGLIGIBLE: f32 = 0.008;
 
 /// The part of the variance of `targets` that bins of a column explain, beyond what chance would.
 fn explained(bins: &[u16], targets: &[f32]) -> f32 {
@@ -82,6 +86,8 @@ pub(super) fn weigh(
         .collect();
     all.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     all.truncate(WIDTH);
+    let least = NEGLIGIBLE * all.iter().map(|column| column.weight).sum::<f32>();
+    all.retain(|column| column.weight >= least || scored.len() < ENOUGH_CURVES);
     let total: f32 = all.iter().map(|column| column.weight).sum();
     for own in &mut all {
         own.weight /= total;

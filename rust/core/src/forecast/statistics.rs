@@ -10,7 +10,7 @@ use super::skill::Skill;
 use crate::base::transcendental::ln;
 
 /// Counts are read up to this, the largest that training has seen. Odds are for one arm among so many.
-const MOST_ARMS: f32 = 1e5;
+const MOST_ARMS: f32 = 1e6;
 
 /// What the score to beat is, for one arm.
 #[derive(Debug, Clone, Copy, Default)]

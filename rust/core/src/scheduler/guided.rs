@@ -21,6 +21,8 @@ struct Plan {
     /// Of the arms that it forecast, and of those that it did not.
     need: f64,
     passed_over: f64,
+    /// A refit is due when no more than this waits.
+    refit_at: f64,
     /// The sum of the members' scores.
     scores: f64,
     /// The highest rung with a score, and the number of members.
@@ -160,7 +162,7 @@ impl Guided {
     #[inline]
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
-        let half = options.refit_at * self.plan.need;
+        let half = self.plan.refit_at;
         let aim = options.risk_allowance * state.allowed_odds();
         let least = match state.setup().noisy() {
             true => aim,
@@ -444,7 +446,13 @@ impl Scheduler for Guided {
                 .filter(|&arm| state.arms()[arm].idle());
             idle.for_each(|arm| self.budget.note(state, arm));
         }
+        let options = &state.setup().tuning.guided;
+        let part = match state.passed_over() > 0.0 && !state.low_budget() {
+            true => options.refit_at_when_large,
+            false => options.refit_at,
+        };
         self.plan = Plan {
+            refit_at: part * self.agenda.left,
             cost: state.spend().counted(),
             jobs: state.log().counted.len(),
             need: self.agenda.left,
@@ -470,7 +478,7 @@ impl Scheduler for Guided {
             >= (options.refit_growth * plan.cost).max(options.refit_after * plan.training)
             || reached(state) != plan.reached
             || (members_scores(state) - plan.scores).abs() > state.setup().epsilon
-            || self.agenda.left <= options.refit_at * plan.need && jobs >= state.log().count_out();
+            || self.agenda.left <= plan.refit_at && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
         let scanned = state.forecast_arms().len();
         let worth_it = plan.passed_over == 0.0 && scanned <= state.setup().tuning.pace.small_pool

@@ -299,17 +299,14 @@ impl Envelope for Learned {
         self.model.as_deref()?.chance_of(curve)
     }
 
-    fn statistics(&self, evidence: &Evidence) -> Option<Statistics> {
+    fn statistics(&self, sample_with: Option<&[u32]>, evidence: &Evidence) -> Option<Statistics> {
         let model = self.model.as_deref()?;
         let mut all = Statistics {
             contexts: model.forecaster.contexts().flatten().copied().collect(),
             unit: model.forecaster.warp.unit,
             ..Statistics::default()
         };
-        let arms: Vec<u32> = evidence
-            .field()
-            .filter(|&arm| open(arm, evidence))
-            .collect();
+        let (arms, stands_for) = self.pool.sample(sample_with, evidence);
         let target = |arm| model.target(arm, evidence);
         model.tiles(&arms, target, evidence, |tile| {
             all.inputs.extend(tile.inputs());
@@ -319,6 +316,7 @@ impl Envelope for Learned {
                     model.cautious(&said, arms[at as usize], tile.level)[0],
                 );
                 all.arms.push(arm);
+                all.stands_for.push(stands_for[at as usize]);
                 all.levels.push(tile.level);
                 all.outputs
                     .extend([odds, said.chance].into_iter().chain(said.quantiles));

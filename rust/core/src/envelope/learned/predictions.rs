@@ -165,7 +165,7 @@ impl PoolPredictions {
 
     /// Forecasts the pool with a new fit, and gives the fit its cut.
     pub fn take(&mut self, model: &mut RiskModel, share: f64, evidence: &Evidence) {
-        let (size, field) = (evidence.arms.len(), evidence.field().len());
+        let size = evidence.arms.len();
         if self.by_arm.is_empty() {
             let first = |(_, record): (u32, &Arm)| match record.failed() {
                 true => Predictive::SETTLED,
@@ -180,11 +180,8 @@ impl PoolPredictions {
         }
         let options = &evidence.setup.tuning.guided;
         let wanted = options.window as f64 + options.window_growth * evidence.log.jobs.len() as f64;
-        let of_unseen = self.totals.map_or([1.0; 2], |all| all.of_unseen);
         self.fits += 1;
-        let sampled = (field as f64 > 2.0 * wanted).then(|| {
-            let usual = (of_unseen[0] / of_unseen[1].max(1.0)) as f32;
-            let screen = Screen::new(&self.needs, usual, wanted, self.fits, evidence);
+        let sampled = self.screen(wanted, evidence).map(|screen| {
             let (odds, mut all) = self.forecast(&screen, model, evidence);
             all.needs[1] += MARGIN * share;
             (odds, all)
@@ -194,6 +191,31 @@ impl PoolPredictions {
             .unwrap_or_else(|| self.forecast(&Screen::NONE, model, evidence));
         model.cut = odds.cut(share);
         self.totals = Some(totals);
+    }
+
+    /// One that lets about `wanted` arms through. `None` if the pool has few more.
+    fn screen(&self, wanted: f64, evidence: &Evidence) -> Option<Screen> {
+        let of_unseen = self.totals.map_or([1.0; 2], |all| all.of_unseen);
+        let usual = (of_unseen[0] / of_unseen[1].max(1.0)) as f32;
+        (evidence.field().len() as f64 > 2.0 * wanted)
+            .then(|| Screen::new(&self.needs, usual, wanted, self.fits, evidence))
+    }
+
+    /// The open arms, and how many each stands for. Those of a large pool are sampled if there is a list of
+    /// arms to sample `with`.
+    pub fn sample(&self, with: Option<&[u32]>, evidence: &Evidence) -> (Vec<u32>, Vec<f32>) {
+        let wanted = evidence.setup.tuning.guided.window as f64;
+        let screen = (with.and_then(|_| self.screen(wanted, evidence))).unwrap_or(Screen::NONE);
+        let (mut arms, sure) = (
+            screen.pick(&self.needs, evidence.field()),
+            with.unwrap_or_default(),
+        );
+        arms.retain(|arm| !sure.contains(arm));
+        let drawn = arms
+            .into_iter()
+            .map(|arm| (arm, 1.0 / screen.chance(self.needs[arm as usize])));
+        let all = drawn.chain(sure.iter().map(|&arm| (arm, 1.0)));
+        all.filter(|&(arm, _)| open(arm, evidence)).unzip()
     }
 
     /// Forecasts the arms that the screen lets through.

@@ -8,8 +8,10 @@ use crate::base::listed::Listed;
 use crate::base::vectors::widest;
 use crate::envelope::{Evidence, Predictive};
 
-/// This part of the sample is uniform, as a new fit may fear arms that the last did not.
+/// This part of the sample is uniform, as a new fit may fear arms that the last did not. So many arms
+/// are enough for that.
 const UNIFORM: f64 = 0.25;
+const MOST_UNIFORM: f64 = 4096.0;
 /// The scale of the chances is found on about this many arms.
 const PROBED: usize = 4096;
 
@@ -50,7 +52,7 @@ impl Screen {
         let share = wanted / field.len() as f64;
         let mut rng = fastrand::Rng::with_seed(evidence.setup.seed ^ fit);
         let mut screen = Self {
-            least: (UNIFORM * share) as f32,
+            least: ((UNIFORM * wanted).min(MOST_UNIFORM) / field.len() as f64) as f32,
             scale: 0.0,
             usual,
             salt: rng.u64(..),
@@ -61,8 +63,8 @@ impl Screen {
         };
         let needs: Vec<f32> = (0..PROBED).map(probe).collect();
         // A bisection of the scale's binary logarithm.
-        let mut power = 32f32;
-        for step in (0..9).map(|halvings| 16.0 / f32::from(1u16 << halvings)) {
+        let mut power = 16f32;
+        for step in (0..10).map(|halvings| 32.0 / f32::from(1u16 << halvings)) {
             let scale = power.exp2();
             let chances = needs
                 .iter()
