@@ -66,7 +66,7 @@ SLOW = ("agreement", "bench", "blame", "cluster_faults", "findings", "folders", 
 SLOW += ("frameworks", "gpu", "isolation", "journal", "observe", "optuna", "package", "processes")
 SLOW += ("proposer", "questions", "release", "report", "script", "sklearn", "slurm", "spaces")
 SLOW += ("encoding", "evidence", "going_on")
-SLOW += ("stores", "sweep_file", "tables", "torch", "truth")
+SLOW += ("stack", "stores", "sweep_file", "tables", "torch", "truth")
 
 
 def pytest_collection_modifyitems(items):

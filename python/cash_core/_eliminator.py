@@ -265,6 +265,26 @@ class Eliminator:
             block.flags.writeable, self._exhausted = False, not block.size
             return Jobs(self._origin, block)
 
+    def _ask_stack(self, room: Callable[[Job], float], shapes: Any, most: int) -> list[Job]:
+        """The next job, and those that are worth training beside it: see
+        `scheduler/stacking.rs`."""
+        with self._lock:
+            if self._handed_back is not None and len(self._handed_back):
+                return list(self.ask(most))
+            if not (jobs := list(self.ask(1))):
+                return []
+            # A budget of stated costs pays for each arm in full.
+            stated = self._settings.budget is not None and self._settings.unit_cost is not None
+            lead, free = jobs[0].id, room(jobs[0])
+            arms = None if stated else self._search.engine.companions(lead, free, most - 1, shapes)
+            if arms is None:
+                return jobs + list(self.ask(min(most - 1, int(free))))
+            block = self._apply(
+                lambda engine: engine.join(lead, arms),
+                lambda own: events.join_row(lead, own, self._settings),
+            )
+            return jobs + list(Jobs(self._origin, block))
+
     def _issue(self, most: int) -> Integers:
         return self._apply(  # type: ignore[no-any-return]
             lambda engine: engine.ask(most), lambda own: events.ask_row(most, own, self._settings)
@@ -540,9 +560,8 @@ class Eliminator:
                     )
                     if clock is not None:
                         clock.start(pool.slots())
-                    Runner(
-                        self, pool, shown, timeout, retries, store, timed, callbacks, clock, repeats
-                    ).run()
+                    given = timeout, retries, store, timed, callbacks, clock, repeats
+                    Runner(self, pool, shown, *given, getattr(oracle, "_most_stacked", 1)).run()
             remove_losers(self, goes_on=self._given["journal"] is not None)
             result = self.result()
             timed_out = self._search.engine.deadline_binds
@@ -552,7 +571,7 @@ class Eliminator:
         finally:
             self._unlimited = unlimited
             if clock is not None and self._search.engine.deadline_binds is not None:
-                self._time(None, None)
+                self._time({}, None)
 
     def confirm(
         self, oracle: Callable[[Job], Any], *, top: int = 5, seeds: int = 5, **run: Any
@@ -592,11 +611,12 @@ class Eliminator:
             )
         return summary(result, searched, settings.delta)
 
-    def _time(self, told: tuple[Job, float] | None, left: float | None) -> None:
-        """The seconds of a job that is about to be told, and those left before the deadline."""
+    def _time(self, told: Mapping[int, float], left: float | None) -> None:
+        """By id, the seconds of jobs that are about to be told, and those left before the
+        deadline."""
         with self._lock:
             self._exhausted = False
-            self._search.time([told[0].id] if told else [], told[1:] if told else [], left)
+            self._search.time(list(told), list(told.values()), left)
 
     def _prepare(self, metric: str, store: CheckpointStore | None, accept_changes: bool) -> None:
         with self._lock:

@@ -20,7 +20,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,25 @@ class CheckpointStore:
         finally:
             remove(partial)
         return path
+
+    def _save_shared(self, jobs: Sequence[Job], pieces: Iterable[bytes]) -> list[bool]:
+        """Writes one file, and links each job's path to it. Returns whether each now has that link:
+        another attempt may have saved first, and some file systems have no links."""
+        paths = list(map(self._of, jobs))
+        for path in paths:
+            os.makedirs(path.parent, exist_ok=True)
+        partial, linked = partial_in(paths[0].parent), [False] * len(jobs)
+        try:
+            with partial.open("wb") as file:
+                file.writelines(pieces)
+            flush(partial)
+            for at, path in enumerate(paths):
+                with suppress(OSError):
+                    os.link(partial, path)
+                    linked[at] = True
+        finally:
+            remove(partial)
+        return linked
 
     def tidy(self, search: Driven, told: Iterable[Job], writers: int = 1) -> None:
         """Call this after telling jobs; `run` does. It drops the checkpoints that they resumed
@@ -193,12 +212,14 @@ def _move_unless_there(partial: Path, path: Path) -> None:
 
 
 def _sizes(folder: str | Path) -> list[int]:
-    """The bytes under each entry of a folder. This runs after every job, and pathlib is slow."""
+    """The bytes under each entry of a folder, where links share those of their file. This runs
+    after every job, and pathlib is slow."""
     sizes = []
     # Workers move their partial files away at any moment.
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 nested = entry.is_dir(follow_symlinks=False)
-                sizes.append(sum(_sizes(entry.path)) if nested else os.lstat(entry).st_size)
+                stat = os.lstat(entry)
+                sizes.append(sum(_sizes(entry.path)) if nested else stat.st_size // stat.st_nlink)
     return sizes

@@ -52,6 +52,12 @@ def ask_row(most: int, block: Integers, settings: Settings) -> Row:
     )
 
 
+def join_row(lead: int, block: Integers, settings: Settings) -> Row:
+    return encode(
+        "join", {"lead": lead}, _issued(block, settings.fidelities, settings.whole_fidelities)
+    )
+
+
 def finish_row(block: Integers, settings: Settings) -> Row:
     return encode("finish", {}, _issued(block, settings.fidelities, settings.whole_fidelities))
 
@@ -192,7 +198,7 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
         if row[0] in SETUP_KINDS:
             continue
         kind, values, columns = event = decode(row)
-        if kind == "finish" or (kind == "ask" and at < adopted):
+        if kind == "finish" or (kind in ("ask", "join") and at < adopted):
             zeros = np.zeros(len(columns["arm"]), np.int64)
             arm, seed, rung, start = (
                 event.integers(name) if name in columns else zeros
@@ -201,10 +207,13 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
             engine.adopt(arm, seed, rung, start - 1)
             if kind == "finish":
                 engine.set_limits(**limits(settings))
-        elif kind == "ask":
-            chosen = _issued(
-                engine.ask(values["most"]), settings.fidelities, settings.whole_fidelities
+        elif kind in ("ask", "join"):
+            block = (
+                engine.ask(values["most"])
+                if kind == "ask"
+                else engine.join(values["lead"], columns["arm"].tolist())
             )
+            chosen = _issued(block, settings.fidelities, settings.whole_fidelities)
             if chosen.keys() != columns.keys() or not all(
                 np.array_equal(chosen[name], columns[name]) for name in chosen
             ):

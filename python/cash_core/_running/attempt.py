@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from .._spec.arguments import floats
 from ..checkpoints import MissingCheckpointError
+from .stacks import Shape
 
 # A search, an arm and a seed.
 Run = tuple[str, int, int]
@@ -108,6 +109,9 @@ class Attempt:
     each: list[float] | None = None
     # The paused loops that made way, each with the id of the last job that it served.
     dropped: Sequence[tuple[Run, int]] = ()
+    # Of a stack, the attempt at each of its jobs; and of such a job, its arm's shape.
+    parts: Sequence[Attempt] = ()
+    shape: Shape | None = None
 
 
 def is_invalid(attempt: Attempt, first_job: bool) -> bool:

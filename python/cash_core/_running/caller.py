@@ -14,6 +14,7 @@ from .._spec.summary import Summary
 from . import paused
 from .attempt import Attempt, Fault, NoScoreError, Run, classify, failure, read, read_each
 from .loop import AfterLastScoreError, Loop, reports
+from .stacks import Outcome, Stack
 from .workspace import Workspace
 
 Oracle = Callable[[Job], Any]
@@ -34,7 +35,9 @@ class Caller:
     # Whether jobs come on the threads of an executor, which has other work too.
     pooled: bool = False
 
-    def __call__(self, job: Job) -> Attempt:
+    def __call__(self, job: Job | Stack) -> Attempt:
+        if isinstance(job, Stack):
+            return self._call_stack(job)
         dropped: list[tuple[Run, int]] = []
         attempt = self._try(job, dropped)
         if attempt.fault is Fault.OUT_OF_MEMORY and (others := paused.drop(job._search)):
@@ -43,6 +46,26 @@ class Caller:
             attempt = self._try(job, dropped)
         attempt.dropped = dropped
         return attempt
+
+    def _call_stack(self, stack: Stack) -> Attempt:
+        def attempt(outcome: Outcome) -> Attempt:
+            try:
+                if isinstance(outcome.value, Exception):
+                    raise outcome.value
+                own = read(outcome.value, self.summary.metric)
+            except Exception as error:
+                own = failure(error)
+            own.seconds, own.shape = outcome.seconds, outcome.shape
+            return own
+
+        try:
+            outcomes = self.oracle._call_stack(list(map(self._given, stack.jobs)))  # type: ignore[attr-defined]
+        except Exception as error:
+            return failure(error)
+        return Attempt(parts=list(map(attempt, outcomes)))
+
+    def _given(self, job: Job) -> Job:
+        return replace(job, _summary=self.summary) if self.summary.kind == "best" else job
 
     def _try(self, job: Job, dropped: list[tuple[Run, int]]) -> Attempt:
         started = time.perf_counter()
@@ -70,8 +93,7 @@ class Caller:
             return None
         workspace = Workspace(job, job.start)
         try:
-            best, mean = self.summary.kind == "best", self.summary.kind == "mean"
-            given = (replace(job, _summary=self.summary) if best else job)._in(workspace)
+            mean, given = self.summary.kind == "mean", self._given(job)._in(workspace)
             value = self.oracle(given)
             if type(value) is float and not mean:
                 attempt = Attempt(value)

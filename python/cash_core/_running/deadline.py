@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from .._search.driven import Driven
 from .._spec.arguments import number
-from .._spec.jobs import Job
+from .workers import Finished
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*(d|h|min|m|s)\s*"
@@ -53,15 +53,16 @@ class Deadline:
         return _ROOM * max(1, trainings) * each < self._end - time.monotonic()
 
     def start(self, workers: int) -> None:
-        self._search._time(None, self._left(workers))
+        self._search._time({}, self._left(workers))
 
-    def note(self, job: Job, seconds: float, workers: int) -> None:
-        """Call it before the job is told. It is charged its share of the search's own time too."""
-        self._jobs += 1
-        seconds = max(seconds + self.thinking / self._jobs, _LEAST)
-        self._trained += (job.fidelity - job.start) / job.final_fidelity
-        self._seconds += seconds
-        self._search._time((job, seconds), self._left(workers))
+    def note(self, finished: Finished, workers: int) -> None:
+        """Call it before the jobs are told. Each is charged its share of the search's own time."""
+        self._jobs += len(finished)
+        share = self.thinking / self._jobs
+        told = {job.id: max(attempt.seconds + share, _LEAST) for job, attempt in finished}
+        self._trained += sum((job.fidelity - job.start) / job.final_fidelity for job, _ in finished)
+        self._seconds += sum(told.values())
+        self._search._time(told, self._left(workers))
 
     def _left(self, workers: int) -> float:
         left = _PLANNED * max(0.0, self._end - time.monotonic())

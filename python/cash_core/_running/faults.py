@@ -11,7 +11,7 @@ from .._search.driven import Driven
 from .._spec.jobs import Job
 from .attempt import Attempt, Fault, is_invalid
 from .health import Health, Work
-from .workers import Workers
+from .workers import Finished, Workers
 
 # This many arms in a row with one kind of error point to the oracle, not to the arms. More are
 # needed at a rung where some job has worked, or when they run out of memory or diverge.
@@ -47,7 +47,7 @@ class Faults:
     """
 
     def __init__(
-        self, search: Driven, workers: Workers, retries: int, tell: Callable[[Job, Attempt], None]
+        self, search: Driven, workers: Workers, retries: int, tell: Callable[[Finished], None]
     ) -> None:
         self._search, self._workers, self._retries, self._tell = search, workers, retries, tell
         self.health = Health(workers)
@@ -206,7 +206,7 @@ class Faults:
     def _give_up(self, work: Work) -> None:
         job, attempt = self.held[work]
         if attempt.fault is Fault.DIVERGED:
-            self._tell(job, attempt)
+            self._tell([(job, attempt)])
         elif is_invalid(attempt, self._is_first(job)) and _kind(attempt) not in self._passing:
             self._search._reject(job, attempt.reason)
             self._given_up += 1

@@ -10,6 +10,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+from .._engine import later_seed
 from .._results.facts import inside
 from .._search.driven import Driven
 from .._spec.folders import remove
@@ -19,8 +20,6 @@ from .attempt import Attempt
 from .loop import many_digits
 
 _MOST = 3
-# The step between the random seeds of one arm's repeats, as in the engine.
-_STRIDE = 0x9E3779B1
 
 
 def to_repeat(search: Driven) -> list[Job]:
@@ -40,7 +39,7 @@ def to_repeat(search: Driven) -> list[Job]:
     for at in range(len(done), _MOST):
         job, seed = result._last_job(arms[at % len(arms)]), 1 + at // len(arms)
         if (room := room - search._unit_cost(job.arm) * job.fidelity) >= 0:
-            own = {"seed": seed, "random_seed": (job.random_seed + seed * _STRIDE) % 2**31}
+            own = {"seed": seed, "random_seed": later_seed(job.random_seed, seed)}
             fresh = {"id": FIRST_REPEAT_ID + at, "start": type(job.start)(0), "start_vector": None}
             jobs.append(replace(job, **own, **fresh))
     return jobs

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._search.driven import Driven
 from .._spec.folders import remove_partial
@@ -23,6 +24,7 @@ from .keeper import Keeper, lost_winners
 from .misuse import IgnoredFidelity, IgnoredStart, ShortLoops
 from .progress import LOG, Progress
 from .repeats import note_repeat, to_repeat
+from .stacks import Stack, Stacker
 from .stragglers import Stragglers
 from .workers import Finished, Route, Workers
 
@@ -44,6 +46,8 @@ class _Running:
     # False once the search has been told that it is lost. Its score may still come first.
     awaited: bool = True
     timed_out: bool = False
+    # The stack that it leads.
+    stack: Stack | None = None
 
 
 @dataclass
@@ -60,6 +64,8 @@ class Runner:
     deadline: Deadline | None = None
     # Whether to measure the noise between seeds, once the search has stopped by itself.
     repeats: bool = False
+    # The most jobs that the oracle trains side by side.
+    most_stacked: int = 1
     # Jobs shorter than this are never backed up, and the clock is read at least this often.
     least_backup_seconds: float = 30.0
     tick: float = 0.2
@@ -79,6 +85,9 @@ class Runner:
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
         self._holding, self._priced = False, self.timed
+        self._stacker = Stacker(self.search, self.most_stacked) if self.most_stacked > 1 else None
+        # The halves of stacks that went wrong.
+        self._split: list[Job | Stack] = []
 
     def run(self) -> None:
         try:
@@ -161,7 +170,11 @@ class Runner:
             + (min(self.workers.blocked(), slots) if self._running else 0)
         )
 
-    def _submit(self, job: Job) -> None:
+    def _submit(self, job: Job | Stack) -> None:
+        if isinstance(job, Stack):
+            self._running[job.id] = _Running(job.jobs[0], self.workers.now(), stack=job)
+            self.workers.submit(cast(Job, job), Route(None, self._faults.avoid(job.jobs[0])))
+            return
         self._running[job.id] = _Running(job, self.workers.now())
         if self.workers.loops and (known := self._holders.known_answer(job)):
             self._answered.append((job, known))
@@ -190,6 +203,10 @@ class Runner:
         if now >= self._next_look and self._free() > 0:
             self._next_look = now + self.tick
             self._back_up_straggler(_HOLDS_UP * (now - self._began))
+        while self._stacker and self._free() > 0:
+            if (stack := self._split.pop() if self._split else self._stacker.ask()) is None:
+                return
+            self._submit(stack)
         while (free := self._free()) > 0:
             jobs = self.search.ask(free)
             # A paused loop must get its job before another takes its place.
@@ -208,6 +225,7 @@ class Runner:
             # A second attempt at a paused loop would only queue behind the first.
             if (
                 running.awaited
+                and running.stack is None
                 and now - running.since > least_seconds
                 and not self._holders.of(running.job)
             ):
@@ -232,22 +250,13 @@ class Runner:
             finished.sort(key=lambda pair: pair[1].fault is not None)
         for job, attempt in finished:
             running = self._running.pop(job.id)
+            if running.stack is not None:
+                self._take_stack(running, running.stack, attempt)
+                continue
             if self.deadline is not None and self.workers.slots() == 1 and not attempt.worker:
                 # It ran in this thread, for all that time.
                 attempt.seconds = max(attempt.seconds, self._waited - running.since)
-            if attempt.fault is None and self._summary != "last":
-                self._summarise(job, attempt)
-            if attempt.fault is None and attempt.worker and not math.isfinite(attempt.score):
-                # A sick GPU gives NaN too.
-                attempt.fault, attempt.reason = (
-                    Fault.DIVERGED,
-                    f"Diverged: the score was {attempt.score}",
-                )
-            if attempt.fault is None:
-                self._tell(job, attempt)
-                self._faults.note_success(job, attempt)
-            elif running.awaited:
-                self._fault(job, attempt)
+            self._take([(job, attempt)], running.awaited)
             if attempt.loop is not None and not self.workers.loops:
                 self.workers.loops = True
                 self._holders.note(job, attempt)
@@ -256,6 +265,44 @@ class Runner:
                 self._holders.note(job, attempt)
         if self.timeout is not None:
             self._time_out(self.timeout)
+
+    def _take(self, finished: Finished, awaited: bool) -> None:
+        """Takes in what one call of the oracle came to."""
+        for job, attempt in finished:
+            if attempt.fault is None and self._summary != "last":
+                self._summarise(job, attempt)
+        # A sick GPU gives NaN too, but no finite score beside it.
+        if not any(math.isfinite(attempt.score) for _, attempt in finished):
+            for _, attempt in finished:
+                if attempt.fault is None and attempt.worker:
+                    attempt.fault = Fault.DIVERGED
+                    attempt.reason = f"Diverged: the score was {attempt.score}"
+        if scored := [pair for pair in finished if pair[1].fault is None]:
+            self._tell(scored)
+        for job, attempt in scored:
+            self._faults.note_success(job, attempt)
+        for job, attempt in finished:
+            if attempt.fault is not None and awaited:
+                self._fault(job, attempt)
+                # A score beside it clears the worker.
+                for pair in scored[:1]:
+                    self._faults.note_success(*pair)
+
+    def _take_stack(self, running: _Running, stack: Stack, whole: Attempt) -> None:
+        assert self._stacker is not None
+        if whole.fault in (Fault.OUT_OF_MEMORY, Fault.TIMED_OUT):
+            self._stacker.most = max(1, min(self._stacker.most, len(stack.jobs) // 2))
+        if not running.awaited:
+            return
+        if whole.fault is not None:
+            self._split += stack.halves()
+            return
+        finished = list(zip(stack.jobs, whole.parts, strict=True))
+        for job, attempt in finished:
+            attempt.worker = whole.worker
+            if attempt.shape is not None:
+                self._stacker.note(job, attempt.shape)
+        self._take(finished, True)
 
     def _summarise(self, job: Job, attempt: Attempt) -> None:
         """Gives the attempt its arm's score so far."""
@@ -281,41 +328,60 @@ class Runner:
             attempt.loop.trained * (self.search._unit_cost(job.arm) if stated else 1), _LEAST_COST
         )
 
-    def _tell(self, job: Job, attempt: Attempt) -> None:
-        metrics = attempt.metrics and {
-            f"{name}_metric" if name in LOG_COLUMNS else name: value
-            for name, value in attempt.metrics.items()
-        }
-        if attempt.loop is not None:
-            self._short_loops.note(job, attempt)
-            if attempt.loop.restarted:
-                self.search._note(restarted=[job.arm])
+    def _tell(self, finished: Finished) -> None:
+        for job, attempt in finished:
+            if attempt.loop is not None:
+                self._short_loops.note(job, attempt)
+                if attempt.loop.restarted:
+                    self.search._note(restarted=[job.arm])
         if self.deadline is not None:
             self._holding = True
             self.search._hold()
-            self.deadline.note(job, attempt.seconds, self.workers.slots())
-        if attempt.folder:
-            self._keeper.keep(job, attempt)
+            self.deadline.note(finished, self.workers.slots())
+        for job, attempt in finished:
+            if attempt.folder:
+                self._keeper.keep(job, attempt)
         # Callbacks and the store act on a score, so for them it must be in the journal.
-        elif attempt.seconds < _QUICK and self.checkpoints is None and not self.callbacks:
+        if attempt.seconds < _QUICK and not (attempt.folder or self.checkpoints or self.callbacks):
             self._holding = True
             self.search._hold()
-        self.search._tell(job, attempt.score, self._cost(job, attempt), metrics or None)
+        self._tell_scores(finished)
         if not self._priced:
             self._priced = True
             self._check_budget(attempt)
-        if attempt.source:
-            self.progress.show_source(attempt.source, self.search)
-        if attempt.folder:
-            self._keeper.tidy(job, attempt)
-        if attempt.loop is None:
-            self._watch(job, attempt)
-        if attempt.worker:
-            self._stragglers.note(job, attempt.seconds, self.search._unit_cost(job.arm))
+        for job, attempt in finished:
+            if attempt.source:
+                self.progress.show_source(attempt.source, self.search)
+            if attempt.folder:
+                self._keeper.tidy(job, attempt)
+            if attempt.loop is None and attempt.shape is None:
+                self._watch(job, attempt)
+            if attempt.worker and attempt.shape is None:
+                self._stragglers.note(job, attempt.seconds, self.search._unit_cost(job.arm))
         if self.checkpoints is not None:
-            self.checkpoints.tidy(self.search, [job], writers=self.workers.slots())
+            told = [job for job, _ in finished]
+            self.checkpoints.tidy(self.search, told, writers=self.workers.slots() * len(told))
         for callback in self.callbacks:
-            callback(self.search, job, attempt.score)
+            for job, attempt in finished:
+                callback(self.search, job, attempt.score)
+
+    def _tell_scores(self, finished: Finished) -> None:
+        """Jobs that report the same things are told together."""
+
+        def told(pair: tuple[Job, Attempt]) -> tuple[bool, list[str]]:
+            return pair[1].cost is None, list(pair[1].metrics)
+
+        for (_, names), alike in groupby(finished, told):
+            jobs, attempts = zip(*alike, strict=True)
+            costs = list(map(self._cost, jobs, attempts))
+            metrics = {
+                f"{name}_metric" if name in LOG_COLUMNS else name: [
+                    a.metrics[name] for a in attempts
+                ]
+                for name in names
+            }
+            scores = [attempt.score for attempt in attempts]
+            self.search._tell(jobs, scores, None if costs[0] is None else costs, metrics or None)
 
     def _check_budget(self, attempt: Attempt) -> None:
         """Only now is it known that the oracle reports no costs of its own."""
@@ -374,7 +440,13 @@ class Runner:
                 worker = self.workers.worker_of(job)
                 if self.workers.stop(job):
                     del self._running[job.id]
-                if awaited:
+                if running.stack is not None:
+                    self._take_stack(
+                        replace(running, awaited=True),
+                        running.stack,
+                        Attempt(fault=Fault.TIMED_OUT),
+                    )
+                elif awaited:
                     reason = f"TimeoutError: no result after {timeout:g} s"
                     self._fault(job, Attempt(fault=Fault.TIMED_OUT, reason=reason, worker=worker))
         full = len(self._running) >= self.workers.slots()

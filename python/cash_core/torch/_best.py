@@ -10,6 +10,7 @@ from torch import nn
 
 from .._running.attempt import read
 from .._spec.summary import BEST_FIDELITY, Summary
+from ._files import plain
 
 Score = float | dict[str, float]
 
@@ -23,7 +24,7 @@ class Best:
         so_far = self._best["score"][metric] if self._best else math.nan
         if self._summary.beats(read(score, metric).score, so_far):
             scores = score if isinstance(score, dict) else {metric: score}
-            weights = copy.deepcopy(model.state_dict())
+            weights = copy.deepcopy(plain(model.state_dict()))
             self._best = {"score": scores | {BEST_FIDELITY: float(fidelity)}, "model": weights}
 
     def state(self, last: Score) -> dict[str, Any]:

@@ -11,10 +11,21 @@ import numpy as np
 import torch
 
 
-def seed_all(seed: int, stream: int) -> int:
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Seeding the accelerators takes as long as building a small network, even if there are
+    none."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+
+
+def of_model(seed: int, epoch: int) -> int:
+    """The seed of what a model draws in an epoch, such as its dropout."""
+    return (seed + 0x9E3779B1 * (epoch + 1)) % 2**32
+
+
+def seed_all(seed: int, stream: int, device: torch.device) -> int:
     """Seeds every generator from the pair, and returns the seed that they got."""
     mixed = int(np.random.SeedSequence([seed, stream]).generate_state(1)[0])
-    torch.manual_seed(mixed)
+    seed_torch(mixed, device)
     np.random.seed(mixed)
     random.seed(mixed)
     return mixed
@@ -34,10 +45,14 @@ def get_state(device: torch.device) -> dict[str, Any]:
 
 
 def set_state(state: dict[str, Any], device: torch.device) -> None:
-    torch.set_rng_state(state["torch"])
-    np.random.set_state(state["numpy"])
-    random.setstate(state["python"])
-    # A checkpoint may come from a worker with another kind of device.
+    """A checkpoint may come from a stack, which keeps less, or from another kind of device."""
+    setters = {
+        "torch": torch.set_rng_state,
+        "numpy": np.random.set_state,
+        "python": random.setstate,
+    }
+    for name in setters.keys() & state.keys():
+        setters[name](state[name])  # type: ignore[operator]
     if device.type in state:
         torch.get_device_module(device).set_rng_state(state[device.type], device)
 

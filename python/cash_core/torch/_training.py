@@ -12,6 +12,8 @@ from torch import nn
 
 from . import _randomness
 
+Loss = Callable[[nn.Module, Any], torch.Tensor]
+
 
 def to_device(batch: Any, device: torch.device) -> Any:
     if isinstance(batch, torch.Tensor):
@@ -32,14 +34,16 @@ class Training:
     device: torch.device
     # None: full precision.
     precision: torch.dtype | None
+    # The seeds of the model, and of its data.
     seed: int
+    order: int
 
     def __post_init__(self) -> None:
         self._scaler = torch.amp.GradScaler(
             self.device.type, enabled=self.precision is torch.float16
         )
         self._step = self._epoch = self._batch = 0
-        self._random: dict[str, Any] | None = None
+        self._random: dict[str, Any] = {}
 
     @property
     def steps(self) -> int:
@@ -67,14 +71,12 @@ class Training:
             if state[name]:
                 part.load_state_dict(state[name])
         self._step, self._epoch, self._batch = state["position"]
-        self._random = state["random"]
+        self._random = state["random"] or {}
 
-    def advance(
-        self, data: Iterable[Any], steps: int, loss: Callable[[nn.Module, Any], torch.Tensor]
-    ) -> None:
+    def advance(self, data: Iterable[Any], steps: int, loss: Loss) -> None:
         """Trains until `steps` steps have been taken in all."""
         self.model.train()
-        for batch in itertools.islice(self._batches(data), max(0, steps - self._step)):
+        for batch in self.batches(data, steps, self._begin_epoch):
             self.optimizer.zero_grad(set_to_none=True)
             with self.autocast():
                 value = loss(self.model, to_device(batch, self.device))
@@ -83,27 +85,50 @@ class Training:
             self._scaler.update()
             if self.schedule is not None and not self.watches_scores:
                 self.schedule.step()
-            self._step += 1
-            self._batch += 1
         self._random = _randomness.get_state(self.device)
 
-    def _batches(self, data: Iterable[Any]) -> Iterator[Any]:
-        """The batches from here on. Each epoch is seeded afresh, so that its order depends on the
-        seed alone, and not on how much randomness the model has used."""
+    def _begin_epoch(self, epoch: int, resumed: bool) -> None:
+        if resumed:
+            _randomness.set_state(self._random, self.device)
+        else:
+            _randomness.seed_torch(_randomness.of_model(self.seed, epoch), self.device)
+
+    def batches(
+        self, data: Iterable[Any], steps: int, begin: Callable[[int, bool], None]
+    ) -> Iterator[Any]:
+        """Those up to so many `steps` in all. Each epoch is seeded afresh, so that its order does
+        not depend on how much randomness the model has used. `begin` hears of each once its loader
+        has begun, and whether it is resumed in the middle."""
         length = batches_in(data)
-        while True:
+        while self._step < steps:
             if self._batch != length:
-                _seed_loader(data, _randomness.seed_all(self.seed, self._epoch + 1), self._epoch)
-                batches = iter(data)
-                if self._batch and self._random is not None:
-                    next(itertools.islice(batches, self._batch, self._batch), None)
-                    _randomness.set_state(self._random, self.device)
-                yield from batches
+                seed = _randomness.seed_all(self.order, self._epoch + 1, self.device)
+                _seed_loader(data, seed, self._epoch)
+                batches, done = iter(data), self._batch
+                # A loader draws its order with the first batch.
+                first = list(itertools.islice(batches, done, done or 1))
+                begin(self._epoch, done > 0)
+                for batch in itertools.chain(first, batches):
+                    self._step, self._batch = self._step + 1, self._batch + 1
+                    yield batch
+                    if self._step == steps:
+                        return
                 if not self._batch:
                     raise ValueError(
                         "train_data gave no batch: it must be iterable again and again"
                     )
             self._epoch, self._batch = self._epoch + 1, 0
+
+    def generator(self) -> torch.Generator:
+        """One of its own, for a stack, in the state that it had."""
+        own = torch.Generator()
+        return own.set_state(self._random["torch"]) if "torch" in self._random else own
+
+    def follow(self, first: Training, generator: torch.Generator | None, data: Any) -> None:
+        """Notes that it has trained in a stack, as far as the `first` run of that."""
+        self._step, self._epoch, self._batch = first._step, first._epoch, first._batch
+        needed = generator is not None and self._batch != batches_in(data)
+        self._random = {"torch": generator.get_state()} if generator and needed else {}
 
 
 def batches_in(data: Any) -> int | None:

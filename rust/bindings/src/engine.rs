@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use cash_core::{Job, StopReason};
+use cash_core::{Job, Stack, StopReason};
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::marker::Ungil;
@@ -212,6 +212,29 @@ impl Engine {
             ids.map_err(value_error)?,
             self.whole_fidelities,
         )
+    }
+
+    fn companions(
+        &self,
+        lead: u32,
+        free: f64,
+        most: usize,
+        shapes: PyReadonlyArray1<'_, u32>,
+    ) -> PyResult<Option<Vec<u32>>> {
+        let shapes = shapes.as_slice()?;
+        (self.search.companions(lead, Stack { free, most, shapes })).map_err(value_error)
+    }
+
+    fn join<'py>(
+        &mut self,
+        py: Python<'py>,
+        lead: u32,
+        arms: Vec<u32>,
+    ) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let ids = Arc::make_mut(&mut self.search)
+            .join(lead, &arms)
+            .map_err(value_error)?;
+        columns::jobs(py, &self.search, ids, self.whole_fidelities)
     }
 
     /// Issues the jobs of a journal. `start` holds rungs, and −1 for none.

@@ -40,6 +40,16 @@ fn t_quantile(chance: f64, freedom: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |t| t.inverse_cdf(chance.clamp(0.0, 1.0)))
 }
 
+#[pyfunction]
+fn first_seed(search: u64, stream: u64) -> u32 {
+    cash_core::first_seed(search, stream)
+}
+
+#[pyfunction]
+fn later_seed(seed: u32, repeats: u32) -> u32 {
+    cash_core::later_seed(seed, repeats)
+}
+
 #[pymodule]
 fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -55,6 +65,8 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
     module.add("FATES", columns::FATES.map(|(_, name)| name))?;
     module.add_class::<job::Job>()?;
+    module.add_function(wrap_pyfunction!(first_seed, module)?)?;
+    module.add_function(wrap_pyfunction!(later_seed, module)?)?;
     module.add_function(wrap_pyfunction!(t_quantile, module)?)?;
     module.add_function(wrap_pyfunction!(job::jobs_of, module)?)?;
     module.add_function(wrap_pyfunction!(surrogate::propose, module)?)?;

@@ -51,6 +51,7 @@ mod scheduler;
 mod engine;
 
 pub use base::error::{Error, ErrorKind, Result};
+pub use base::seeds::{first_seed, later_seed};
 pub use certify::stop::StopReason;
 pub use config::calibration::Calibration;
 pub use config::curve::{Curve, Stop};
@@ -66,6 +67,7 @@ pub use engine::summary::{ArmRow, Status, Summary};
 pub use engine::trace::Moment;
 pub use envelope::{Basis, Fitted, Reach, Statistics, Violation};
 pub use forecast::{CONTEXT, INPUTS};
+pub use scheduler::Stack;
 pub use stats::ledger::{Ledger, SAMPLE_SHARE};
 pub use store::log::{Fate, Job};
 pub use surrogate::{Hyperparameters, Run, Trials, regress};

@@ -8,5 +8,6 @@ pub(crate) mod listed;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
 pub(crate) mod queue;
+pub(crate) mod seeds;
 pub(crate) mod transcendental;
 pub(crate) mod vectors;

@@ -5,6 +5,7 @@ mod estimate;
 mod growth;
 mod outcomes;
 mod review;
+mod stacks;
 pub(crate) mod summary;
 pub(crate) mod trace;
 mod trend;
@@ -12,6 +13,7 @@ mod trend;
 use std::ops::Range;
 
 use crate::base::error::{Result, ensure};
+use crate::base::seeds::{first_seed, later_seed};
 use crate::certify::state::State;
 use crate::certify::stop::{Certificate, StopReason};
 use crate::config::setup::Setup;
@@ -97,17 +99,9 @@ impl Engine {
             true => (self.state.bounds().batch(job.arm) as u64).wrapping_neg(),
             false => u64::from(job.arm) + 1,
         };
-        // SplitMix64's finaliser. Stored checkpoints depend on these values: never change them.
-        let mut z = (setup
-            .seed
-            .wrapping_add(1)
-            .wrapping_mul(0xD1B5_4A32_D192_ED03))
-        .wrapping_add(stream.wrapping_mul(0x9E37_79B9_7F4A_7C15));
-        z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
         let kept = setup.kept_seeds.binary_search_by_key(&job.arm, |own| own.0);
-        let first = kept.map_or((z >> 33) as u32, |at| setup.kept_seeds[at].1);
-        first.wrapping_add(job.seed.wrapping_mul(0x9E37_79B1)) & 0x7FFF_FFFF
+        let first = kept.map_or(first_seed(setup.seed, stream), |at| setup.kept_seeds[at].1);
+        later_seed(first, job.seed)
     }
 
     /// Issues at most `most` jobs, and returns their ids: fewer when more would be waste, and none

@@ -8,10 +8,11 @@ use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
 use super::planner::Planner;
 use super::sweep::Sweep;
-use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, step};
+use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, stacking, step};
 use crate::base::listed::Listed;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
+use crate::store::log::Job;
 
 /// The search as it stood at the last fit.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,6 +51,9 @@ pub(crate) struct Guided {
     /// `finished` had no step with this many jobs counted, and can wait until this many are issued.
     rests: (usize, usize),
     spent: [f64; PURPOSES],
+    /// That of the last job, and whether any arm has gone along with one.
+    purpose: Purpose,
+    stacks: bool,
     plan: Plan,
     /// Needy arms to serve before the next look at the other purposes.
     turn: usize,
@@ -84,6 +88,8 @@ impl Guided {
             delegated: (false, 0.0),
             rests: (0, 0),
             spent: [0.0; PURPOSES],
+            purpose: Purpose::Sweep,
+            stacks: false,
             plan: Plan::default(),
             turn: 0,
         };
@@ -236,8 +242,11 @@ impl Guided {
                 && state
                     .share_left()
                     .is_some_and(|left| left < state.setup().tuning.guided.finish_by);
-        let explore = !closing && owed(policy.explore, Purpose::Explore);
-        let promise = closing || self.planner.is_none() && owed(policy.promise, Purpose::Promise);
+        // Stacks take the hopeful arms along, and some at random, so those need no steps of their own.
+        let stacked = self.stacks && state.leader().is_some() && !state.low_budget();
+        let explore = !closing && !self.stacks && owed(policy.explore, Purpose::Explore);
+        let promise =
+            closing || self.planner.is_none() && !stacked && owed(policy.promise, Purpose::Promise);
         self.stay(state)
             .or_else(|| explore.then(|| self.first_of(state, Purpose::Explore, Agenda::drawn))?)
             .or_else(|| {
@@ -356,7 +365,20 @@ impl Scheduler for Guided {
             })
     }
 
+    fn take_along(&mut self, state: &State, lead: &Job, arm: u32) -> Option<Step> {
+        let step = Step::new(arm, lead.rung, 1, self.purpose);
+        let open =
+            !self.opening && stacking::can_join(state, lead, arm) && !self.finished.probes(arm);
+        // A refusal is no sign that the budget is short for the steps that matter.
+        (open && self.budget.clone().fits(state, &step)).then(|| {
+            self.agenda.note_sent(state, arm);
+            self.stacks = true;
+            step
+        })
+    }
+
     fn charge(&mut self, purpose: Purpose, price: f64) {
+        self.purpose = purpose;
         if self.delegated.0 {
             self.delegated.1 += price;
             self.finished.charge(purpose, price);

@@ -12,6 +12,7 @@ mod hints;
 mod planner;
 mod probes;
 mod rounds;
+mod stacking;
 mod step;
 mod sweep;
 #[cfg(test)]
@@ -24,6 +25,9 @@ use dyn_clone::DynClone;
 
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
+use crate::store::log::Job;
+pub use stacking::Stack;
+pub(crate) use stacking::companions;
 pub(crate) use step::to_the_top;
 
 pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
@@ -33,6 +37,11 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// Up to `most` neighbouring arms whose first jobs are the next steps.
     fn sweep_run(&mut self, _state: &State, _most: usize) -> Range<u32> {
         0..0
+    }
+
+    /// The step with which an arm goes along with the job that was last chosen, if it may.
+    fn take_along(&mut self, _state: &State, _lead: &Job, _arm: u32) -> Option<Step> {
+        None
     }
 
     /// Sees a job of this purpose go out.
