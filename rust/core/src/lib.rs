@@ -58,14 +58,14 @@ pub use config::curve::{Curve, Stop};
 pub use config::domain::{Axis, Domain};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
-    EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Scores,
+    Basis, EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Scores,
     Setup, Sigma, Source, UnitCost, Values,
 };
 pub use config::tuning::Tuning;
 pub use engine::Engine;
 pub use engine::summary::{ArmRow, Status, Summary};
 pub use engine::trace::Moment;
-pub use envelope::{Basis, Fitted, Reach, Statistics, Violation};
+pub use envelope::{Fitted, Reach, Statistics, Violation};
 pub use forecast::{CONTEXT, INPUTS};
 pub use scheduler::Stack;
 pub use stats::ledger::{Ledger, SAMPLE_SHARE};

@@ -17,13 +17,14 @@ use std::ops::Range;
 
 use crate::config::ladder::Ladder;
 use crate::config::setup::Setup;
-use crate::envelope::{self, Envelope, RungBound};
+use crate::envelope::Envelope;
 use crate::goal::{self, shortlist};
 use crate::stats::ledger::{Ledger, survivor_weight};
 use crate::stats::noise::Noise;
 use crate::stats::radius::Radius;
 use crate::stats::round_seeds::RoundSeeds;
 use crate::stats::tally::Tally;
+use crate::store::arms::Arm;
 
 /// The radii of one batch of arms.
 #[derive(Debug, Clone)]
@@ -55,10 +56,8 @@ impl Radii {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Bounds {
-    pub(super) envelope: Box<dyn Envelope>,
+    pub(super) envelope: Envelope,
     pub(super) noise: Noise,
-    /// By rung, whether U has a margin for noise there.
-    repeated: Vec<bool>,
     batches: Vec<Radii>,
     /// The lowest rung that gives an L.
     pub lower_from: u8,
@@ -74,8 +73,6 @@ pub(crate) struct Bounds {
 
 impl Bounds {
     pub fn new(setup: &Setup, ladder: &Ladder, ledger: &Ledger) -> Self {
-        let envelope = envelope::build(setup, ledger);
-
         let top = ladder.top();
         let trusted = |k: &u8| {
             setup
@@ -85,8 +82,7 @@ impl Bounds {
         let lower_from = (0..top).find(trusted).unwrap_or(top);
         let tests = setup.capacity.len() * shortlist::stages(setup);
         let mut bounds = Self {
-            repeated: (0..=top).map(|k| envelope.repeats_narrow(k)).collect(),
-            envelope,
+            envelope: Envelope::new(setup, ledger),
             noise: Noise::new(setup, ledger.sigma),
             batches: Vec::new(),
             lower_from,
@@ -101,8 +97,8 @@ impl Bounds {
     }
 
     #[inline]
-    pub fn envelope(&self) -> &dyn Envelope {
-        self.envelope.as_ref()
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
     }
 
     #[inline]
@@ -124,12 +120,12 @@ impl Bounds {
                 [ledger.later_batches / (batch * (batch + 1.0)) / uses as f64; 3]
             }
         };
-        let upper_rungs = self.repeated.iter().filter(|&&paid| paid).count() as f64;
+        let upper_rungs = f64::from(self.top) + 1.0;
         let lower_rungs = f64::from(self.top - self.lower_from) + 1.0;
         let covered = goal::covered(setup, arms);
         let (upper_share, weight) = (upper / upper_rungs / covered as f64, survivor_weight(0));
-        let (upper_share, [upper, lower]) = match setup.estimates_noise() {
-            true => {
+        let (upper_share, [upper, lower]) = match self.envelope {
+            Envelope::Forecast(_) => {
                 let share = ledger.upper
                     / (shortlist::stages(setup) * goal::covered(setup, setup.capacity.len()))
                         as f64;
@@ -138,7 +134,7 @@ impl Bounds {
                     [share * weight, ledger.lower / lower_rungs].map(Radius::normal),
                 )
             }
-            false => (
+            Envelope::Bound(_) => (
                 upper_share,
                 [upper_share * weight, lower / lower_rungs / arms as f64].map(Radius::new),
             ),
@@ -181,22 +177,25 @@ impl Bounds {
         paid.filter(|&changed| changed).count() > 0
     }
 
-    /// The mean plus the envelope: what U at this rung tends to as seeds are added.
+    /// B at a rung. A forecast states none below the top.
+    #[inline]
+    pub fn rise(&self, arm: u32, rung: u8) -> f64 {
+        match self.envelope.bound() {
+            _ if rung == self.top && !self.beyond => 0.0,
+            bound => bound.map_or(f64::INFINITY, |bound| bound.rise(arm, rung)),
+        }
+    }
+
+    /// The mean plus B: what U at this rung tends to as seeds are added.
     #[inline]
     pub fn ceiling(&self, arm: u32, tally: &Tally) -> f64 {
-        match tally.rung == self.top && !self.beyond {
-            true => tally.mean,
-            false => self.envelope.forecast(arm, tally.rung, tally.mean).ceiling,
-        }
+        tally.mean + self.rise(arm, tally.rung)
     }
 
     /// What noise adds to U at one rung.
     #[inline]
     pub fn upper_margin(&self, arm: u32, tally: &Tally) -> f64 {
-        match self.repeated[tally.rung as usize] {
-            true => self.margin(tally, &self.radii(arm).upper),
-            false => 0.0,
-        }
+        self.margin(tally, &self.radii(arm).upper)
     }
 
     #[inline]
@@ -210,17 +209,32 @@ impl Bounds {
 
     /// U from an arm's tallies, highest rung first.
     #[inline]
-    pub fn upper(&self, arm: u32, tallies: impl Iterator<Item = Tally>) -> f64 {
-        let mut rungs = tallies.map(|tally| RungBound {
-            finished: tally.rung == self.top,
-            mean: tally.mean,
-            ceiling: self.ceiling(arm, &tally),
-            margin: self.upper_margin(arm, &tally),
-        });
-        let highest = rungs.next();
-        highest.map_or(f64::INFINITY, |highest| {
-            self.envelope.upper(highest, &mut rungs)
-        })
+    pub fn upper(&self, arm: u32, mut tallies: impl Iterator<Item = Tally>) -> f64 {
+        let of = |tally: Tally| self.ceiling(arm, &tally) + self.upper_margin(arm, &tally);
+        let highest = tallies.next();
+        match (&self.envelope, highest) {
+            (Envelope::Forecast(own), _) if highest.is_none_or(|tally| tally.rung < self.top) => own.upper(arm),
+            (_, None) => f64::INFINITY,
+            (Envelope::Forecast(_), Some(highest)) => of(highest),
+            (Envelope::Bound(_), Some(highest)) => {
+                let least = tallies.map(of).fold(of(highest), f64::min);
+                // A finished arm that plainly beats its earlier U is judged on the top rung alone. That
+                // only raises U, and lets a late bloomer earn the seeds that refute a false envelope.
+                let low = highest.mean - self.upper_margin(arm, &highest);
+                if highest.rung == self.top && low > least { of(highest) } else { least }
+            }
+        }
+    }
+
+    /// The same for an arm whose one seed has just climbed to a rung below the top. Its `record` has the
+    /// U of the lower rungs, so those need not be read.
+    #[inline]
+    pub fn upper_after(&self, arm: u32, record: &Arm) -> f64 {
+        let tally = Tally::single(record.rung().unwrap_or(0), record.score);
+        match &self.envelope {
+            Envelope::Forecast(own) => own.upper(arm),
+            Envelope::Bound(_) => record.upper.min(self.upper(arm, [tally].into_iter())),
+        }
     }
 
     /// L from an arm's tallies, highest rung first. −∞ when no rung gives one.

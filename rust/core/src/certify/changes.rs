@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use super::state::State;
 use crate::config::setup::{Question, Scores, Setup, Source};
-use crate::envelope::{Envelope, Evidence};
+use crate::envelope::{Envelope, Event, Evidence};
 use crate::goal::Terms;
 use crate::goal::sample::sample;
 use crate::goal::shortlist::{FIRST_STAGE, Shortlist};
-use crate::stats::tally::Tally;
 use crate::store::arms::Arm;
 use crate::store::log::{Fate, Job};
 use crate::store::metrics::Finding;
@@ -130,31 +129,29 @@ impl State {
         }
         self.audit.grow(&setup, self.bounds.batch(arms as u32));
         self.shortlist = Shortlist::new(&setup, true);
-        self.with_evidence(|envelope, seen| envelope.grow(&setup, seen));
+        self.with_evidence(|envelope, seen| envelope.model_mut().grow(&setup, seen));
         self.setup = setup;
         self.mask(before);
         batches
             .into_iter()
             .for_each(|batch| self.draw_sample(batch));
         let new = before as u32..arms as u32;
-        let kept = self.with_evidence(|envelope, seen| envelope.forecast_new(new.clone(), seen));
-        for arm in new.filter(|_| kept) {
-            if !self.arms[arm].failed() {
-                let forecast = self.bounds.envelope.forecast(arm, 0, f64::NAN);
-                self.arms.set_upper(arm, forecast.ceiling);
-            }
-        }
+        let kept = self.with_evidence(|envelope, seen| match envelope {
+            Envelope::Forecast(own) => own.admit(new.clone(), seen),
+            Envelope::Bound(_) => false,
+        });
+        new.filter(|_| kept).for_each(|arm| self.bound_again(arm));
         kept
     }
 
     /// Under `within_top`, leaves out all but a sample of this batch of arms, and a prior's favourites.
     pub(super) fn draw_sample(&mut self, arms: Range<usize>) {
-        let (first, ids) = (arms.start, arms.start as u32..arms.end as u32);
+        let (first, ids) = (arms.start as u32, arms.start as u32..arms.end as u32);
         let Some(share) = self.setup.within_top.filter(|_| !self.setup.sampled) else {
             return;
         };
-        let eligible = ids.clone().filter(|&arm| !self.arms[arm].failed());
-        let batch = self.bounds.batch(first as u32);
+        let eligible = ids.filter(|&arm| !self.arms[arm].failed());
+        let batch = self.bounds.batch(first);
         let chance = self.ledger.sample_of_batch(batch);
         let mut kept = sample(
             eligible.collect(),
@@ -164,11 +161,7 @@ impl State {
         );
         kept.extend(self.shortlist.order.iter().take(FIRST_STAGE));
         self.arms.keep_only(arms, kept);
-        if self.bounds.envelope.predictions().is_none() {
-            for arm in ids.filter(|&arm| self.arms[arm].left_out()) {
-                self.bounds.envelope.note_failed(arm);
-            }
-        }
+        self.see(Event::Sampled(first));
     }
 
     /// Lets in an arm that `within_top` left out, as it has run after all.
@@ -210,7 +203,7 @@ impl State {
 
     fn exclude(&mut self, arm: u32) {
         if !self.arms[arm].failed() {
-            self.stale |= self.bounds.envelope.note_failed(arm);
+            self.see(Event::Failed(arm));
             self.arms.exclude(arm);
         }
     }
@@ -264,9 +257,10 @@ impl State {
             self.arms.record(id, &mut self.log, |_, _| {});
         }
         if !climbed.is_empty() {
-            self.stale |= self.with_evidence(|envelope, seen| envelope.note_scores(climbed, seen));
-            let margin = |arm, rung| self.bounds.upper_margin(arm, &Tally::single(rung, 0.0));
-            (self.bounds.envelope).set_uppers_after(&mut self.arms, climbed, &margin);
+            self.see(Event::Scored(climbed));
+        }
+        for &arm in climbed.iter() {
+            self.arms.set_upper(arm, self.bounds.upper_after(arm, &self.arms[arm]));
         }
     }
 
@@ -287,17 +281,9 @@ impl State {
         if let Some(pairs) = self.pairs.as_mut().filter(|_| rung == self.ladder.top()) {
             pairs.note(arm, seed, self.arms.sign * self.log.jobs[id as usize].score);
         }
-        let score = self.arms[arm].score;
         let climbed_from = before.rung().filter(|&from| from < rung && seed == 0);
-        self.stale |= self.with_evidence(|envelope, seen| envelope.note_scores(&[arm], seen));
-        let plain = !before.repeated() && rung < self.ladder.top();
-        let upper = if plain {
-            let margin = self.bounds.upper_margin(arm, &Tally::single(rung, score));
-            (self.bounds.envelope).upper_after(arm, rung, score, margin, before.upper)
-        } else {
-            self.upper(arm)
-        };
-        self.arms.set_upper(arm, upper);
+        self.see(Event::Scored(&[arm]));
+        self.bound_again(arm);
         if rung >= self.bounds.lower_from {
             self.raise(arm, climbed_from.map(|from| (from, before.upper)));
         }
@@ -323,8 +309,8 @@ impl State {
         let Some(finish) = self.finish(arm) else {
             return;
         };
-        self.stale |= self.with_evidence(|envelope, seen| envelope.note_finished(arm, seen));
-        if !self.bounds.envelope.learns() {
+        self.see(Event::Finished(arm));
+        if !self.learns() {
             let tallies = self.arms.tallies(arm, &self.log);
             if self.setup.scores != Scores::SampleMean {
                 self.audit.check_given(arm, lower, tallies, &self.bounds);
@@ -337,14 +323,19 @@ impl State {
 
     pub fn fail(&mut self, arm: u32) {
         if !self.arms[arm].failed() {
-            self.stale |= self.bounds.envelope.note_failed(arm);
+            self.see(Event::Failed(arm));
         }
         self.arms.fail(arm);
         self.stale |= self.bounds.note_failures(self.arms.failed) || self.standings.holds(arm);
     }
 
+    #[inline]
+    fn see(&mut self, event: Event) {
+        self.stale |= self.with_evidence(|envelope, seen| envelope.model_mut().see(event, seen));
+    }
+
     /// It builds the evidence field by field, as [`State::evidence`] would borrow the envelope too.
-    fn with_evidence<T>(&mut self, change: impl FnOnce(&mut dyn Envelope, &Evidence) -> T) -> T {
+    fn with_evidence<T>(&mut self, change: impl FnOnce(&mut Envelope, &Evidence) -> T) -> T {
         let evidence = Evidence {
             setup: &self.setup,
             stage: self.shortlist.arms(),
@@ -361,7 +352,7 @@ impl State {
                 epsilon: self.setup.epsilon,
             },
         };
-        change(self.bounds.envelope.as_mut(), &evidence)
+        change(&mut self.bounds.envelope, &evidence)
     }
 
     /// The arms with a score at this rung or above. Below the top, it scans the pool.
@@ -388,9 +379,10 @@ impl State {
             }
             self.elect();
         }
-        self.with_evidence(|envelope, seen| envelope.refit(seen));
-        let rest_from = self.bounds.envelope.set_uppers(&mut self.arms);
-        for arm in self.arms_from(rest_from) {
+        self.with_evidence(|envelope, seen| envelope.model_mut().refit(seen));
+        let forecast = self.bounds.envelope.forecast();
+        forecast.inspect(|own| own.write_uppers(&mut self.arms));
+        for arm in self.arms_from(forecast.map_or(0, |_| self.ladder.top())) {
             self.arms.set_upper(arm, self.upper(arm));
         }
         if let Some(pairs) = &mut self.pairs {

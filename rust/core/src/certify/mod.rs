@@ -5,6 +5,7 @@ pub(crate) mod bounds;
 mod changes;
 mod clock;
 mod lead;
+mod risk;
 pub(crate) mod state;
 pub(crate) mod stop;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::base::prefetch::prefetch;
 use crate::config::fitted::Policy;
 use crate::config::ladder::Ladder;
 use crate::config::setup::{MAX_SEEDS, Question, Setup};
-use crate::envelope::{Evidence, Predictive};
+use crate::envelope::{Bound, Evidence, Forecast, Predictions, Predictive};
 use crate::goal::shortlist::Shortlist;
 use crate::goal::{Leader, Standings};
 use crate::stats::ledger::Ledger;
@@ -150,34 +150,16 @@ impl State {
         &self.suspected
     }
 
-    /// Each arm's forecast. Empty unless the envelope forecasts every arm, and has been fitted.
+    /// What the last fit says of the pool. It is empty without a forecast.
+    #[inline]
+    pub fn forecast(&self) -> Predictions<'_> {
+        (self.bounds.envelope.forecast()).map_or(Predictions::NONE, Forecast::predictions)
+    }
+
+    /// By arm.
     #[inline]
     pub fn predictions(&self) -> &[Predictive] {
-        self.bounds
-            .envelope
-            .predictions()
-            .map_or(&[], |all| all.by_arm)
-    }
-
-    /// The arms that the last fit forecast, in order.
-    pub fn forecast_arms(&self) -> &[u32] {
-        self.bounds
-            .envelope
-            .predictions()
-            .map_or(&[], |all| all.arms)
-    }
-
-    /// The sum of their odds against the answer, at the last fit.
-    pub fn odds(&self) -> f64 {
-        self.bounds
-            .envelope
-            .predictions()
-            .map_or(f64::INFINITY, |all| all.odds)
-    }
-
-    /// The needs of the arms that the last fit did not forecast.
-    pub fn passed_over(&self) -> f64 {
-        (self.bounds.envelope.predictions()).map_or(0.0, |all| all.passed_over)
+        self.forecast().by_arm
     }
 
     /// The sum at which the search stops.
@@ -193,9 +175,10 @@ impl State {
         self.arms[arm].rung().is_none_or(resumes)
     }
 
-    /// How many more arms the envelope needs finished before it bounds any.
-    pub fn finishers_wanted(&self) -> usize {
-        self.bounds.envelope.finishers_wanted(&self.evidence())
+    /// How many more arms the envelope needs finished before it bounds any, and with how many seeds.
+    pub fn probes_wanted(&self) -> (usize, u32) {
+        let none_finished = self.arms.at_rung()[self.ladder.top() as usize] == 0;
+        (self.bounds.envelope.bound()).map_or((none_finished.into(), 1), Bound::probes_wanted)
     }
 
     /// The cost of a usual arm's full training. 0 until one has been measured.
@@ -263,7 +246,7 @@ impl State {
     #[inline]
     pub fn prefetch(&self, arm: u32) {
         prefetch(&self.arms[arm]);
-        self.bounds.envelope.prefetch(arm);
+        self.bounds.envelope.model().prefetch(arm);
         self.spend.prefetch(arm);
         for column in self.metrics.positions() {
             prefetch(&column[arm as usize]);
@@ -278,7 +261,7 @@ impl State {
         for column in self.metrics.positions() {
             std::hint::black_box(column[arm as usize]);
         }
-        self.bounds.envelope.prefetch(arm);
+        self.bounds.envelope.model().prefetch(arm);
     }
 
     pub fn max_seeds(&self) -> u32 {
@@ -331,15 +314,15 @@ impl State {
         }
     }
 
-    /// A guess at the arm's value, to order work by. −∞ when there is none.
+    /// A guess at the arm's value, to order work by: its score and this `part` of B. −∞ when there is none.
     #[inline]
-    pub fn expected(&self, arm: u32) -> f64 {
+    pub fn expected(&self, arm: u32, part: f64) -> f64 {
         let record = &self.arms[arm];
-        match record.rung() {
-            None => f64::NEG_INFINITY,
-            Some(rung) if rung == self.ladder.top() => record.score,
-            Some(rung) => self.bounds.envelope.expected(arm, rung, record.score),
-        }
+        let rise = match record.rung() {
+            Some(rung) if rung == self.ladder.top() => 0.0,
+            rung => rung.map_or(f64::INFINITY, |rung| self.bounds.rise(arm, rung)),
+        };
+        if rise.is_finite() { record.score + part * rise } else { f64::NEG_INFINITY }
     }
 
     /// The arm's tally at the top rung.

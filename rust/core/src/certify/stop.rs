@@ -1,6 +1,7 @@
 //! The stop rule: when a search has its certificate, and why else it may end.
 
 use super::state::State;
+use crate::config::setup::{Basis, EnvelopeSetup};
 
 /// Why a search has stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,13 +39,37 @@ pub(crate) struct Certificate {
 }
 
 impl State {
+    /// Whether data change the envelope. One that they do not change, they can refute.
+    pub fn learns(&self) -> bool {
+        self.setup.basis() != Basis::Given
+    }
+
+    /// Whether a certificate is a theorem.
+    pub fn proves(&self) -> bool {
+        let stated = matches!(self.setup.envelope, EnvelopeSetup::PowerLaw { guessed: false, .. });
+        stated && self.bounds.noise.known()
+    }
+
+    /// Whether every arm has a U that the last fit stands by. A forecast may have passed over some.
+    pub fn covers_all(&self) -> bool {
+        self.predictions().is_empty() || self.forecast().odds.is_finite()
+    }
+
+    /// Whether the gap can be finite. A bound needs a score of every arm for that.
+    pub fn has_gap(&self) -> bool {
+        self.covers_all() && (self.arms.started == self.arms.len() || !self.parking_lasts())
+    }
+
+    /// Whether a parked arm stays so until the next refresh. A forecast may change with any score.
+    pub fn parking_lasts(&self) -> bool {
+        self.predictions().is_empty()
+    }
+
     /// The certificate, if the bounds are fresh and no arm may be more than ε above its guard.
     /// Scans the pool.
     pub fn certificate(&self) -> Option<Certificate> {
         let (best, gap) = (self.leader()?.arm, self.gap());
-        // A fit that passed over some arms left their bounds as they were.
-        (!self.stale
-            && (self.predictions().is_empty() || self.odds().is_finite())
+        (!self.stale && self.covers_all()
             && gap <= self.setup.epsilon)
             .then(|| Certificate {
                 best,
@@ -56,7 +81,7 @@ impl State {
 
     /// Whether the data contradict an envelope that they cannot change.
     pub fn refuted(&self) -> bool {
-        !self.bounds.envelope.learns() && !self.audit.violations.is_empty()
+        !self.learns() && !self.audit.violations.is_empty()
     }
 
     /// Notes the certificate of a shortlist's stage, if it has earned one, and lets more arms in,
@@ -65,9 +90,8 @@ impl State {
         let Some(arms) = self.shortlist.arms() else {
             return false;
         };
-        let whole = self.predictions().is_empty() || self.odds().is_finite();
         let closed =
-            whole && !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
+            self.covers_all() && !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
         if let Some(leader) = self.leader().filter(|_| closed) {
             self.shortlist.certified = Some((arms.len(), leader));
         } else if halted {

@@ -73,6 +73,17 @@ pub enum EnvelopeSetup {
     Learned,
 }
 
+/// Where an envelope comes from, and so what a certificate rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// Stated by the user. Data can refute it, but never change it.
+    Given,
+    /// A power law, fitted on arms that were finished for the purpose.
+    Calibrated,
+    /// A forecast, fitted on the search's own curves. It covers noise below the top rung too.
+    Learned,
+}
+
 /// Numbers that may lie in the caller's own memory, in any type, so that a wide pool is not copied.
 pub trait Values: Debug + Send + Sync {
     /// How many there are.
@@ -305,10 +316,12 @@ impl Setup {
         }
     }
 
-    /// Whether noise is judged by standard errors, and not by bounds. Beside a forecast, the risk is an
-    /// estimate either way.
-    pub(crate) fn estimates_noise(&self) -> bool {
-        matches!(self.envelope, EnvelopeSetup::Learned) && self.rounds.is_none()
+    pub(crate) fn basis(&self) -> Basis {
+        match self.envelope {
+            EnvelopeSetup::PowerLaw { .. } => Basis::Given,
+            EnvelopeSetup::Calibrated(_) => Basis::Calibrated,
+            EnvelopeSetup::Learned => Basis::Learned,
+        }
     }
 
     pub(crate) fn noisy(&self) -> bool {

@@ -1,7 +1,6 @@
 //! The event loop. Jobs go out here, outcomes come in through `outcomes`, and `review` ends it.
 
 mod adopt;
-mod estimate;
 mod growth;
 mod outcomes;
 mod review;
@@ -355,7 +354,7 @@ mod tests {
             engine.tell(&[id], &[score], None).unwrap();
             if engine.refreshed != before {
                 fits += 1;
-                scanned += engine.state.forecast_arms().len();
+                scanned += engine.state.forecast().arms.len();
             }
         }
         (fits, scanned.div_ceil(arms as usize))

@@ -26,7 +26,7 @@ impl Engine {
                 // A first fit can park the whole pool at once. It is not believed unaudited.
                 self.certify().filter(|_| {
                     self.adopted
-                        || !self.state.bounds().envelope().learns()
+                        || !self.state.learns()
                         || !self.scheduler.owes_audit(&self.state)
                 })
             });
@@ -64,7 +64,7 @@ impl Engine {
     /// The scheduler only says when to look. A certificate rests on a scan of fresh bounds.
     fn certify(&mut self) -> Option<Certificate> {
         // A fitted envelope could still be changed by any job that is out.
-        if self.state.bounds().envelope().learns() && self.state.log().count_out() > 0
+        if self.state.learns() && self.state.log().count_out() > 0
             || !self.scheduler.looks_settled(&self.state)
         {
             return None;
@@ -128,7 +128,7 @@ impl Engine {
         let widened = self.state.end_stage(self.scheduler.halted().is_some());
         if widened {
             self.scheduler.take_limits(&self.state);
-            if !self.state.predictions().is_empty() {
+            if !self.state.parking_lasts() {
                 self.refresh();
             }
         }

@@ -6,10 +6,10 @@ use std::borrow::Cow;
 
 use crate::certify::stop::StopReason;
 use crate::config::curve::Curve;
-use crate::config::setup::{Question, Scores};
+use crate::config::setup::{Basis, Question, Scores};
 use crate::engine::Engine;
 use crate::engine::trace::Moment;
-use crate::envelope::{Basis, Fitted, Statistics, Violation};
+use crate::envelope::{Fitted, Forecast, Statistics, Violation};
 use crate::scheduler::furthest;
 use crate::stats::ledger::Ledger;
 
@@ -182,7 +182,7 @@ impl Engine {
     /// The verdict, from the bounds as last computed: see [`Engine::refreshed`]. Scans the pool.
     pub fn summary(&self) -> Summary {
         let state = &self.state;
-        let (envelope, noise) = (state.bounds().envelope(), state.bounds().noise());
+        let noise = state.bounds().noise();
         let best = self.best();
         let signed = |violation: &Violation| Violation {
             bound: state.arms().sign * violation.bound,
@@ -207,15 +207,15 @@ impl Engine {
                 false => self.shortlisted().map_or(0, |(arms, _)| arms),
             },
             stop_reason: self.stop_reason(),
-            proved: certified && envelope.proves() && noise.known(),
+            proved: certified && state.proves(),
             gap: self
                 .certificate
                 .as_ref()
                 .map_or_else(|| state.gap(), |held| held.gap),
             risk: self.risk(),
             cost: self.cost(),
-            basis: envelope.basis(),
-            finishers_wanted: state.finishers_wanted(),
+            basis: self.setup().basis(),
+            finishers_wanted: state.probes_wanted().0,
             ledger: *state.ledger(),
             racing,
             failed: state.arms().failed,
@@ -227,6 +227,39 @@ impl Engine {
             sigma: (0..=state.ladder().top()).map(|k| noise.at(k)).collect(),
             unequal_noise: noise.unequal(),
         }
+    }
+
+    /// The chance that the answer is not what was asked for. It is at most δ with a certificate. Without
+    /// one it is 1, unless there is a forecast.
+    pub fn risk(&self) -> f64 {
+        match self.stop_reason() {
+            Some(StopReason::Certified) => self.state.risk().min(self.setup().delta),
+            Some(StopReason::Direction) => 1.0,
+            _ if self.most_failed() => 1.0,
+            _ => self.state.risk(),
+        }
+    }
+
+    /// The expected cost from here to a certificate, if arms go on as forecast. It is 0 only with one, and
+    /// `None` until some arm is finished and the envelope bounds the others, or if none can be had.
+    pub fn expected_remaining(&self) -> Option<f64> {
+        if self.state.timed() {
+            let mut lifted = self.clone();
+            lifted.state.time(&[], &[], None);
+            return lifted.expected_remaining();
+        }
+        match self.stop_reason() {
+            Some(StopReason::Certified) => return Some(0.0),
+            None | Some(StopReason::Budget) => {}
+            Some(_) => return None,
+        }
+        let out: f64 = self.jobs_out().map(|id| self.charge(id)).sum();
+        let least = out.max(self.state.training() / 2.0);
+        Some(self.scheduler.remaining(&self.state)?.max(least)).filter(|&cost| cost > 0.0)
+    }
+
+    fn forecast(&self) -> Option<&dyn Forecast> {
+        self.state.bounds().envelope().forecast()
     }
 
     /// Two sums of the same jobs may round differently, and only the other is held to the budget.
@@ -284,9 +317,9 @@ impl Engine {
     /// The rows of these arms of the pool, given the [`best`](Engine::best) arm. It is for the caller
     /// to mark the rest of the [`answer`](Engine::answer) as chosen.
     pub fn arm_rows(&self, arms: Range<u32>, best: Option<u32>) -> Vec<ArmRow> {
-        let quantiles =
-            (self.state.bounds().envelope()).quantiles(arms.clone(), &self.state.evidence());
-        arms.zip(quantiles)
+        let of = |own: &dyn Forecast| own.quantiles(arms.clone(), &self.state.evidence());
+        let quantiles = self.forecast().map(of).unwrap_or_default();
+        arms.zip(quantiles.into_iter().chain(std::iter::repeat(None)))
             .map(|(arm, own)| self.arm_row(arm, own, best))
             .collect()
     }
@@ -332,25 +365,21 @@ impl Engine {
     pub fn envelope(&self) -> Option<Fitted> {
         self.state
             .bounds()
-            .envelope()
+            .envelope().model()
             .fitted(&self.state.evidence())
     }
 
     /// What the forecast's head reads and says of each open arm, as last fitted. With a list of arms to
     /// `sample_with`, a large pool gives only those and a weighted sample of the rest.
     pub fn statistics(&self, sample_with: Option<&[u32]>) -> Option<Statistics> {
-        self.state
-            .bounds()
-            .envelope()
-            .statistics(sample_with, &self.state.evidence())
+        self.forecast()?.statistics(sample_with, &self.state.evidence())
     }
 
     /// The chance that an arm outside the pool, with this curve so far, would end more than ε above
     /// the leader, as last fitted. `None` without a leader or a forecast.
     pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
         let top = self.state.ladder().top();
-        let envelope = self.state.bounds().envelope();
-        (curve.stops.iter().all(|stop| stop.rung <= top)).then(|| envelope.chance_of(curve))?
+        (curve.stops.iter().all(|stop| stop.rung <= top)).then(|| self.forecast()?.chance_of(curve))?
     }
 
     /// Moments of the search so far, spaced by the growth of its spend.

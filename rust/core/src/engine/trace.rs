@@ -28,10 +28,7 @@ impl Trace {
     /// the gap is dear to find. `contenders` may name a few arms, of which one holds the gap open.
     #[inline]
     pub fn note(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) {
-        let swept = match state.predictions().is_empty() {
-            true => state.arms().started == state.arms().len(),
-            false => state.odds().is_finite(),
-        };
+        let swept = state.has_gap();
         let growth = match swept && state.arms().entrants().len() > LARGE {
             false => 1.03,
             true if state.standings().one_guard() => 1.1,
@@ -56,9 +53,7 @@ impl Trace {
     }
 
     fn gap(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) -> f64 {
-        // A forecast can bring a parked arm back with any new score.
-        let forecast = !state.predictions().is_empty();
-        if forecast || state.arms().entrants().len() <= LARGE || state.leader().is_none() {
+        if !state.parking_lasts() || state.arms().entrants().len() <= LARGE || state.leader().is_none() {
             return state.gap();
         }
         if let Some(arms) = contenders() {

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::fitted::SHOWN_RANKS;
-use super::{Basis, Envelope, Evidence, Fitted, Forecast, Reach};
+use super::{Bound, Event, Evidence, Fitted, Model, Reach};
 use crate::base::levels::Levels;
 use crate::config::calibration::Calibration;
 use crate::config::curve::Curve;
@@ -189,39 +189,6 @@ impl Calibrated {
             0.0
         })
     }
-}
-
-impl Envelope for Calibrated {
-    fn basis(&self) -> Basis {
-        Basis::Calibrated
-    }
-
-    fn forecast(&self, arm: u32, rung: u8, score: f64) -> Forecast {
-        match self.bias(self.capacity.levels.rank(arm), rung) {
-            Some(bias) if bias.is_finite() => Forecast {
-                expected: score + 0.5 * bias,
-                ceiling: score + bias,
-            },
-            _ => Forecast::NONE,
-        }
-    }
-
-    /// The bins move, so the arms that have finished or failed are counted again.
-    fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
-        *self = Self::new(setup, &self.settings, self.share);
-        for (arm, record) in evidence.arms.iter() {
-            if record.rung() == Some(evidence.ladder.top()) {
-                self.note_finished(arm, evidence);
-            }
-            if record.failed() {
-                self.note_failed(arm);
-            }
-        }
-    }
-
-    fn prefetch(&self, arm: u32) {
-        self.capacity.levels.prefetch(arm);
-    }
 
     fn note_finished(&mut self, arm: u32, evidence: &Evidence) -> bool {
         let at = bin(self.strata.rank(arm));
@@ -246,6 +213,69 @@ impl Envelope for Calibrated {
             self.available[at].saturating_sub(usize::from(!self.finishers.contains(&arm)));
         self.wanted[at] = self.wanted[at].min(self.available[at]);
         waited && self.missing() == 0
+    }
+
+}
+
+impl Bound for Calibrated {
+    fn rise(&self, arm: u32, rung: u8) -> f64 {
+        (self.bias(self.capacity.levels.rank(arm), rung)).unwrap_or(f64::INFINITY)
+    }
+
+    fn probes_wanted(&self) -> (usize, u32) {
+        (self.missing(), if self.missing() > 0 { self.seeds } else { 1 })
+    }
+
+    fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
+        let (mut open, mut wanted) = ([const { Vec::new() }; BINS], self.wanted);
+        for (arm, record) in evidence.arms.iter().filter(|(_, r)| !r.failed()) {
+            let at = bin(self.strata.rank(arm));
+            if chosen.contains(&arm) && self.measuring(arm, evidence) {
+                wanted[at] = wanted[at].saturating_sub(1);
+            } else if !record.started() || evidence.arms.aim(arm) == 0 {
+                open[at].push(arm);
+            }
+        }
+        let mut rng = fastrand::Rng::with_seed(self.seed);
+        let bins = open.into_iter().zip(wanted).rev();
+        let draw = |(mut arms, wanted): (Vec<u32>, usize)| {
+            rng.shuffle(&mut arms);
+            arms.into_iter().take(wanted)
+        };
+        bins.flat_map(draw).take(count).collect()
+    }
+
+}
+
+impl Model for Calibrated {
+    fn see(&mut self, event: Event, evidence: &Evidence) -> bool {
+        match event {
+            Event::Scored(_) => false,
+            Event::Finished(arm) => self.note_finished(arm, evidence),
+            Event::Failed(arm) => self.note_failed(arm),
+            Event::Sampled(first) => {
+                let arms = evidence.arms.iter().skip(first as usize);
+                arms.filter(|(_, record)| record.left_out()).for_each(|(arm, _)| _ = self.note_failed(arm));
+                false
+            }
+        }
+    }
+
+    /// The bins move, so the arms that have finished or failed are counted again.
+    fn grow(&mut self, setup: &Setup, evidence: &Evidence) {
+        *self = Self::new(setup, &self.settings, self.share);
+        for (arm, record) in evidence.arms.iter() {
+            if record.rung() == Some(evidence.ladder.top()) {
+                self.note_finished(arm, evidence);
+            }
+            if record.failed() {
+                self.note_failed(arm);
+            }
+        }
+    }
+
+    fn prefetch(&self, arm: u32) {
+        self.capacity.levels.prefetch(arm);
     }
 
     fn refit(&mut self, evidence: &Evidence) {
@@ -277,33 +307,6 @@ impl Envelope for Calibrated {
         let area = |law: &Law| law.g.iter().sum::<f64>() * law.decay.iter().sum::<f64>();
         self.law = (alphas.iter().map(|&alpha| self.law(&curves, alpha, spread)))
             .min_by(|a, b| area(a).total_cmp(&area(b)));
-    }
-
-    fn finishers_wanted(&self, _evidence: &Evidence) -> usize {
-        self.missing()
-    }
-
-    fn probe_seeds(&self) -> u32 {
-        if self.missing() > 0 { self.seeds } else { 1 }
-    }
-
-    fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
-        let (mut open, mut wanted) = ([const { Vec::new() }; BINS], self.wanted);
-        for (arm, record) in evidence.arms.iter().filter(|(_, r)| !r.failed()) {
-            let at = bin(self.strata.rank(arm));
-            if chosen.contains(&arm) && self.measuring(arm, evidence) {
-                wanted[at] = wanted[at].saturating_sub(1);
-            } else if !record.started() || evidence.arms.aim(arm) == 0 {
-                open[at].push(arm);
-            }
-        }
-        let mut rng = fastrand::Rng::with_seed(self.seed);
-        let bins = open.into_iter().zip(wanted).rev();
-        let draw = |(mut arms, wanted): (Vec<u32>, usize)| {
-            rng.shuffle(&mut arms);
-            arms.into_iter().take(wanted)
-        };
-        bins.flat_map(draw).take(count).collect()
     }
 
     fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {

@@ -55,6 +55,17 @@ pub(crate) struct Predictions<'a> {
     pub passed_over: f64,
 }
 
+impl Predictions<'_> {
+    /// Those of a search that has no forecast.
+    pub const NONE: Self = Self {
+        by_arm: &[],
+        arms: &[],
+        odds: f64::INFINITY,
+        estimate: f64::INFINITY,
+        passed_over: 0.0,
+    };
+}
+
 /// What the forecast's head reads and says of each open arm. It is what the head is trained on.
 #[derive(Debug, Clone, Default)]
 pub struct Statistics {

@@ -128,8 +128,8 @@ impl Agenda {
         self.least_need =
             (0.01 * state.allowed_odds() / state.arms().entrants().len() as f64) as f32;
         self.salt = self.rng.u64(..);
-        self.coarse = state.forecast_arms().len() > MANY && !state.low_budget();
-        let (arms, predictions) = (state.forecast_arms(), state.predictions());
+        self.coarse = state.forecast().arms.len() > MANY && !state.low_budget();
+        let (arms, predictions) = (state.forecast().arms, state.predictions());
         for (at, &arm) in arms.iter().enumerate() {
             if let Some(&soon) = arms.get(at + LOOK_AHEAD) {
                 prefetch(&state.arms()[soon]);

@@ -10,7 +10,7 @@ use super::champion::{self, Champion};
 use super::halving::Halving;
 use super::probes::Probes;
 use super::sweep::Sweep;
-use super::{Action, PURPOSES, Purpose, Scheduler, Step, step};
+use super::{Action, HOPE, PURPOSES, Purpose, Scheduler, Step, step};
 use crate::base::listed::Listed;
 use crate::base::queue::Queue;
 use crate::certify::state::State;
@@ -72,9 +72,9 @@ impl BestFirst {
             sweep: if finished_only {
                 Sweep::empty()
             } else {
-                Sweep::new(state, &mut rng)
+                Sweep::new(state, &mut rng, false)
             },
-            probes: Probes::new(rng),
+            probes: Probes::new(rng, finished_only),
             halving: Halving::new(state),
             rivals: Queue::with_capacity(if finished_only {
                 0
@@ -109,7 +109,7 @@ impl BestFirst {
 
         let mean = self.champion.mean_for(state, arm);
         if upper > mean {
-            let expected = state.expected(arm);
+            let expected = state.expected(arm, HOPE);
             if expected > mean {
                 self.hopefuls.push(expected, arm);
             }
@@ -220,7 +220,7 @@ impl BestFirst {
         loop {
             let (expected, arm) = self.hopefuls.peek(|expected, arm| {
                 let record = &state.arms()[arm];
-                record.idle() && state.expected(arm) == expected
+                record.idle() && state.expected(arm, HOPE) == expected
             })?;
             self.champion.face(state, arm);
             let outclassed =
@@ -256,7 +256,7 @@ impl BestFirst {
 
     /// How far an arm may look behind the favourite and still be served beside it.
     fn doubt(&self, state: &State, arm: u32) -> f64 {
-        0.5 * (state.arms()[arm].upper - state.expected(arm))
+        0.5 * (state.arms()[arm].upper - state.expected(arm, HOPE))
     }
 
     /// The expected value of the favourite, while its job is out.
@@ -402,7 +402,7 @@ impl Scheduler for BestFirst {
             false => state.setup().tuning.best_first.promise_share,
         };
         if !self.finished_only {
-            self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed));
+            self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed), false);
         }
     }
 

@@ -8,7 +8,7 @@ use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
 use super::planner::Planner;
 use super::sweep::Sweep;
-use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, stacking, step};
+use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, remaining, stacking, step};
 use crate::base::listed::Listed;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
@@ -82,7 +82,7 @@ impl Guided {
             agenda: Agenda::new(state),
             planner: None,
             improving: None,
-            sweep: Sweep::new(state, &mut rng),
+            sweep: Sweep::new(state, &mut rng, true),
             finished: BestFirst::for_finished_arms(state),
             budget: BudgetGuard::default(),
             delegated: (false, 0.0),
@@ -174,7 +174,7 @@ impl Guided {
             true => aim,
             false => options.least_risk * state.allowed_odds(),
         };
-        let far = state.low_budget() && state.odds() > state.allowed_odds();
+        let far = state.low_budget() && state.forecast().odds > state.allowed_odds();
         match self.plan.passed_over > 0.0 || far && self.plan.need <= least {
             true => half,
             false if self.plan.need <= least => least,
@@ -187,7 +187,7 @@ impl Guided {
         let options = &state.setup().tuning.guided;
         self.agenda.left <= options.refit_at * self.plan.need
             && state.log().count_out() >= options.least_out
-            && state.forecast_arms().len() <= state.setup().tuning.pace.small_pool
+            && state.forecast().arms.len() <= state.setup().tuning.pace.small_pool
     }
 
     /// The planner, if the next step is its to choose: always under a low budget, and otherwise for a share
@@ -203,12 +203,12 @@ impl Guided {
                     .improving
                     .is_some_and(|arm| state.resumes(arm) && planner.best(state) == Some(arm))
         };
-        let sure = state.odds() <= state.allowed_odds();
+        let sure = state.forecast().odds <= state.allowed_odds();
         (state.plans() || !sure && (owed || stays())).then_some(planner)
     }
 
     fn improve(&mut self, state: &State) -> Option<Step> {
-        let sure = state.odds() <= state.allowed_odds();
+        let sure = state.forecast().odds <= state.allowed_odds();
         let planner = self.planner_in_turn(state)?;
         if sure && !(state.spends_budget() && planner.hopes(state)) {
             return None;
@@ -224,7 +224,7 @@ impl Guided {
 
     /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.
     fn advance(&mut self, state: &State) -> Option<Step> {
-        let settled = state.log().count_out() == 0 && state.odds() <= state.allowed_odds();
+        let settled = state.log().count_out() == 0 && state.forecast().odds <= state.allowed_odds();
         if self.agenda.left <= self.risk_allowance(state)
             || settled && !state.stale()
             || self.enough_out(state)
@@ -278,10 +278,10 @@ impl Guided {
 
     /// With nothing else to do or to wait for: whatever still stands between here and a certificate.
     fn close(&mut self, state: &State) -> Option<Step> {
-        if state.log().count_out() > 0 || state.stale() || state.odds() <= state.allowed_odds() {
+        if state.log().count_out() > 0 || state.stale() || state.forecast().odds <= state.allowed_odds() {
             return None;
         }
-        let reachable = state.forecast_arms().iter().copied();
+        let reachable = state.forecast().arms.iter().copied();
         let mut open: Vec<u32> = reachable
             .filter(|&arm| free(state, arm) && !state.parks(arm) && !state.leads(arm))
             .collect();
@@ -444,7 +444,7 @@ impl Scheduler for Guided {
     }
 
     fn take_limits(&mut self, state: &State) {
-        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed));
+        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed), true);
         self.finished.take_limits(state);
     }
 
@@ -469,7 +469,7 @@ impl Scheduler for Guided {
             idle.for_each(|arm| self.budget.note(state, arm));
         }
         let options = &state.setup().tuning.guided;
-        let part = match state.passed_over() > 0.0 && !state.low_budget() {
+        let part = match state.forecast().passed_over > 0.0 && !state.low_budget() {
             true => options.refit_at_when_large,
             false => options.refit_at,
         };
@@ -478,7 +478,7 @@ impl Scheduler for Guided {
             cost: state.spend().counted(),
             jobs: state.log().counted.len(),
             need: self.agenda.left,
-            passed_over: state.passed_over(),
+            passed_over: state.forecast().passed_over,
             scores: members_scores(state),
             reached: reached(state),
             training: state.training(),
@@ -502,7 +502,7 @@ impl Scheduler for Guided {
             || (members_scores(state) - plan.scores).abs() > state.setup().epsilon
             || self.agenda.left <= plan.refit_at && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
-        let scanned = state.forecast_arms().len();
+        let scanned = state.forecast().arms.len();
         let worth_it = plan.passed_over == 0.0 && scanned <= state.setup().tuning.pace.small_pool
             || state.low_budget() && spent >= plan.training / 2.0
             || jobs as f64 >= options.jobs_per_forecast * scanned as f64
@@ -514,11 +514,17 @@ impl Scheduler for Guided {
         let likely = match (self.opening, state.stale()) {
             (true, _) => self.sweep.over() && state.log().count_out() == 0,
             (false, true) => self.agenda.left + self.plan.passed_over <= state.allowed_odds(),
-            (false, false) => state.odds() <= state.allowed_odds(),
+            (false, false) => state.forecast().odds <= state.allowed_odds(),
         };
         let hopes =
             || state.spends_budget() && self.planner.as_ref().is_some_and(|own| own.hopes(state));
         likely && !hopes() && self.finished.looks_settled(state)
+    }
+
+    fn remaining(&self, state: &State) -> Option<f64> {
+        let finished = state.arms().finished();
+        let seeds = remaining::by_bounds(state, Listed::new(Some(finished), 0))?;
+        (!state.predictions().is_empty()).then(|| seeds + remaining::by_chances(state))
     }
 
     fn owes_audit(&mut self, state: &State) -> bool {

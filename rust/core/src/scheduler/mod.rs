@@ -11,6 +11,7 @@ mod halving;
 mod hints;
 mod planner;
 mod probes;
+mod remaining;
 mod rounds;
 mod stacking;
 mod step;
@@ -28,7 +29,11 @@ use crate::certify::stop::StopReason;
 use crate::store::log::Job;
 pub use stacking::Stack;
 pub(crate) use stacking::companions;
-pub(crate) use step::to_the_top;
+
+/// Steps are planned for an arm that rises by this part of what a bound allows. Arms are ranked as if by a
+/// larger part, so that large ones get their turn early.
+const MIDDLE: f64 = 0.5;
+const HOPE: f64 = 0.75;
 
 pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// The next step, whose first job fits the budget. `None` when any would be waste.
@@ -102,6 +107,11 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
         false
     }
 
+    /// A guess at the cost from here to a certificate.
+    fn remaining(&self, state: &State) -> Option<f64> {
+        remaining::by_bounds(state, state.arms().entrants())
+    }
+
     /// Why it has no step to give, if it knows.
     fn halted(&self) -> Option<StopReason>;
 }
@@ -111,7 +121,7 @@ dyn_clone::clone_trait_object!(Scheduler);
 pub(crate) fn build(state: &State) -> Box<dyn Scheduler> {
     match &state.setup().rounds {
         Some(rounds) => Box::new(rounds::InRounds::new(state, rounds)),
-        None if state.bounds().envelope().predictions().is_some() => {
+        None if state.bounds().envelope().forecast().is_some() => {
             Box::new(guided::Guided::new(state))
         }
         None => Box::new(best_first::BestFirst::new(state)),

@@ -17,10 +17,13 @@ pub(super) struct Probes {
     /// The number of jobs counted before the pool is searched for probes again.
     next_search: usize,
     rng: fastrand::Rng,
+    /// Whether it audits a forecast, which parks untried arms too, and learns little from a rung that is
+    /// paid for twice.
+    of_forecast: bool,
 }
 
 impl Probes {
-    pub fn new(rng: fastrand::Rng) -> Self {
+    pub fn new(rng: fastrand::Rng, of_forecast: bool) -> Self {
         Self {
             chosen: BTreeSet::new(),
             climbing: BTreeSet::new(),
@@ -29,6 +32,7 @@ impl Probes {
             audit_spend: 0.0,
             next_search: 1,
             rng,
+ of_forecast,
         }
     }
 
@@ -46,10 +50,7 @@ impl Probes {
         if self.none() || !self.climbing.contains(&arm) {
             return false;
         }
-        let seeds = state
-            .bounds()
-            .envelope()
-            .probe_seeds()
+        let seeds = state.probes_wanted().1
             .min(state.max_seeds());
         if state.finish(arm).is_some_and(|tally| tally.n >= seeds) {
             self.climbing.remove(&arm);
@@ -74,15 +75,12 @@ impl Probes {
         let free = |arm: u32| !state.arms()[arm].busy() && !state.arms()[arm].failed();
         let waiting = |arm: &u32| free(*arm) && self.climbing.contains(arm);
         let arm = std::iter::from_fn(|| self.ready.pop_front()).find(waiting)?;
-        let seeds = state
-            .bounds()
-            .envelope()
-            .probe_seeds()
+        let seeds = state.probes_wanted().1
             .min(state.max_seeds());
         Some(match state.arms().highest(arm) {
             Some(tally) if tally.n < seeds => Step::new(arm, tally.rung, seeds, Purpose::Probe),
             // The audit asks only how the arm ends.
-            _ if !state.predictions().is_empty()
+            _ if self.of_forecast
                 && !state.resumes(arm)
                 && state.finish(arm).is_none() =>
             {
@@ -100,19 +98,16 @@ impl Probes {
 
     /// Starts the probes that the envelope needs for its first fit.
     pub fn calibrate(&mut self, state: &State, swept: bool) {
-        let (wanted, counted) = (state.finishers_wanted(), state.log().counted.len());
+        let (wanted, counted) = (state.probes_wanted().0, state.log().counted.len());
         let quiet = swept && state.log().count_out() == 0 || state.log().jobs.is_empty();
         if wanted <= self.climbing.len() || counted < self.next_search && !quiet {
             return;
         }
         self.next_search = counted + 1 + state.arms().len() / 16;
         let count = wanted - self.climbing.len();
-        for arm in state
-            .bounds()
-            .envelope()
-            .probes(count, &self.chosen, &state.evidence())
-        {
-            self.start(arm);
+        if let Some(bound) = state.bounds().envelope().bound() {
+            let arms = bound.probes(count, &self.chosen, &state.evidence());
+            arms.into_iter().for_each(|arm| self.start(arm));
         }
     }
 
@@ -125,7 +120,7 @@ impl Probes {
     /// A parked arm drawn at random, and the price of finishing it, if the audit's share covers that.
     pub fn due(&mut self, state: &State) -> Option<(u32, f64)> {
         let (top, options) = (state.ladder().top(), &state.setup().tuning.best_first);
-        let forecasts = !state.predictions().is_empty();
+        let forecasts = self.of_forecast;
         let parked = |arm: &u32| {
             let record = &state.arms()[*arm];
             let waits = record.idle() || !record.started() && forecasts;
@@ -151,7 +146,7 @@ impl Probes {
         let arm = self.drawn?;
         let price = state.price(&state.job(arm, 0, top));
         let least = match state.setup().earlier.is_empty() {
-            true => usize::from(forecasts && state.odds() <= state.allowed_odds()),
+            true => usize::from(forecasts && state.forecast().odds <= state.allowed_odds()),
             false => options.least_audit_of_earlier,
         };
         let covered = self.audit_spend + price <= options.audit_share * state.spend().committed
@@ -163,7 +158,7 @@ impl Probes {
     pub fn audit(&mut self, state: &State) -> Option<Step> {
         let (arm, price) = self.due(state)?;
         self.audit_spend += price;
-        if !state.bounds().envelope().learns() {
+        if !state.learns() {
             // No fit needs the rungs between.
             return Some(Step::new(arm, state.ladder().top(), 1, Purpose::Audit));
         }

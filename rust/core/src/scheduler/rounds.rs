@@ -26,7 +26,7 @@ impl InRounds {
     pub fn new(state: &State, rounds: &Rounds) -> Self {
         Self {
             rounds: rounds.clone(),
-            probes: Probes::new(fastrand::Rng::with_seed(state.setup().seed)),
+            probes: Probes::new(fastrand::Rng::with_seed(state.setup().seed), false),
             begun: 0,
             steps: Vec::new(),
             dropped_at: Vec::new(),
@@ -69,7 +69,7 @@ impl InRounds {
         if seeds.end > state.max_seeds() {
             return Err(StopReason::MaxSeeds);
         }
-        let bias = |arm, rung| state.bounds().envelope().forecast(arm, rung, 0.0).ceiling;
+        let bias = |arm, rung| state.bounds().rise(arm, rung);
         let widest = *self.widest.get_or_insert_with(|| {
             let biases = live.iter().map(|&arm| bias(arm, 0));
             biases.filter(|bias| bias.is_finite()).fold(0.0, f64::max)

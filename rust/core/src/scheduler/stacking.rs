@@ -42,7 +42,7 @@ pub(crate) fn companions(state: &State, lead: &Job, stack: Stack) -> Vec<u32> {
     let shape = |arm: u32| stack.shapes.get(arm as usize).copied().unwrap_or(0);
     let alike = |arm| shape(arm) == shape(lead.arm) || shape(arm).min(shape(lead.arm)) == 0;
     let need = |arm: u32| f64::from(state.predictions()[arm as usize].need);
-    let mut arms = state.forecast_arms().to_vec();
+    let mut arms = state.forecast().arms.to_vec();
     arms.retain(|&arm| lead.seed == 0 && alike(arm) && can_join(state, lead, arm));
     arms.sort_by(|&a, &b| need(b).total_cmp(&need(a)));
     let highest = arms

@@ -1,6 +1,6 @@
 //! One arm's next step: the next rung, or more seeds where it is.
 
-use super::{Purpose, Step};
+use super::{MIDDLE, Purpose, Step};
 use crate::certify::state::State;
 use crate::config::setup::MAX_SEEDS;
 use crate::stats::tally::Tally;
@@ -22,12 +22,8 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     }
     let next = state.ladder().next(tally.rung);
     let sigma = bounds.noise().of(&tally);
-    if !bounds.envelope().repeats_narrow(tally.rung) || sigma == 0.0 {
-        return Some(climb(state, arm, Purpose::Narrow));
-    }
-    let forecast = bounds.envelope().forecast(arm, tally.rung, tally.mean);
-    let room = target - forecast.ceiling;
-    if room <= 0.0 {
+    let room = target - bounds.ceiling(arm, &tally);
+    if sigma == 0.0 || room <= 0.0 || room.is_nan() {
         return Some(climb(state, arm, Purpose::Narrow));
     }
     let wanted = |room: f64, sigma: f64| bounds.radii(arm).upper.seeds_for(room / sigma);
@@ -47,15 +43,12 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
         }
         let slack = match rung == state.ladder().top() {
             true => 0.0,
-            false => {
-                let bias = bounds.envelope().forecast(arm, rung, 0.0);
-                bias.ceiling - bias.expected
-            }
+            false => (1.0 - MIDDLE) * bounds.rise(arm, rung),
         };
         let sigma = Some(bounds.noise().at(rung))
             .filter(|s| s.is_finite())
             .unwrap_or(sigma);
-        let seeds = wanted(target - forecast.expected - slack, sigma);
+        let seeds = wanted(target - state.expected(arm, MIDDLE) - slack, sigma);
         let cost = f64::from(seeds) * there - f64::from(seeds.min(have)) * saved;
         if cost <= cheapest.map_or(stay, |(cost, _)| cost) {
             cheapest = Some((cost, seeds));

@@ -23,15 +23,15 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(state: &State, rng: &mut fastrand::Rng) -> Self {
+    /// One that only `opens` a search is left long before its end.
+    pub fn new(state: &State, rng: &mut fastrand::Rng, opens: bool) -> Self {
         let (setup, entrants) = (state.setup(), state.arms().entrants());
         let mut order = state.shortlist().order.clone();
         // Where only some arms will run, neighbours in a grid would be a poor sample.
-        let partial = state.bounds().envelope().predictions().is_some() || !sweeps_all(state);
+        let partial = opens || !sweeps_all(state);
         if order.is_empty() && (entrants.len() < state.arms().len() || partial) {
             let mut arms: Vec<u32> = entrants.collect();
-            // A search with a forecast leaves the sweep long before its end.
-            let shuffled = if state.bounds().envelope().predictions().is_some() {
+            let shuffled = if opens {
                 arms.len().min(SHUFFLED)
             } else {
                 arms.len()

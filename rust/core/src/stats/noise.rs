@@ -7,7 +7,7 @@
 
 use statrs::function::gamma::gamma_lr;
 
-use crate::config::setup::{Setup, Sigma};
+use crate::config::setup::{Basis, Setup, Sigma};
 use crate::stats::tally::Tally;
 
 const FIRST_LOOK: u32 = 4;
@@ -56,7 +56,7 @@ impl Noise {
             squares: 0.0,
             freedom: 0,
             looks: 0,
-            next_look: if setup.estimates_noise() {
+            next_look: if setup.basis() == Basis::Learned {
                 ROUGH_FIRST_LOOK
             } else {
                 FIRST_LOOK
@@ -72,7 +72,7 @@ impl Noise {
                 rungs: vec![unknown; rungs],
                 share: share / rungs as f64,
                 shared_seeds: setup.shared_seeds,
-                rough: setup.estimates_noise(),
+                rough: setup.basis() == Basis::Learned,
             }),
         }
     }

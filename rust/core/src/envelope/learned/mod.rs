@@ -15,7 +15,7 @@ mod screen;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Basis, Envelope, Evidence, Fitted, Forecast, Predictions, RungBound, Statistics};
+use super::{Event, Evidence, Fitted, Forecast, Model, Predictions, Statistics};
 use crate::base::draw::draw;
 use crate::config::curve::Curve;
 use crate::config::ladder::Ladder;
@@ -138,51 +138,7 @@ impl Learned {
     }
 }
 
-impl Envelope for Learned {
-    fn basis(&self) -> Basis {
-        Basis::Learned
-    }
-
-    fn repeats_narrow(&self, rung: u8) -> bool {
-        self.levels.of(Some(rung)) == self.levels.top()
-    }
-
-    fn upper(&self, highest: RungBound, _: &mut dyn Iterator<Item = RungBound>) -> f64 {
-        highest.ceiling + highest.margin
-    }
-
-    fn upper_after(&self, arm: u32, rung: u8, score: f64, _margin: f64, _before: f64) -> f64 {
-        self.forecast(arm, rung, score).ceiling
-    }
-
-    /// From all that was noted of the arm, and not from this score alone.
-    #[inline]
-    fn forecast(&self, arm: u32, _rung: u8, _score: f64) -> Forecast {
-        let upper = |model| self.pool.upper(arm, model);
-        Forecast {
-            ceiling: self.model.as_deref().map_or(f64::INFINITY, upper),
-            ..Forecast::NONE
-        }
-    }
-
-    fn expected(&self, _arm: u32, _rung: u8, _score: f64) -> f64 {
-        Forecast::NONE.expected
-    }
-
-    fn set_uppers(&self, arms: &mut Arms) -> u8 {
-        let top = self.levels.stops[self.levels.stops.len() - 1];
-        match self.model.as_deref() {
-            Some(model) => self.pool.write_uppers(arms, model),
-            None => {
-                let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != Some(top);
-                let open: Vec<u32> = arms.entrants().filter(open).collect();
-                open.iter()
-                    .for_each(|&arm| arms.set_upper(arm, f64::INFINITY));
-            }
-        }
-        top
-    }
-
+impl Model for Learned {
     fn prefetch(&self, arm: u32) {
         self.pool.prefetch(arm);
         self.columns.prefetch(arm);
@@ -212,31 +168,26 @@ impl Envelope for Learned {
         }
     }
 
-    fn forecast_new(&mut self, arms: Range<u32>, evidence: &Evidence) -> bool {
-        let model = self.model.as_deref();
-        model.inspect(|model| self.pool.admit(arms, model, evidence));
-        model.is_some()
-    }
-
-    fn note_scores(&mut self, arms: &[u32], evidence: &Evidence) -> bool {
-        for &arm in arms {
-            if let Some(rung) = evidence.arms[arm].rung() {
-                self.consider(arm, self.levels.of(Some(rung)));
+    fn see(&mut self, event: Event, evidence: &Evidence) -> bool {
+        match event {
+            Event::Scored(arms) => {
+                for &arm in arms {
+                    if let Some(rung) = evidence.arms[arm].rung() {
+                        self.consider(arm, self.levels.of(Some(rung)));
+                    }
+                }
+                match (self.model.as_deref(), arms) {
+                    (None, _) => return self.ready(evidence),
+                    (_, &[arm]) if !open(arm, evidence) => self.pool.settle(arm),
+                    (Some(model), _) => self.pool.update(arms, model, evidence, |_, _, _| {}),
+                }
             }
+            Event::Failed(arm) => {
+                self.consider(arm, 1);
+                self.pool.settle(arm);
+            }
+            Event::Finished(_) | Event::Sampled(_) => return false,
         }
-        let Some(model) = self.model.as_deref() else {
-            return self.ready(evidence);
-        };
-        match *arms {
-            [arm] if !open(arm, evidence) => self.pool.settle(arm),
-            _ => self.pool.update(arms, model, evidence, |_, _, _| {}),
-        }
-        true
-    }
-
-    fn note_failed(&mut self, arm: u32) -> bool {
-        self.consider(arm, 1);
-        self.pool.settle(arm);
         self.model.is_some()
     }
 
@@ -269,19 +220,48 @@ impl Envelope for Learned {
         self.model = Some(Arc::new(model));
     }
 
-    fn finishers_wanted(&self, evidence: &Evidence) -> usize {
-        usize::from(evidence.arms.at_rung()[evidence.ladder.top() as usize] == 0)
+    fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {
+        let cases = self.cases(evidence, self.centres(evidence)?);
+        Some(saved::fitted(
+            self,
+            self.model.as_deref()?,
+            &cases,
+            evidence,
+        ))
+    }
+}
+
+impl Forecast for Learned {
+    fn predictions(&self) -> Predictions<'_> {
+        self.pool.view()
     }
 
-    fn predictions(&self) -> Option<Predictions<'_>> {
-        Some(self.pool.view())
+    #[inline]
+    fn upper(&self, arm: u32) -> f64 {
+        (self.model.as_deref()).map_or(f64::INFINITY, |model| self.pool.upper(arm, model))
+    }
+
+    fn write_uppers(&self, arms: &mut Arms) {
+        let Some(model) = self.model.as_deref() else {
+            let top = self.levels.stops.last().copied();
+            let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != top;
+            let open: Vec<u32> = arms.entrants().filter(open).collect();
+            return open.iter().for_each(|&arm| arms.set_upper(arm, f64::INFINITY));
+        };
+        self.pool.write_uppers(arms, model);
+    }
+
+    fn admit(&mut self, arms: Range<u32>, evidence: &Evidence) -> bool {
+        let model = self.model.as_deref();
+        model.inspect(|model| self.pool.admit(arms, model, evidence));
+        model.is_some()
     }
 
     fn quantiles(&self, arms: Range<u32>, evidence: &Evidence) -> Vec<Option<[f64; 3]>> {
-        let (first, mut all) = (arms.start, vec![None; arms.len()]);
         let Some(model) = self.model.as_deref() else {
-            return all;
+            return Vec::new();
         };
+        let (first, mut all) = (arms.start, vec![None; arms.len()]);
         let arms: Vec<u32> = arms.filter(|&arm| open(arm, evidence)).collect();
         let (forecaster, target) = (&model.forecaster, |arm| model.target(arm, evidence));
         model.tiles(&arms, target, evidence, |tile| {
@@ -325,15 +305,5 @@ impl Envelope for Learned {
             }
         });
         Some(all)
-    }
-
-    fn fitted(&self, evidence: &Evidence) -> Option<Fitted> {
-        let cases = self.cases(evidence, self.centres(evidence)?);
-        Some(saved::fitted(
-            self,
-            self.model.as_deref()?,
-            &cases,
-            evidence,
-        ))
     }
 }
