@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from cash_core import synthetic
-from cash_core._running.attempt import Attempt
-from cash_core._running.progress import Progress
-from cash_core._running.runner import Runner
-from cash_core._running.workers import Workers
+from cash_core._running.calls.attempt import Attempt
+from cash_core._running.runner.progress import Progress
+from cash_core._running.runner.runner import Runner
+from cash_core._running.workers.base import Workers
 
 # Simulated time between looks at the clock, when no job ends sooner.
 TICK = 20.0

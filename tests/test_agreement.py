@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from cash_core._io.sqlite import uri_of
 from cash_core._io.table_files import read_table
-from cash_core._running.devices import _usable
+from cash_core._running.workers.devices import _usable
 from cash_core.cli import main
 from cash_core.tables import CurveTable
 

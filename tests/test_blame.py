@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cash_core as cc
 import pytest
-from cash_core._running.attempt import Attempt, Fault
-from cash_core._running.progress import Progress
-from cash_core._running.runner import Runner
-from cash_core._running.workers import Named
+from cash_core._running.calls.attempt import Attempt, Fault
+from cash_core._running.runner.progress import Progress
+from cash_core._running.runner.runner import Runner
+from cash_core._running.workers.base import Named
 from driving import search
 from oracles import plain
 

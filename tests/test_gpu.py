@@ -4,7 +4,7 @@ import cash_core as cc
 import frameworks
 import pytest
 import torch
-from cash_core._running.devices import visible_gpus
+from cash_core._running.workers.devices import visible_gpus
 from cash_core.loops import reporting
 from cash_core.torch import TorchOracle
 from frameworks import X, Y

@@ -3,8 +3,8 @@
 import math
 
 import pytest
-from cash_core._running.attempt import NoScoreError
-from cash_core._running.printed import read_numbers
+from cash_core._running.calls.attempt import NoScoreError
+from cash_core._running.scripts.printed import read_numbers
 
 
 def score(output, metric="score", errors=""):

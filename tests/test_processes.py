@@ -179,7 +179,7 @@ def test_a_worker_is_born_with_its_gpus_and_threads(monkeypatch, workers, each, 
 
 
 def test_a_worker_that_hangs_on_import_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr("cash_core._running.processes._LEAST_LOADING", 0.5)
+    monkeypatch.setattr("cash_core._running.workers.processes._LEAST_LOADING", 0.5)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "hanging.py").write_text(
         f"import os, time\nif os.getpid() != {os.getpid()}: time.sleep(600)\ndef train(job): ..."
@@ -230,7 +230,7 @@ def test_time_in_the_queue_of_dask_is_no_time_out(client):
 def test_an_empty_cluster_is_remarked_on_and_a_lost_one_is_an_error(monkeypatch, caplog):
     from distributed import Client, LocalCluster
 
-    monkeypatch.setattr("cash_core._running.cluster._EMPTY", 0.1)
+    monkeypatch.setattr("cash_core._running.workers.cluster._EMPTY", 0.1)
     options = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",

@@ -154,10 +154,10 @@ def test_reported_costs_are_learned_by_capacity_and_keep_to_the_budget(unit_cost
 
 
 def test_a_slow_job_is_backed_up_on_an_idle_worker():
-    from cash_core._running.caller import Caller
-    from cash_core._running.futures import OnExecutor
-    from cash_core._running.progress import Progress
-    from cash_core._running.runner import Runner
+    from cash_core._running.runner.progress import Progress
+    from cash_core._running.runner.runner import Runner
+    from cash_core._running.workers.caller import Caller
+    from cash_core._running.workers.futures import OnExecutor
 
     el, ended = search(envelope=cc.PowerLaw(0.5, 1.0)), threading.Event()
 

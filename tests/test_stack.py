@@ -236,7 +236,9 @@ def loss_of(model):
 def test_a_search_fills_its_stacks_and_gives_the_model_of_its_score(tmp_path, sizes, summary):
     trainer = oracle(tmp_path, stack=16)
     result = search(summary=summary).run(trainer)
-    assert result.certified and max(sizes) == 16 and sum(sizes) / len(sizes) > 5
+    assert result.certified
+    assert max(sizes) == 16
+    assert sum(sizes) / len(sizes) > 5
     assert loss_of(trainer.best_model(result)) == pytest.approx(result.score, rel=1e-5)
     assert trainer.checkpoints.best(result).stat().st_size < 20_000
     if summary == "last":
@@ -259,7 +261,9 @@ def test_a_stopped_search_goes_on_from_its_journal(tmp_path, sizes, monkeypatch,
     with search(journal="journal") as second:
         assert not second._search.notes.facts.get("replanned")
         result = second.run(oracle(tmp_path, stack=stack))
-    assert result.certified and len(out) > 1 and not len(result.lost)
+    assert result.certified
+    assert len(out) > 1
+    assert not len(result.lost)
     assert result.log[: len(before)].equals(before)
     assert cc.read_journal("journal").log.equals(result.log)
 
@@ -285,7 +289,9 @@ def test_a_stack_fits_itself_to_memory(tmp_path, sizes, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(_stack.Stack, "advance", tight)
         result = search().run(oracle(tmp_path))
-    assert result.certified and not len(result.lost) and 2 < max(sizes) <= 5
+    assert result.certified
+    assert not len(result.lost)
+    assert 2 < max(sizes) <= 5
     sizes.clear()
     monkeypatch.setattr(_stacking, "_CPU_BYTES", 25_000)
     together(oracle(tmp_path / "small"))
@@ -294,7 +300,8 @@ def test_a_stack_fits_itself_to_memory(tmp_path, sizes, monkeypatch):
 
 def test_a_cap_on_the_disk_counts_a_pack_once(tmp_path, sizes):
     result = search().run(oracle(CheckpointStore(tmp_path, max_bytes=2e6), stack=16))
-    assert result.certified and result.restarts == 0
+    assert result.certified
+    assert result.restarts == 0
 
 
 def test_a_file_system_without_links_gets_a_file_for_each(tmp_path, sizes, monkeypatch):
@@ -315,7 +322,8 @@ def test_workers_take_stacks(tmp_path, request, way):
         executor = request.getfixturevalue("client") if way == "dask" else threads
         stated = {"workers": 2} if way == "processes" else {"executor": executor}
         result = search().run(trainer, callbacks=[count], **stated)
-    assert result.certified and not len(result.lost)
+    assert result.certified
+    assert not len(result.lost)
     assert max(links) > 1
     assert loss_of(trainer.best_model(result)) == pytest.approx(result.score, rel=1e-5)
 
@@ -326,7 +334,8 @@ def test_workers_take_stacks(tmp_path, request, way):
 )
 def test_other_searches_stack_too(tmp_path, sizes, changes):
     result = search(**changes).run(oracle(tmp_path))
-    assert result.log["fidelity"].max() == 4 and max(sizes) > 4
+    assert result.log["fidelity"].max() == 4
+    assert max(sizes) > 4
     assert result.cost <= changes.get("budget", math.inf)
 
 
@@ -335,4 +344,5 @@ def test_a_space_is_searched_in_stacks(tmp_path, sizes):
         {name: [own] for name, own in ROWS[0].items()} | {"lr": cc.Continuous(1e-4, 0.1, log=True)}
     )
     result = search(pool=space, within_top=0.05).run(oracle(tmp_path))
-    assert result.certified and max(sizes) > 4
+    assert result.certified
+    assert max(sizes) > 4

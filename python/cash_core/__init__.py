@@ -12,10 +12,10 @@ from ._spec.fitted import FittedEnvelope
 from ._spec.goals import Measured
 from ._spec.jobs import Job, Jobs
 from ._spec.ladder import ladder
-from ._spec.ranges import Continuous, Integer
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
-from ._spec.space import Space
+from ._spec.spaces.ranges import Continuous, Integer
+from ._spec.spaces.space import Space
 
 if TYPE_CHECKING:
     from ._io.logs.sweep import read_curves

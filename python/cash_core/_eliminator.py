@@ -21,12 +21,12 @@ from ._journal.file import ChangedError, Row
 from ._journal.loading import is_early
 from ._results.result import Result
 from ._results.wording import worsening
+from ._search.adding import read_batch
 from ._search.baselines import check_names, find, listed
 from ._search.opening import open_search
 from ._search.refining import Refiner
 from ._search.summaries import Summaries
 from ._spec.arguments import Integers, flag, floats, indices, integer, number
-from ._spec.batches import read_batch
 from ._spec.cells import exact_key
 from ._spec.envelopes import Envelope, PowerLaw
 from ._spec.errors import EITHER_DIRECTION, Argument, NeedsArgumentError
@@ -505,15 +505,15 @@ class Eliminator:
         After Ctrl-C, SIGTERM or an error nothing told is lost, and `run` may be called again.
         """
         # These are imported late, as ask and tell need none of them.
-        from ._running.caller import Caller
-        from ._running.deadline import Deadline, seconds_of
-        from ._running.keeper import lost_winners, remove_losers
-        from ._running.loop import is_loop
-        from ._running.progress import Progress
-        from ._running.repeats import to_repeat
-        from ._running.runner import Runner
+        from ._running.loops.loop import is_loop
+        from ._running.runner.deadline import Deadline, seconds_of
+        from ._running.runner.noise_repeats import to_repeat
+        from ._running.runner.progress import Progress
+        from ._running.runner.runner import Runner
+        from ._running.runner.snapshots import lost_winners, remove_losers
         from ._running.signals import stopping_on_sigterm
-        from ._running.start import start_workers
+        from ._running.workers.caller import Caller
+        from ._running.workers.start import start_workers
 
         if not callable(oracle):
             raise TypeError(f"oracle must be a function of a job, got {oracle!r}")

@@ -29,8 +29,9 @@ import polars as pl
 
 from ._results.result import Result
 from ._search.driven import Driven
+from ._search.superseding import drop_superseded
 from ._spec.arguments import number
-from ._spec.folders import flush, partial_in, remove
+from ._spec.folders import flush, partial_in, remove, saved_as
 from ._spec.jobs import Job
 
 __all__ = ["CheckpointStore", "MissingCheckpointError"]
@@ -63,7 +64,7 @@ class CheckpointStore:
         return CheckpointStore, (self.directory, self.max_bytes)
 
     def _path(self, search: str, arm: int, seed: int, fidelity: float) -> Path:
-        return self.directory / f"{search}/{arm}/{seed}-{fidelity:.17g}"
+        return saved_as(self.directory / f"{search}/{arm}", seed, fidelity)
 
     def _of(self, job: Job) -> Path:
         return self._path(job._search, job.arm, job.seed, job.fidelity)
@@ -125,8 +126,8 @@ class CheckpointStore:
         from, and evicts arms until `writers` more checkpoints fit under the cap."""
         self._take_stock(search)
         for job in told:
-            for fidelity in self._superseded(search, job) if self.saved(job) else ():
-                remove(self._path(job._search, job.arm, job.seed, fidelity))
+            if job.rung + job.start and (path := self.saved(job)):
+                drop_superseded(search, job, path.parent)
             if self.max_bytes is not None:
                 sizes = _sizes(f"{self.directory}/{job._search}/{job.arm}")
                 self._sizes[job.arm], self._largest = sum(sizes), max([self._largest, *sizes])
@@ -134,12 +135,6 @@ class CheckpointStore:
             room = self.max_bytes - writers * self._largest
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
-
-    def _superseded(self, search: Driven, job: Job) -> list[float]:
-        if job._summary.kind != "best":
-            return [job.start] if job.start else []
-        spared = search._summarised().told_at(job)
-        return [own for own in search._settings.fidelities if spared != own < job.fidelity]
 
     def _keep_answer(self, result: Result) -> None:
         """Removes every other arm's checkpoints, and the folders that this leaves empty."""

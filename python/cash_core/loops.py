@@ -21,8 +21,8 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from ._running import lightning
-from ._running.attempt import MisuseError, NoScoreError
+from ._running.calls.attempt import MisuseError, NoScoreError
+from ._running.loops import lightning
 from ._spec.jobs import Job
 
 __all__ = ["lightning_callback", "reporting"]

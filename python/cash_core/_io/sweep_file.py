@@ -13,8 +13,8 @@ from statistics import NormalDist
 from typing import Any
 
 from .._spec.errors import Argument, NeedsArgumentError
-from .._spec.ranges import Continuous, Distribution, Integer, Literal
-from .._spec.space import Space
+from .._spec.spaces.ranges import Continuous, Distribution, Integer, Literal
+from .._spec.spaces.space import Space
 from .sweep_schema import read_sweep_yaml
 
 _DEFAULT_COMMAND = ("${env}", "${interpreter}", "${program}", "${args}")

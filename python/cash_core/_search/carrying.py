@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from .._io.matching import nested
 from .._journal.file import ChangedError
-from .._spec.batches import Batch, batch_of
+from .._spec.batches import Batch
 from .._spec.cells import flat, loose_key
 from .._spec.errors import Argument
 from .._spec.pool import Pool
 from .._spec.settings import Settings
+from .adding import batch_of
 from .baselines import settings_in
 from .space_pool import SpacePool
 

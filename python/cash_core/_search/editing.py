@@ -25,7 +25,6 @@ from .._journal.file import ChangedError, JournalError, JournalFile, Row
 from .._journal.loading import load, read_journal
 from .._journal.rows import decode, encode
 from .._journal.setup_rows import LIMITS, POOL, SETUP_KINDS, differences, setup_rows
-from .._spec import hints
 from .._spec.arguments import flag
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
@@ -34,8 +33,9 @@ from .._spec.ladder import ladder
 from .._spec.notes import Repeat
 from .._spec.pool import Pool
 from .._spec.settings import FACTOR, Settings
+from . import hints
 from .carrying import Carried, Old, into_space, into_table
-from .earlier import with_earlier
+from .earlier_sweeps import with_earlier
 from .space_pool import SpacePool
 
 # Rows that the new set-up replaces, and facts that hold whatever the candidates are.

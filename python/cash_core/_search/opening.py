@@ -9,7 +9,7 @@ from .._journal.loading import is_early, stored_setup
 from .._spec.arguments import flag
 from .._spec.pool import Pool
 from .._spec.settings import Settings, read_settings
-from .._spec.space import Space
+from .._spec.spaces.space import Space
 from .search import Search
 from .space_pool import SpacePool
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._engine import NO_RUNG, STATUSES
-from .._spec.neighbours import ELITE, neighbours
+from .neighbours import ELITE, neighbours
 from .search import Search
 from .space_pool import SpacePool
 

@@ -18,7 +18,7 @@ from .._journal import events
 from .._journal.file import ChangedError, EditedError, JournalError, JournalFile, Row
 from .._journal.loading import load
 from .._journal.setup_rows import LADDER, differences, lasting, same_numbers, same_rows, setup_rows
-from .._spec.batches import Batch, check, grow
+from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
 from .._spec.fingerprint import fingerprints
@@ -27,6 +27,7 @@ from .._spec.jobs import Origin
 from .._spec.notes import Notes
 from .._spec.pool import Pool
 from .._spec.settings import Settings
+from .adding import check
 
 Outcome = TypeVar("Outcome")
 # A pool of more arms is searched in batches, whose rows fill large pages.
@@ -46,7 +47,7 @@ class Search:
     ) -> None:
         self._journal = None if path is None else JournalFile(path)
         if like is not None and (self._journal is None or self._journal.is_new()):
-            from .earlier import with_earlier
+            from .earlier_sweeps import with_earlier
 
             settings = with_earlier(settings, pool, like)
         self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()

@@ -17,13 +17,13 @@ import polars as pl
 from .._engine import SAMPLE_SHARE
 from .._journal.setup_rows import StoredSetup, same_rows
 from .._spec.arguments import Floats, integer, number
-from .._spec.batches import batch_of
 from .._spec.cells import exact_key, loose_key
-from .._spec.coordinates import Coordinates
 from .._spec.envelopes import Bounded
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from .._spec.space import Choices, Space
+from .._spec.spaces.coordinates import Coordinates
+from .._spec.spaces.space import Choices, Space
+from .adding import batch_of
 from .baselines import settings_in
 from .search import Search
 

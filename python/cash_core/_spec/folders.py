@@ -1,5 +1,7 @@
-"""Where each arm's folder lies, beside its checkpoints, under `ROOT/SEARCH/ARM`.
+"""An arm's files, under `ROOT/SEARCH/ARM`. Whatever a job saves is written under a hidden name, and
+takes the name of its score in one step.
 
+- `SEED-FIDELITY` is what `CheckpointStore.save` wrote.
 - `SEED` is the folder under ask and tell, where every job of that seed gets the same one.
 - `SEED.work` is the one that a job of `run` is writing to.
 - `SEED-FIDELITY.folder` is a snapshot of that, as it was at the score told for this fidelity.
@@ -10,13 +12,16 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-SNAPSHOT, BEST = ".folder", ".best"
+SNAPSHOT, PROGRESS, BEST = ".folder", ".json", ".best"
+_NAME = re.compile(r"(\d+)-(\d+(?:\.\d+)?(?:e[+-]\d+)?)(\.folder|\.json|\.best)?")
 
 
 class Root(NamedTuple):
@@ -41,14 +46,28 @@ class Root(NamedTuple):
         return path
 
 
+def saved_as(arm: Path, seed: int, fidelity: float, suffix: str = "") -> Path:
+    return arm / f"{seed}-{fidelity:.17g}{suffix}"
+
+
+def _saved(arm: Path, seed: int) -> list[tuple[float, str, str]]:
+    """The fidelity, suffix and name of all that this seed has saved."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        found = filter(None, map(_NAME.fullmatch, os.listdir(arm)))
+        return [(float(own[2]), own[3] or "", own[0]) for own in found if int(own[1]) == seed]
+    return []
+
+
 def snapshots(arm: Path, seed: int, suffix: str = SNAPSHOT) -> dict[float, Path]:
     """By fidelity."""
-    found = {}
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for name in os.listdir(arm):
-            if name.startswith(f"{seed}-") and name.endswith(suffix):
-                found[float(name.removesuffix(suffix).partition("-")[2])] = arm / name
-    return found
+    return {at: arm / name for at, own, name in _saved(arm, seed) if own == suffix}
+
+
+def remove_saved(arm: Path, seed: int, unwanted: Callable[[float, str], bool]) -> None:
+    """By fidelity and suffix. A loop's progress goes before the snapshot that it speaks of."""
+    for at, suffix, name in sorted(_saved(arm, seed), reverse=True):
+        if unwanted(at, suffix):
+            remove(arm / name)
 
 
 def latest_snapshot(arm: Path, seed: int, fidelity: float) -> Path | None:
@@ -64,8 +83,19 @@ def partial_in(arm: Path) -> Path:
 
 def remove_partial(home: Path) -> None:
     """Removes what workers that were killed had begun to write for a search."""
-    for partial in home.glob(f"*/.{'[0-9a-f]' * 32}"):
-        remove(partial)
+    for arm, name in entries(home):
+        if re.fullmatch(r"\.[0-9a-f]{32}", name):
+            remove(home / str(arm) / name)
+
+
+def entries(home: Path) -> list[tuple[int, str]]:
+    """Each arm of a search's folder, with each name in its own. There may be too many for
+    `glob`."""
+    found = []
+    for arm in filter(str.isdecimal, os.listdir(home) if home.is_dir() else ()):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found += [(int(arm), name) for name in os.listdir(f"{home}/{arm}")]
+    return found
 
 
 def files_in(path: Path) -> list[Path]:

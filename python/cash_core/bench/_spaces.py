@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from .._spec.arguments import Floats
-from .._spec.ranges import Continuous
-from .._spec.space import Space
+from .._spec.spaces.ranges import Continuous
+from .._spec.spaces.space import Space
 from ._sources import Table
 
 EPOCHS, EPSILON = 27, 0.002

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -55,9 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(words[:split], argparse.Namespace(command=words[split + 1 :]))
     try:
         _COMMANDS[arguments.name].main(arguments)
+        sys.stdout.flush()
     except NeedsArgumentError as error:
         print(f"cash-core {arguments.name}: {error.with_flags()}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        # Its reader, such as `head`, has had enough. Python would flush once more at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except (ValueError, OSError, RuntimeError, MemoryError) as error:
         print(f"cash-core {arguments.name}: {error}", file=sys.stderr)
         return 1 if isinstance(error, RuntimeError) else 2

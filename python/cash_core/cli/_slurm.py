@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._running.progress import LOG
+from .._running.log import LOG
 
 # dask-jobqueue, on import, makes Ctrl-C exit at once with the status 0.
 _ON_CTRL_C = signal.getsignal(signal.SIGINT)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .._spec.ranges import Continuous, Integer
-from .._spec.space import Space
+from .._spec.spaces.ranges import Continuous, Integer
+from .._spec.spaces.space import Space
 
 EPOCHS = 27
 SPACE = Space(

@@ -32,9 +32,9 @@ from .._io.sweep_file import SweepFile
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
 from .._results.facts import inside
-from .._running.script import ScriptOracle, Scripts
+from .._running.scripts.script import ScriptOracle, Scripts
+from .._running.scripts.sweep_script import SweepOracle
 from .._running.signals import stopping_on_sigterm
-from .._running.sweep_script import SweepOracle
 from .._search.baselines import find
 from .._spec.arguments import Guessed, floats
 from .._spec.cells import as_text

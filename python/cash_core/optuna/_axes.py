@@ -12,8 +12,8 @@ import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial
 
-from .._spec.coordinates import Coordinates
-from .._spec.space import Space
+from .._spec.spaces.coordinates import Coordinates
+from .._spec.spaces.space import Space
 
 # A parameter with at most this many values may decide which others are asked for.
 _FEW = 12

@@ -122,8 +122,7 @@ class CashPruner(optuna.pruners.BasePruner):
         if not any(trial.state == TrialState.COMPLETE for trial in ended):
             return 1.0
         rows = [reading.row(trial) for trial in ended]
-        odds = Forecast(study, rows, reading.rungs, self.epsilon, self.delta).odds()
-        return 1 - 1 / (1 + odds)
+        return Forecast(study, rows, reading.rungs, self.epsilon, self.delta).risk()
 
     def stop_when_sure(self, within_top: float = 0.01) -> Callable[[Study, FrozenTrial], None]:
         """A callback for `optimize`. It stops the study once there are trials enough for a uniform

@@ -142,11 +142,9 @@ class Forecast:
         scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
         self._engine.observe(arm, np.zeros_like(arm), rung, scores)
 
-    def odds(self) -> float:
+    def risk(self) -> float:
         """That some unfinished trial would end more than epsilon above the best complete one."""
-        seen = self._engine.statistics()
-        guarded = seen is not None and np.isfinite(seen["bars"]).all()
-        return float(seen["outputs"][:, 0].sum()) if seen and guarded else math.inf
+        return float(self._engine.summary()["risk"])
 
     def reads(self, params: dict[str, Any]) -> bool:
         """Whether it has seen each of this trial's parameters, and each of its choices."""

@@ -15,8 +15,8 @@
 0.6
 """
 
-from .._spec.ranges import Continuous, Integer
-from .._spec.space import Space
+from .._spec.spaces.ranges import Continuous, Integer
+from .._spec.spaces.space import Space
 from ._gradient import GradientProposer
 from ._proposers import Proposer, RandomProposer, Tried
 from ._search import search

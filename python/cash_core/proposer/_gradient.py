@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._spec.arguments import Floats, number
-from .._spec.space import Choices, Space
+from .._spec.spaces.space import Choices, Space
 from ._proposers import MOST_DRAWS, RandomProposer, Tried
 
 _LEAST_CHANCE = 0.1

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._spec.cells import exact_key
-from .._spec.space import Choices, Space
+from .._spec.spaces.space import Choices, Space
 
 # A proposer gives up on a space that is all but used up after this many draws for each arm wanted.
 MOST_DRAWS = 50

@@ -15,7 +15,7 @@ from .._results.facts import inside
 from .._results.result import Result
 from .._spec.arguments import integer, number
 from .._spec.jobs import Job
-from .._spec.space import Space
+from .._spec.spaces.space import Space
 from ._gradient import GradientProposer
 from ._proposers import Proposer, Tried
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from .._running.attempt import read
+from .._running.calls.attempt import read
 from .._spec.summary import BEST_FIDELITY, Summary
 from ._files import plain
 

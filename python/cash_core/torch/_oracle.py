@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from .._results.result import Result
-from .._running.attempt import NoScoreError
-from .._running.stacks import Outcome
+from .._running.calls.attempt import NoScoreError
+from .._running.calls.stack import Outcome
 from .._spec.arguments import integer
 from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError

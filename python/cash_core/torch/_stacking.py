@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from .._running.stacks import Outcome, Shape
+from .._running.calls.stack import Outcome, Shape
 from .._spec.jobs import Job
 from . import _randomness
 from ._optimizers import STACKABLE, SWITCHES

@@ -50,6 +50,11 @@ fn later_seed(seed: u32, repeats: u32) -> u32 {
     cash_core::later_seed(seed, repeats)
 }
 
+#[pyfunction]
+fn many_digits(score: f64) -> bool {
+    cash_core::many_digits(score)
+}
+
 #[pymodule]
 fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -67,6 +72,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<job::Job>()?;
     module.add_function(wrap_pyfunction!(first_seed, module)?)?;
     module.add_function(wrap_pyfunction!(later_seed, module)?)?;
+    module.add_function(wrap_pyfunction!(many_digits, module)?)?;
     module.add_function(wrap_pyfunction!(t_quantile, module)?)?;
     module.add_function(wrap_pyfunction!(job::jobs_of, module)?)?;
     module.add_function(wrap_pyfunction!(surrogate::propose, module)?)?;

@@ -58,8 +58,8 @@ pub use config::curve::{Curve, Stop};
 pub use config::domain::{Axis, Domain};
 pub use config::rounds::{MAX_ROUNDS, Rounds};
 pub use config::setup::{
-    Basis, EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question, Scores,
-    Setup, Sigma, Source, UnitCost, Values,
+    Basis, EnvelopeSetup, Feature, MAX_ARMS, MAX_RUNGS, MAX_SEEDS, Metric, PerArm, Question,
+    Scores, Setup, Sigma, Source, UnitCost, Values,
 };
 pub use config::tuning::Tuning;
 pub use engine::Engine;
@@ -69,5 +69,6 @@ pub use envelope::{Fitted, Reach, Statistics, Violation};
 pub use forecast::{CONTEXT, INPUTS};
 pub use scheduler::Stack;
 pub use stats::ledger::{Ledger, SAMPLE_SHARE};
+pub use stats::noise::many_digits;
 pub use store::log::{Fate, Job};
 pub use surrogate::{Hyperparameters, Run, Trials, regress};

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..._spec.arguments import Floats
-from ..._spec.space import Space
+from ..._spec.spaces.space import Space
 from .tasks import TASKS
 
 # The share of the runs that are at random settings. The rest are steps from the best so far.

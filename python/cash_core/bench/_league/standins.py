@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._spec.arguments import Floats
-from ..._spec.space import Space
+from ..._spec.spaces.space import Space
 from .records import Records, records
 from .tasks import TASKS
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..._spec.ranges import Continuous, Integer
+from ..._spec.spaces.ranges import Continuous, Integer
 from . import boosting, datasets, networks
 
 Config = dict[str, Any]

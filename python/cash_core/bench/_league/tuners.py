@@ -13,8 +13,8 @@ from unittest import mock
 
 from ..._eliminator import Eliminator
 from ..._spec.jobs import Job
-from ..._spec.ranges import Continuous, Integer
-from ..._spec.space import Space
+from ..._spec.spaces.ranges import Continuous, Integer
+from ..._spec.spaces.space import Space
 from .. import _peers
 from .tasks import Config, Task
 

@@ -213,7 +213,9 @@ impl Bounds {
         let of = |tally: Tally| self.ceiling(arm, &tally) + self.upper_margin(arm, &tally);
         let highest = tallies.next();
         match (&self.envelope, highest) {
-            (Envelope::Forecast(own), _) if highest.is_none_or(|tally| tally.rung < self.top) => own.upper(arm),
+            (Envelope::Forecast(own), _) if highest.is_none_or(|tally| tally.rung < self.top) => {
+                own.upper(arm)
+            }
             (_, None) => f64::INFINITY,
             (Envelope::Forecast(_), Some(highest)) => of(highest),
             (Envelope::Bound(_), Some(highest)) => {
@@ -221,7 +223,11 @@ impl Bounds {
                 // A finished arm that plainly beats its earlier U is judged on the top rung alone. That
                 // only raises U, and lets a late bloomer earn the seeds that refute a false envelope.
                 let low = highest.mean - self.upper_margin(arm, &highest);
-                if highest.rung == self.top && low > least { of(highest) } else { least }
+                if highest.rung == self.top && low > least {
+                    of(highest)
+                } else {
+                    least
+                }
             }
         }
     }

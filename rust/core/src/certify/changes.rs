@@ -260,7 +260,8 @@ impl State {
             self.see(Event::Scored(climbed));
         }
         for &arm in climbed.iter() {
-            self.arms.set_upper(arm, self.bounds.upper_after(arm, &self.arms[arm]));
+            self.arms
+                .set_upper(arm, self.bounds.upper_after(arm, &self.arms[arm]));
         }
     }
 

@@ -16,8 +16,11 @@ impl State {
         }
         let finished = self.arms().finished().iter().copied();
         let rivals = finished.filter(|&arm| !self.arms()[arm].failed() && !self.leads(arm));
-        let rival = rivals.map(|arm| self.risk_of_rival(arm)).fold(0.0, f64::max);
-        let sampled = f64::from(self.arms().left_out > 0 || self.setup().sampled) * self.ledger().sample;
+        let rival = rivals
+            .map(|arm| self.risk_of_rival(arm))
+            .fold(0.0, f64::max);
+        let sampled =
+            f64::from(self.arms().left_out > 0 || self.setup().sampled) * self.ledger().sample;
         let outside = f64::from(self.shortlist().stage.is_some());
         let near = odds.min(NEAR_THE_STOP.max(self.allowed_odds()));
         let unfinished = 1.0 - 1.0 / (1.0 + near + (odds - near) / OVERSTATED);

@@ -322,7 +322,11 @@ impl State {
             Some(rung) if rung == self.ladder.top() => 0.0,
             rung => rung.map_or(f64::INFINITY, |rung| self.bounds.rise(arm, rung)),
         };
-        if rise.is_finite() { record.score + part * rise } else { f64::NEG_INFINITY }
+        if rise.is_finite() {
+            record.score + part * rise
+        } else {
+            f64::NEG_INFINITY
+        }
     }
 
     /// The arm's tally at the top rung.

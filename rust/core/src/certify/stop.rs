@@ -46,7 +46,10 @@ impl State {
 
     /// Whether a certificate is a theorem.
     pub fn proves(&self) -> bool {
-        let stated = matches!(self.setup.envelope, EnvelopeSetup::PowerLaw { guessed: false, .. });
+        let stated = matches!(
+            self.setup.envelope,
+            EnvelopeSetup::PowerLaw { guessed: false, .. }
+        );
         stated && self.bounds.noise.known()
     }
 
@@ -69,14 +72,12 @@ impl State {
     /// Scans the pool.
     pub fn certificate(&self) -> Option<Certificate> {
         let (best, gap) = (self.leader()?.arm, self.gap());
-        (!self.stale && self.covers_all()
-            && gap <= self.setup.epsilon)
-            .then(|| Certificate {
-                best,
-                members: self.standings.members().iter().map(|m| m.arm).collect(),
-                answer: self.answer(),
-                gap,
-            })
+        (!self.stale && self.covers_all() && gap <= self.setup.epsilon).then(|| Certificate {
+            best,
+            members: self.standings.members().iter().map(|m| m.arm).collect(),
+            answer: self.answer(),
+            gap,
+        })
     }
 
     /// Whether the data contradict an envelope that they cannot change.
@@ -90,8 +91,9 @@ impl State {
         let Some(arms) = self.shortlist.arms() else {
             return false;
         };
-        let closed =
-            self.covers_all() && !self.refuted() && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
+        let closed = self.covers_all()
+            && !self.refuted()
+            && self.gap_among(arms.iter().copied()) <= self.setup.epsilon;
         if let Some(leader) = self.leader().filter(|_| closed) {
             self.shortlist.certified = Some((arms.len(), leader));
         } else if halted {

@@ -25,9 +25,7 @@ impl Engine {
             .or_else(|| {
                 // A first fit can park the whole pool at once. It is not believed unaudited.
                 self.certify().filter(|_| {
-                    self.adopted
-                        || !self.state.learns()
-                        || !self.scheduler.owes_audit(&self.state)
+                    self.adopted || !self.state.learns() || !self.scheduler.owes_audit(&self.state)
                 })
             });
         self.stop = self.verdict().or_else(|| self.dead_end());

@@ -365,21 +365,24 @@ impl Engine {
     pub fn envelope(&self) -> Option<Fitted> {
         self.state
             .bounds()
-            .envelope().model()
+            .envelope()
+            .model()
             .fitted(&self.state.evidence())
     }
 
     /// What the forecast's head reads and says of each open arm, as last fitted. With a list of arms to
     /// `sample_with`, a large pool gives only those and a weighted sample of the rest.
     pub fn statistics(&self, sample_with: Option<&[u32]>) -> Option<Statistics> {
-        self.forecast()?.statistics(sample_with, &self.state.evidence())
+        self.forecast()?
+            .statistics(sample_with, &self.state.evidence())
     }
 
     /// The chance that an arm outside the pool, with this curve so far, would end more than ε above
     /// the leader, as last fitted. `None` without a leader or a forecast.
     pub fn chance_of(&self, curve: &Curve) -> Option<f64> {
         let top = self.state.ladder().top();
-        (curve.stops.iter().all(|stop| stop.rung <= top)).then(|| self.forecast()?.chance_of(curve))?
+        (curve.stops.iter().all(|stop| stop.rung <= top))
+            .then(|| self.forecast()?.chance_of(curve))?
     }
 
     /// Moments of the search so far, spaced by the growth of its spend.

@@ -53,7 +53,10 @@ impl Trace {
     }
 
     fn gap(&mut self, state: &State, contenders: impl FnOnce() -> Option<Vec<u32>>) -> f64 {
-        if !state.parking_lasts() || state.arms().entrants().len() <= LARGE || state.leader().is_none() {
+        if !state.parking_lasts()
+            || state.arms().entrants().len() <= LARGE
+            || state.leader().is_none()
+        {
             return state.gap();
         }
         if let Some(arms) = contenders() {

@@ -214,7 +214,6 @@ impl Calibrated {
         self.wanted[at] = self.wanted[at].min(self.available[at]);
         waited && self.missing() == 0
     }
-
 }
 
 impl Bound for Calibrated {
@@ -223,7 +222,10 @@ impl Bound for Calibrated {
     }
 
     fn probes_wanted(&self) -> (usize, u32) {
-        (self.missing(), if self.missing() > 0 { self.seeds } else { 1 })
+        (
+            self.missing(),
+            if self.missing() > 0 { self.seeds } else { 1 },
+        )
     }
 
     fn probes(&self, count: usize, chosen: &BTreeSet<u32>, evidence: &Evidence) -> Vec<u32> {
@@ -244,7 +246,6 @@ impl Bound for Calibrated {
         };
         bins.flat_map(draw).take(count).collect()
     }
-
 }
 
 impl Model for Calibrated {
@@ -255,7 +256,8 @@ impl Model for Calibrated {
             Event::Failed(arm) => self.note_failed(arm),
             Event::Sampled(first) => {
                 let arms = evidence.arms.iter().skip(first as usize);
-                arms.filter(|(_, record)| record.left_out()).for_each(|(arm, _)| _ = self.note_failed(arm));
+                arms.filter(|(_, record)| record.left_out())
+                    .for_each(|(arm, _)| _ = self.note_failed(arm));
                 false
             }
         }

@@ -111,15 +111,16 @@ pub(crate) enum Envelope {
 impl Envelope {
     pub fn new(setup: &Setup, ledger: &Ledger) -> Self {
         match &setup.envelope {
-            EnvelopeSetup::PowerLaw { g, alpha, .. } => {
-                Self::Bound(Box::new(power_law::PowerLaw::new(g.clone(), *alpha, setup.law_fidelities())))
-            }
-            EnvelopeSetup::Calibrated(settings) => {
-                Self::Bound(Box::new(calibrated::Calibrated::new(setup, settings, ledger.envelope)))
-            }
-            EnvelopeSetup::Learned => {
-                Self::Forecast(Box::new(learned::Learned::new(setup, ledger.allowed_odds())))
-            }
+            EnvelopeSetup::PowerLaw { g, alpha, .. } => Self::Bound(Box::new(
+                power_law::PowerLaw::new(g.clone(), *alpha, setup.law_fidelities()),
+            )),
+            EnvelopeSetup::Calibrated(settings) => Self::Bound(Box::new(
+                calibrated::Calibrated::new(setup, settings, ledger.envelope),
+            )),
+            EnvelopeSetup::Learned => Self::Forecast(Box::new(learned::Learned::new(
+                setup,
+                ledger.allowed_odds(),
+            ))),
         }
     }
 

@@ -14,7 +14,10 @@ pub(super) struct PowerLaw {
 impl PowerLaw {
     pub fn new(g: PerArm, alpha: f64, fidelities: &[f64]) -> Self {
         // Kept finite, so that g = 0 gives 0 and not NaN.
-        let decay = fidelities.iter().map(|f| f.powf(-alpha).min(f64::MAX)).collect();
+        let decay = fidelities
+            .iter()
+            .map(|f| f.powf(-alpha).min(f64::MAX))
+            .collect();
         Self { g, decay }
     }
 }

@@ -402,7 +402,11 @@ impl Scheduler for BestFirst {
             false => state.setup().tuning.best_first.promise_share,
         };
         if !self.finished_only {
-            self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed), false);
+            self.sweep = Sweep::new(
+                state,
+                &mut fastrand::Rng::with_seed(state.setup().seed),
+                false,
+            );
         }
     }
 

@@ -278,7 +278,10 @@ impl Guided {
 
     /// With nothing else to do or to wait for: whatever still stands between here and a certificate.
     fn close(&mut self, state: &State) -> Option<Step> {
-        if state.log().count_out() > 0 || state.stale() || state.forecast().odds <= state.allowed_odds() {
+        if state.log().count_out() > 0
+            || state.stale()
+            || state.forecast().odds <= state.allowed_odds()
+        {
             return None;
         }
         let reachable = state.forecast().arms.iter().copied();
@@ -444,7 +447,11 @@ impl Scheduler for Guided {
     }
 
     fn take_limits(&mut self, state: &State) {
-        self.sweep = Sweep::new(state, &mut fastrand::Rng::with_seed(state.setup().seed), true);
+        self.sweep = Sweep::new(
+            state,
+            &mut fastrand::Rng::with_seed(state.setup().seed),
+            true,
+        );
         self.finished.take_limits(state);
     }
 

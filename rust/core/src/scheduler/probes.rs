@@ -32,7 +32,7 @@ impl Probes {
             audit_spend: 0.0,
             next_search: 1,
             rng,
- of_forecast,
+            of_forecast,
         }
     }
 
@@ -50,8 +50,7 @@ impl Probes {
         if self.none() || !self.climbing.contains(&arm) {
             return false;
         }
-        let seeds = state.probes_wanted().1
-            .min(state.max_seeds());
+        let seeds = state.probes_wanted().1.min(state.max_seeds());
         if state.finish(arm).is_some_and(|tally| tally.n >= seeds) {
             self.climbing.remove(&arm);
             return false;
@@ -75,15 +74,11 @@ impl Probes {
         let free = |arm: u32| !state.arms()[arm].busy() && !state.arms()[arm].failed();
         let waiting = |arm: &u32| free(*arm) && self.climbing.contains(arm);
         let arm = std::iter::from_fn(|| self.ready.pop_front()).find(waiting)?;
-        let seeds = state.probes_wanted().1
-            .min(state.max_seeds());
+        let seeds = state.probes_wanted().1.min(state.max_seeds());
         Some(match state.arms().highest(arm) {
             Some(tally) if tally.n < seeds => Step::new(arm, tally.rung, seeds, Purpose::Probe),
             // The audit asks only how the arm ends.
-            _ if self.of_forecast
-                && !state.resumes(arm)
-                && state.finish(arm).is_none() =>
-            {
+            _ if self.of_forecast && !state.resumes(arm) && state.finish(arm).is_none() => {
                 Step::new(arm, state.ladder().top(), seeds, Purpose::Probe)
             }
             _ => {

@@ -198,9 +198,11 @@ impl Pooled {
 }
 
 /// Whether a score is no ratio of small counts, which tie by chance as accuracies do.
-fn many_digits(score: f64) -> bool {
-    let off = |count: u32| (score * f64::from(count) - (score * f64::from(count)).round()).abs();
-    (1..=2_000).all(|count| off(count) > 1e-7 * f64::from(count) * score.abs().min(1.0))
+pub fn many_digits(score: f64) -> bool {
+    // Single precision hides all but the smallest counts.
+    let near = |count: f64| if count <= 2e3 { 1e-7 } else { 1e-15 } * count * score.abs().min(1.0);
+    let ratio = |count: f64| (score * count - (score * count).round()).abs() <= near(count);
+    score.is_finite() && !(1..=100_000).map(f64::from).any(ratio)
 }
 
 /// The σ at which so small a sum of squares has only this `chance`.

@@ -246,7 +246,9 @@ impl Forecast for Learned {
             let top = self.levels.stops.last().copied();
             let open = |arm: &u32| !arms[*arm].failed() && arms[*arm].rung() != top;
             let open: Vec<u32> = arms.entrants().filter(open).collect();
-            return open.iter().for_each(|&arm| arms.set_upper(arm, f64::INFINITY));
+            return open
+                .iter()
+                .for_each(|&arm| arms.set_upper(arm, f64::INFINITY));
         };
         self.pool.write_uppers(arms, model);
     }

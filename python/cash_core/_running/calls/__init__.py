@@ -1,0 +1,1 @@
+"""What one call of an oracle takes and gives."""

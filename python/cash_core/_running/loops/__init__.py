@@ -1,0 +1,1 @@
+"""Generators as oracles: training loops that are paused between jobs."""

@@ -1,0 +1,1 @@
+"""The loop that keeps workers full, and what it keeps track of."""

@@ -1,0 +1,1 @@
+"""Spaces of settings, and their points."""
