@@ -306,6 +306,12 @@ class Eliminator:
         of scores: those of `job.order[job.start:job.fidelity]`.
         """
         if self._first.summary == "last":
+            if type(jobs) is Job and isinstance(scores, float) and cost is None and metrics is None:
+                with self._lock:
+                    engine = self._search.unjournaled
+                    if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
+                        self._exhausted = False
+                        return None
             return self._tell(jobs, scores, cost, metrics)
         each, scores = ([jobs], [scores]) if isinstance(jobs, Job) else (one_by_one(jobs), scores)
         with self._lock:
@@ -327,12 +333,6 @@ class Eliminator:
         self, jobs: AnyJobs, scores: Any, cost: ArrayLike | None, metrics: Mapping[str, Any] | None
     ) -> None:
         """Takes the scores as the engine does, whatever the summary."""
-        if type(jobs) is Job and isinstance(scores, float) and cost is None and metrics is None:
-            with self._lock:
-                engine = None if self._summaries else self._search.unjournaled
-                if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
-                    self._exhausted = False
-                    return
         ids = job_ids(jobs, self._search.origin.search)
         scores = floats("scores", scores)
         costs = None if cost is None else floats("cost", cost)

@@ -174,9 +174,9 @@ class Jobs:
     @overload
     def __getitem__(self, at: slice | Sequence[int] | NDArray[Any]) -> Jobs: ...
     def __getitem__(self, at: Any) -> Job | Jobs:
+        if type(at) is int and type(self._held) is tuple:
+            return self._held[at]
         if isinstance(at, int | np.integer):
-            if isinstance(self._held, tuple):
-                return self._held[at]
             return jobs_of(
                 self._block[:, np.array([at])], self._origin.whole_fidelities, self._origin
             )[0]

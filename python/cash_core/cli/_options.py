@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl
 
 from .._results.report.page import page
 from .._results.result import Result
-from .._spec.envelopes import Calibrated, Envelope, PowerLaw
+from .._spec.envelopes import Bounded, Calibrated, Envelope, PowerLaw
 from .._spec.fitted import FittedEnvelope
 from .._spec.goals import Measured
 
@@ -97,6 +97,12 @@ def add_search(parser: argparse.ArgumentParser, needs_epsilon: bool = True) -> N
     )
     add("--envelope", default="learned", help="learned, calibrated, or a saved envelope's file")
     add("--power-law", type=numbers, metavar="G,ALPHA", help="a given envelope, in place of that")
+    add(
+        "--bounded",
+        type=numbers,
+        metavar="LOW,HIGH",
+        help="the range of an example's score, for a proof",
+    )
     add("--save-envelope", metavar="FILE", help="write the fitted envelope, for the next search")
     add("--policy", choices=["best_first", "rounds"], default="best_first")
     add("--shared-seeds", action="store_true", help="repeat n has one random seed for all arms")
@@ -125,6 +131,8 @@ def _exactly(count: int, flag: str, values: list[float]) -> list[float]:
 def _envelope(arguments: argparse.Namespace) -> Envelope | None:
     if arguments.power_law:
         return PowerLaw(*_exactly(2, "--power-law", arguments.power_law))
+    if arguments.bounded:
+        return Bounded(*_exactly(2, "--bounded", arguments.bounded))
     named = {"learned": None, "calibrated": Calibrated()}
     chosen = arguments.envelope
     return named[chosen] if chosen in named else FittedEnvelope.load(chosen)
