@@ -21,7 +21,8 @@ from sweeps import own_sweeps
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
 NEVER_TRAINED_ON = ("opda",)
 SYNTHETIC, FAMILIES, OWN = "synthetic", "families", "own"
-LARGE = (5000, 1_200_000)
+# The fewest arms of a large pool.
+_LARGE = 4600
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def _thinned(rng: Rng, problem: Tabulated) -> Tabulated:
     return replace(problem, rungs=[problem.rungs[k] for k in at], scores=problem.scores[:, at])
 
 
-def _recast(rng: Rng, problem: Tabulated) -> Tabulated:
+def _recast(rng: Rng, problem: Tabulated, least: int = 12) -> Tabulated:
     rungs, scores, pool = problem.rungs, problem.scores, problem.pool
     if rng.random() < 0.3:
         last = rng.integers(min(3, len(rungs)), len(rungs) + 1)
@@ -72,7 +73,7 @@ def _recast(rng: Rng, problem: Tabulated) -> Tabulated:
         # A part of the space, which has other winners.
         order = pool[rng.choice(ordered)].cast(pl.Float64).to_numpy()[rows]
         rows = rng.permutation(rows[np.argsort(rng.choice([-1, 1]) * order)][: len(rows) // 2])
-    rows = rows[: round(log_uniform(rng, min(12, len(rows)), len(rows)))]
+    rows = rows[: round(log_uniform(rng, min(least, len(rows)), len(rows)))]
     if rng.random() < 0.2:
         hidden = rng.choice([0.3, 1.0])
         pool = pool.drop(name for name in names if rng.random() < hidden)
@@ -124,7 +125,8 @@ def _recorded(league: Path) -> list[Tabulated]:
 
 @dataclass(frozen=True)
 class Tasks:
-    shared: Path
+    # The folder of the real tables, if there is one.
+    folder: Path | None
     work: Path
     left_out: tuple[str, ...] = ()
 
@@ -132,10 +134,15 @@ class Tasks:
     def _tables(self) -> tuple[list[Table], np.ndarray]:
         """Tables of one source are alike, so each of many counts for less."""
         unused = (*NEVER_TRAINED_ON, *self.left_out)
-        used = [table for table in tables(self.shared) if table.maker not in unused]
+        found = [] if self.folder is None else tables(self.folder)
+        used = [table for table in found if table.maker not in unused]
         sizes = Counter(table.maker for table in used)
         weights = np.array([sizes[table.maker] ** -0.35 for table in used])
-        return used, weights / weights.sum()
+        return used, weights / (weights.sum() or 1)
+
+    @cached_property
+    def _arms(self) -> dict[Table, int]:
+        return {table: table.arms for table in self._tables[0]}
 
     @cached_property
     def own(self) -> list[Tabulated]:
@@ -148,10 +155,10 @@ class Tasks:
             return FAMILIES, families[rng.integers(len(families))].problem(
                 rng.integers(10**6, 2**32)
             )
-        if kind < 0.42:
+        if kind < (0.42 if self.folder else 0.7):
             low, high = (1500, 25_000) if rng.random() < 0.12 else (6, 1500)
             return SYNTHETIC, prior.synthetic(rng, round(log_uniform(rng, low, high)))
-        if kind < 0.54:
+        if kind < 0.54 or not self.folder:
             source, problem = OWN, _thinned(rng, self.own[rng.integers(len(self.own))])
         else:
             used, weights = self._tables
@@ -161,12 +168,16 @@ class Tasks:
         plain = rng.random() < 0.45
         return source, problem.half(rng.integers(2**32)) if plain else _recast(rng, problem)
 
-    def draw_large(self, seed: int) -> Task:
+    def draw_large(self, seed: int, most: int) -> Task:
         """Only in such pools does it matter whether a poor arm's odds are 1e-5 or 1e-8."""
         rng = np.random.default_rng([seed, 23])
         while True:
-            arms = round(log_uniform(rng, *LARGE))
-            if (kind := rng.random()) < 0.35:
+            arms = round(log_uniform(rng, _LARGE, most))
+            real = [table for table in self._tables[0] if self._arms[table] > max(arms, _LARGE)]
+            if (kind := rng.random()) > 0.75 and real:
+                table = real[rng.integers(len(real))]
+                source, problem = table.maker, _recast(rng, table.whole(), least=_LARGE)
+            elif kind < 0.35:
                 source, problem = SYNTHETIC, prior.well_behaved(rng, arms)
             elif kind < 0.6 and FAMILIES not in self.left_out:
                 families = sweeps(arms)

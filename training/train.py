@@ -1,9 +1,9 @@
-"""Trains the forecast, and writes it to rust/core/trained. Build the package again afterwards.
+"""Trains the forecast's two heads from random weights, and writes them to rust/core/trained.
 
-FOLDER holds the real tables, each two levels down. Rounds alternate between the numbers of
-options.txt, which go on from where they are, and a new head, fitted on the states that searches
-reach. The first searches use the present head, or with --fresh none: pass that when the head's
-inputs have changed. A run that is stopped goes on from its last round.
+Each round searches under the last round's head, and fits the next on the states that were reached.
+The searches are of synthetic sweeps, of small real ones that are trained here, and of the real
+tables in --tables, if that is given. A run that is stopped goes on from its last round. Build the
+package again afterwards.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import options
@@ -20,13 +21,30 @@ import rollouts
 from tasks import Tasks
 
 TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
-# Each round: pairs of searches for the options, searches for the head, and the head's steps.
-ROUNDS = [(0, 6000, 8000), (5000, 6000, 10_000), (5000, 8000, 12_000), (0, 14_000, 40_000)]
-FRESH_ROUNDS = [(0, 1200, 2000), (0, 2500, 4000), (3000, 3000, 5000), (3000, 4000, 6000)]
-# Further rounds make the head for large pools from it. Their states are this share of each batch.
-LARGE_ROUND, _LARGE_ROUNDS, _LARGE_SHARE = (0, 650, 10_000), 5, 0.65
-# The head is fitted on the states of this many rounds.
-_REMEMBERED = 4
+
+
+class Round(NamedTuple):
+    searches: int
+    # Those of the head's optimiser.
+    steps: int
+    # Pairs of searches that move the numbers of options.txt first, with --options.
+    pairs: int = 0
+    # For the head of large pools, the most arms.
+    arms: int = 0
+
+
+ROUNDS = [
+    *(Round(1200, 2000), Round(2500, 4000), Round(3000, 5000, 3000), Round(4000, 6000, 3000)),
+    *(Round(6000, 8000), Round(6000, 10_000, 5000), Round(8000, 12_000, 5000)),
+    Round(14_000, 40_000),
+    # The head of large pools starts as a copy of the other.
+    *2 * [Round(700, 12_000, arms=150_000)],
+    *3 * [Round(650, 10_000, arms=1_200_000)],
+    Round(2000, 12_000, arms=50_000),
+]
+# A head is fitted on the states of this many rounds. That of large pools is fitted on all of its own,
+# which make up this share of each batch, and on the other's last.
+_REMEMBERED, _LARGE_SHARE = 4, 0.65
 
 
 @cache
@@ -35,8 +53,8 @@ def _same(tasks: Tasks) -> Tasks:
     return tasks
 
 
-def _states(tasks: Tasks, tuning: dict, large: bool, seeds: range) -> dict[str, np.ndarray]:
-    draw = _same(tasks).draw_large if large else _same(tasks).draw
+def _states(tasks: Tasks, tuning: dict, arms: int, seeds: range) -> dict[str, np.ndarray]:
+    draw = partial(_same(tasks).draw_large, most=arms) if arms else _same(tasks).draw
     found = [state for seed in seeds for state in rollouts.states(draw(seed), tuning)]
     return {name: np.stack([state[name] for state in found]) for name in found[0]}
 
@@ -53,15 +71,12 @@ def _seeds(first: int, count: int) -> list[range]:
     return [range(start, start + 10) for start in range(first, first + count, 10)]
 
 
-def collect(
-    workers: Executor, tasks: Tasks, tuning: dict, at: int, searches: int, large: bool = False
-) -> int:
+def collect(workers: Executor, tasks: Tasks, tuning: dict, at: int, size: Round) -> int:
     """Stores the states of round `at`, and returns their number."""
-    parts = workers.map(partial(_states, tasks, tuning, large), _seeds(10**6 * at, searches))
-    np.savez(
-        tasks.work / f"{'large' if large else 'states'}{at}.npz", **(new := _joined(list(parts)))
-    )
-    return len(new["odds"])
+    seeds = _seeds(10**6 * at, size.searches)
+    states = _joined(list(workers.map(partial(_states, tasks, tuning, size.arms), seeds)))
+    np.savez(tasks.work / f"{'large' if size.arms else 'states'}{at}.npz", **states)
+    return len(states["odds"])
 
 
 def remembered(work: Path, large: bool = False) -> dict[str, np.ndarray]:
@@ -69,60 +84,57 @@ def remembered(work: Path, large: bool = False) -> dict[str, np.ndarray]:
         states = _joined([dict(np.load(file)) for file in files])
         return states | {"frequency": np.full(len(states["odds"]), share / len(states["odds"]))}
 
-    usual = sorted(work.glob("states*"))[-_REMEMBERED:]
+    usual, own = sorted(work.glob("states*"))[-_REMEMBERED:], sorted(work.glob("large*"))
     if not large:
         return read(usual, 1)
-    return _joined([read(usual[-1:], 1 - _LARGE_SHARE), read([*work.glob("large*")], _LARGE_SHARE)])
+    return _joined([read(usual[-1:], 1 - _LARGE_SHARE), read(own, _LARGE_SHARE)])
 
 
-def train(tasks: Tasks, fresh: bool, scale: float) -> tuple[dict, dict[str, np.ndarray]]:
+def train(tasks: Tasks, rounds: list[Round]) -> tuple[dict, dict[str, np.ndarray]]:
+    """The numbers of options.txt, and the heads by the names of their files."""
     import head
     import torch
 
-    torch.manual_seed(0)
     torch.set_num_threads(1)
-    numbers, network = options.read(TRAINED / "options.txt"), None
-    weights = head.untrained() if fresh else np.fromfile(TRAINED / "head.f32", "<f4")
+    numbers, network, weights = options.read(TRAINED / "options.txt"), None, head.untrained()
+    heads = {}
     print(f"{len(tasks.own)} sweeps of our own", flush=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        for at, sizes in enumerate(FRESH_ROUNDS * fresh + ROUNDS + _LARGE_ROUNDS * [LARGE_ROUND]):
-            pairs, searches, steps = (round(scale * size) for size in sizes)
+        for at, size in enumerate(rounds):
             done, began = tasks.work / f"round{at}.pickle", time.monotonic()
-            if done.exists():
-                numbers, network, weights = pickle.loads(done.read_bytes())
-                continue
-            if pairs:
-                seeds = _seeds(10**6 * at + 500_000, pairs)
-                slopes = workers.map(partial(_slopes, tasks, numbers, weights), seeds)
-                numbers = options.improved(numbers, np.concatenate(list(slopes)))
-            large = sizes == LARGE_ROUND
-            count = collect(workers, tasks, numbers | {"weights": weights}, at, searches, large)
-            states, searched = remembered(tasks.work, large), time.monotonic()
-            network = network or head.Head(states)
-            losses, weights = (
-                head.fit(network, states, steps, 1.5e-3 if large else 4e-3),
-                network.export(),
-            )
-            done.write_bytes(pickle.dumps((numbers, network, weights)))
-            print(
-                f"Round {at}: {count:,} states in {searched - began:.0f} s; "
-                f"losses {losses.round(3)} in {time.monotonic() - searched:.0f} s",
-                flush=True,
-            )
-    rounds = len(FRESH_ROUNDS * fresh + ROUNDS)
-    usual = pickle.loads((tasks.work / f"round{rounds - 1}.pickle").read_bytes())[2]
-    return numbers, {"head.f32": usual, "large_head.f32": weights}
+            if not done.exists():
+                torch.manual_seed(at)
+                if size.pairs:
+                    seeds = _seeds(10**6 * at + 500_000, size.pairs)
+                    slopes = workers.map(partial(_slopes, tasks, numbers, weights), seeds)
+                    numbers = options.improved(numbers, np.concatenate(list(slopes)))
+                count = collect(workers, tasks, numbers | {"weights": weights}, at, size)
+                states = remembered(tasks.work, size.arms > 0)
+                network = network or head.Head(states)
+                losses = head.fit(network, states, size.steps, 1.5e-3 if size.arms else 4e-3)
+                done.write_bytes(pickle.dumps((numbers, network, network.export())))
+                seconds = time.monotonic() - began
+                print(f"Round {at}: {count:,} states, losses {losses.round(3)}, {seconds:.0f} s")
+            numbers, network, weights = pickle.loads(done.read_bytes())
+            heads["large_head.f32" if size.arms else "head.f32"] = weights
+    return numbers, heads
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
-    parser.add_argument("--fresh", action="store_true", help="do not use the present head")
+    parser.add_argument("--tables", type=Path, help="a folder with real tables, two levels down")
+    parser.add_argument("--options", action="store_true", help="fit options.txt further too")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on each round's size")
+    parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
+    parser.add_argument("--output", type=Path, default=TRAINED)
     given = parser.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
-    numbers, heads = train(Tasks(given.folder.resolve(), given.work), given.fresh, given.scale)
-    options.write(TRAINED / "options.txt", numbers)
+    for folder in (given.work, given.output):
+        folder.mkdir(parents=True, exist_ok=True)
+    scaled = [
+        Round(*(round(given.scale * n) for n in (searches, steps, pairs * given.options)), arms)
+        for searches, steps, pairs, arms in ROUNDS
+    ]
+    numbers, heads = train(Tasks(given.tables, given.work), scaled)
+    options.write(given.output / "options.txt", numbers)
     for name, weights in heads.items():
-        weights.astype("<f4").tofile(TRAINED / name)
+        weights.astype("<f4").tofile(given.output / name)

@@ -44,37 +44,40 @@ class StackedGroup:
         self._decoupled = type(optimizers[0]) is AdamW or self._first.get("decoupled_weight_decay")
         self._states: list[dict[str, Tensor]] = []
         self._steps: list[int] = []
+        self._rows = [_rows(weight.detach()) for weight in weights]
         for place, weight in enumerate(weights):
             states = [
                 own.state.get(own.param_groups[at]["params"][place], {}) for own in optimizers
             ]
             names = {n for own in states for n in own if n != "step" and own[n] is not None}
-            zeros = torch.zeros_like(weight[0])
+            zeros = weight.new_zeros(weight.shape[1:])
             self._states.append(
-                {n: torch.stack([own.get(n, zeros) for own in states]) for n in names}
+                {n: _rows(torch.stack([own.get(n, zeros) for own in states])) for n in names}
             )
             self._steps.append(int(states[0].get("step", bool(names))))
 
-    def settings(self, arm: int) -> tuple[float, ...]:
-        return settings_of(self._optimizers[arm].param_groups[self._at])
+    def plan(self, settings: NDArray[np.float64]) -> None:
+        """Takes `settings_of` for the next steps, by step and arm."""
+        self._settings, self._taken = settings, 0
+        # By the steps that a weight has had before these: the factors of each.
+        self._planned: dict[int, list[tuple[Setting, ...]]] = {}
 
-    def step(self, gradients: Sequence[Tensor | None], settings: NDArray[np.float64]) -> None:
-        """`settings` has a row of `settings_of` for each arm."""
-        factors: dict[int, list[Setting]] = {}
-        for place, (weight, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
+    def step(self, gradients: Sequence[Tensor | None]) -> None:
+        update = self._adam_step if self._adam else self._sgd_step
+        for place, (weight, gradient) in enumerate(zip(self._rows, gradients, strict=True)):
             if gradient is None:
                 continue
-            self._steps[place] = step = self._steps[place] + 1
-            if step not in factors:
-                factors[step] = _columns(self._factors(step, *settings.T), weight)
-            shape = (-1,) + (1,) * (weight.ndim - 1)
-            own = [f.view(shape) if isinstance(f, Tensor) else f for f in factors[step]]
+            if (before := self._steps[place] - self._taken) not in self._planned:
+                counts = np.maximum(before + 1 + np.arange(len(self._settings)), 1)[:, None]
+                factors = self._factors(counts, *self._settings.transpose(2, 0, 1))
+                self._planned[before] = list(zip(*(_by_step(f, weight) for f in factors), strict=True))
+            self._steps[place] += 1
+            gradient = gradient.reshape(weight.shape)
             gradient = -gradient if self._first["maximize"] else gradient
-            (self._adam_step if self._adam else self._sgd_step)(
-                weight, gradient, self._states[place], *own
-            )
+            update(weight, gradient, self._states[place], *self._planned[before][self._taken])
+        self._taken += 1
 
-    def _factors(self, step: int, lr: Any, decay: Any, first: Any, second: Any, eps: Any) -> Any:
+    def _factors(self, step: Any, lr: Any, decay: Any, first: Any, second: Any, eps: Any) -> Any:
         if not self._adam:
             return -lr, decay, first, 1 - second * (first != 0) * (step > 1)
         root = np.sqrt(1 - second**step)
@@ -110,7 +113,8 @@ class StackedGroup:
         """Gives each arm's optimiser its state."""
         for place, (state, steps) in enumerate(zip(self._states, self._steps, strict=True)):
             count = {"step": torch.tensor(float(steps))} if self._adam else {}
-            for own, *rows in zip(self._optimizers, *state.values(), strict=True):
+            shaped = (own.view(self.weights[place].shape) for own in state.values())
+            for own, *rows in zip(self._optimizers, *shaped, strict=True):
                 if rows:
                     weight = own.param_groups[self._at]["params"][place]
                     own.state[weight] = count | dict(zip(state, rows, strict=True))
@@ -118,15 +122,16 @@ class StackedGroup:
 
 def _slot(state: dict[str, Tensor], name: str, like: Tensor) -> Tensor:
     if name not in state:
-        state[name] = torch.zeros_like(like, requires_grad=False)
+        state[name] = torch.zeros_like(like)
     return state[name]
 
 
-def _columns(rows: Sequence[NDArray[np.float64]], like: Tensor) -> list[Setting]:
-    """A number makes a faster step than a tensor."""
-    return [
-        float(row[0])
-        if (row == row[0]).all()
-        else torch.as_tensor(row, dtype=like.dtype, device=like.device)
-        for row in rows
-    ]
+def _rows(stack: Tensor) -> Tensor:
+    return stack.view(len(stack), -1)
+
+
+def _by_step(factor: NDArray[np.float64], like: Tensor) -> Sequence[Setting]:
+    """A number makes a faster step than a column."""
+    if (factor == factor[:, :1]).all():
+        return factor[:, 0].tolist()  # type: ignore[no-any-return]
+    return torch.tensor(factor[..., None], dtype=like.dtype, device=like.device).unbind()

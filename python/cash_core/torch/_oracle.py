@@ -20,6 +20,7 @@ from ..checkpoints import CheckpointStore, MissingCheckpointError
 from . import _files, _randomness
 from ._run import Config, Data, Recipe, for_row
 from ._stacking import Stacking
+from ._training import Loss
 
 # The most jobs that go to a worker at once, if no cap is given.
 _MOST_STACKED = 2048
@@ -148,7 +149,7 @@ class TorchOracle:
             training, batch = recipe.build(config, 0, 0, steps=100), [next(iter(data))]
             for steps in (1, 2):
                 started = time.perf_counter()
-                training.advance(batch, steps, self._loss)
+                training.advance(batch, steps, recipe.loss)
                 torch.get_device_module(training.device).synchronize()
             return (time.perf_counter() - started) * recipe.steps(1, data)
 
@@ -159,7 +160,7 @@ class TorchOracle:
             self.schedule,
             (self.train_data, self.validation_data),
         )
-        scoring, device = (self._loss, self.metric, self.evaluate), self._device()
+        scoring, device = (Loss(self.loss, self.train_step), self.metric, self.evaluate), self._device()
         running = self._store, device, self._precision(device), bool(self.stack)
         return Recipe(*building, *scoring, self.unit, *running)
 
@@ -177,9 +178,3 @@ class TorchOracle:
             including_emulation=False
         )
         return torch.float16 if lacks else torch.bfloat16
-
-    def _loss(self, model: nn.Module, batch: Any) -> Tensor:
-        if self.train_step is not None:
-            return self.train_step(model, batch)
-        inputs, targets = batch
-        return self.loss(model(inputs), targets)

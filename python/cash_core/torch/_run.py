@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from .._engine import first_seed, later_seed
@@ -18,7 +19,7 @@ from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore
 from . import _files, _randomness
 from ._best import Best, Score
-from ._stack import Stack
+from ._stack import Stack, cross_entropies, forward
 from ._training import Loss, Training, batches_in, to_device
 
 Config = dict[str, Any]
@@ -150,7 +151,7 @@ class Recipe:
                         [self._metric(model(inputs), targets)], dtype=torch.double
                     )
                 else:
-                    scores = self._metrics(stack.call(_forward, inputs, False), targets)
+                    scores = self._metrics(stack.call(forward, inputs, False), targets)
             totals, examples = totals + scores * len(targets), examples + len(targets)
         if not isinstance(totals, Tensor) or not examples:
             raise ValueError("validation_data gave no batch: it must be iterable again and again")
@@ -172,6 +173,8 @@ class Recipe:
     def _metrics(self, outputs: Any, targets: Any) -> Tensor:
         """Those of a stack. A metric may be any code, such as scikit-learn's."""
         try:
+            if self.metric is cross_entropy and targets.ndim == 1 and targets.min() >= 0:
+                return cross_entropies(outputs, targets, "none").mean(0).cpu().double()
             scores = torch.vmap(self.metric, (0, None))(outputs, targets).cpu().double().flatten()
             if isinstance(outputs, Tensor):
                 scores[outputs.flatten(1).amax(1).isnan().cpu()] = float("nan")
@@ -198,10 +201,6 @@ class Recipe:
                 state = _files.load(path, lazily=True)
             scores.append(state["score"])
         return scores
-
-
-def _forward(model: nn.Module, inputs: Any) -> Any:
-    return model(inputs)
 
 
 def _on_cpu(model: nn.Module) -> bool:

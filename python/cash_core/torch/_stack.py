@@ -16,15 +16,28 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 from torch.overrides import TorchFunctionMode
 
 from . import _randomness
-from ._optimizers import StackedGroup
+from ._optimizers import StackedGroup, settings_of
 from ._tracing import mask_shape
 from ._training import Loss, Training, to_device
 
 # The schedules run this many steps ahead at most.
 _AHEAD = 256
+# The first step of a stack allocates, and any may be disturbed.
+_TIMED_STEPS = 4
+
+
+def forward(model: nn.Module, inputs: Any) -> Any:
+    return model(inputs)
+
+
+def cross_entropies(outputs: Tensor, targets: Tensor, reduction: str) -> Tensor:
+    """Of a stack, with its arms as the last dimension. That is several times faster than under `vmap`."""
+    targets = targets[..., None].expand(*targets.shape, len(outputs))
+    return cross_entropy(outputs.movedim(0, -1), targets, reduction=reduction)
 
 
 class _Calling(nn.Module):
@@ -94,13 +107,14 @@ class Stack:
         stack works on copies until `advance`."""
         self._runs, self._first, self._rates = runs, runs[0], list(zip(*rates, strict=True))
         self._network, self._own = _Calling(self._first.model), list(map(_tensors, runs))
-        named = [*self._network.named_parameters(), *self._network.named_buffers()]
         with torch.no_grad():
-            stacks = [torch.stack(same) for same in zip(*self._own, strict=True)]
-        stack_of = {}
-        self._tensors: dict[str, Tensor] = {}
-        for (name, own), stack in zip(named, stacks, strict=True):
-            self._tensors[name] = stack_of[own] = stack.requires_grad_(own.requires_grad)
+            # A stack that is not contiguous could not be seen as rows.
+            stacks = [torch.stack(same).contiguous() for same in zip(*self._own, strict=True)]
+        self._tensors = [s.requires_grad_(own.requires_grad) for s, own in zip(stacks, self._own[0], strict=True)]
+        stack_of, places = (dict(zip(self._own[0], each, strict=False)) for each in (stacks, itertools.count()))
+        # A tied weight has several names.
+        kinds = self._network.named_parameters, self._network.named_buffers
+        self._places = {name: places[own] for kind in kinds for name, own in kind(remove_duplicate=False)}
         optimizers = [run.optimizer for run in runs]
         self._groups = [
             StackedGroup(optimizers, at, [stack_of[own] for own in group["params"]])
@@ -113,48 +127,47 @@ class Stack:
     def call(self, function: Callable[[nn.Module, Any], Any], batch: Any, training: bool) -> Any:
         """The `function` of each arm's network and the batch, with a row for each arm."""
 
-        def of_one(tensors: dict[str, Tensor], row: Tensor) -> Any:
-            drops = training and self._rates
+        def of_one(row: Tensor, *tensors: Tensor) -> Any:
+            named, drops = {name: tensors[at] for name, at in self._places.items()}, training and self._rates
             with _Dropouts(row, self._rates, self._generators) if drops else nullcontext():
-                return torch.func.functional_call(self._network, tensors, (function, batch))
+                return torch.func.functional_call(self._network, named, (function, batch), tie_weights=False)
 
+        return torch.vmap(of_one, randomness="different")(self._rows, *self._tensors)
+
+    def _step(self, batch: Any, loss: Loss) -> None:
         with self._first.autocast():
-            return torch.vmap(of_one, randomness="different")(self._tensors, self._rows)
-
-    def _step(self, batch: Any, loss: Loss, settings: NDArray[np.float64]) -> None:
-        total = self.call(loss, batch, True).sum()
+            if loss.step is None and loss.of_outputs is cross_entropy:
+                total = len(self._runs) * cross_entropies(self.call(forward, batch[0], True), batch[1], "mean")
+            else:
+                total = self.call(loss, batch, True).sum()
         learnt = [own for group in self._groups for own in group.weights if own.requires_grad]
         gradients = iter(torch.autograd.grad(total, learnt, allow_unused=True))
-        with torch.no_grad():
-            for group, own in zip(self._groups, settings, strict=True):
-                group.step(
-                    [next(gradients) if w.requires_grad else None for w in group.weights], own
-                )
+        for group in self._groups:
+            group.step([next(gradients) if own.requires_grad else None for own in group.weights])
 
-    def _settings(self, steps: int) -> NDArray[np.float64]:
-        """By step, group and arm: the settings of the next steps, through which the schedules
-        go."""
-        scheduled = steps and self._first.schedule is not None and not self._first.watches_scores
+    def _plan(self, steps: int, scheduled: bool) -> None:
+        """Reads the settings of the next steps, through which the schedules go if they are `scheduled`."""
         tracks = []
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
-            for arm, run in enumerate(self._runs):
+            for run in self._runs:
                 for _ in range(steps if scheduled else 1):
-                    tracks += [group.settings(arm) for group in self._groups]
+                    for group in run.optimizer.param_groups:
+                        tracks += settings_of(group)
                     if scheduled:
                         run.schedule.step()
         table = np.array(tracks, float).reshape(len(self._runs), -1, len(self._groups), 5)
-        return np.broadcast_to(
-            table.transpose(1, 2, 0, 3), (max(1, steps), *table.shape[2:3], len(self._runs), 5)
-        )
+        for group, own in zip(self._groups, table.transpose(2, 1, 0, 3), strict=True):
+            group.plan(np.broadcast_to(own, (steps, *own.shape[1:])))
 
     def seconds(self, batch: Any, loss: Loss) -> float:
         """Of one step, at best. The stack is spoilt by that, and its runs are not."""
         self._network.train()
-        settings, times = self._settings(0)[0], []
-        for _ in range(3):
+        self._plan(_TIMED_STEPS, scheduled=False)
+        times = []
+        for _ in range(_TIMED_STEPS):
             began = time.perf_counter()
-            self._step(batch, loss, settings)
+            self._step(batch, loss)
             torch.get_device_module(self._first.device).synchronize()
             times.append(time.perf_counter() - began)
         return min(times)
@@ -164,19 +177,17 @@ class Stack:
         first = self._first
         self._network.train()
         batches = first.batches(data, steps, self._begin_epoch)
-        for settings in self._all_settings(steps - first.steps):
-            self._step(to_device(next(batches), first.device), loss, settings)
-        for at, stack in enumerate(self._tensors.values()):
+        while ahead := min(_AHEAD, max(0, steps - first.steps)):
+            self._plan(ahead, first.schedule is not None and not first.watches_scores)
+            for batch in itertools.islice(batches, ahead):
+                self._step(to_device(batch, first.device), loss)
+        for at, stack in enumerate(self._tensors):
             for own, row in zip(self._own, stack.detach(), strict=True):
                 own[at].data = row
         for group in self._groups:
             group.hand_back()
         for run, generator in itertools.zip_longest(self._runs, self._generators):
             run.follow(first, generator, data)
-
-    def _all_settings(self, steps: int) -> Iterator[NDArray[np.float64]]:
-        for done in range(0, steps, _AHEAD):
-            yield from self._settings(min(_AHEAD, steps - done))
 
     def _begin_epoch(self, epoch: int, resumed: bool) -> None:
         for run, generator in zip(self._runs, self._generators, strict=False):

@@ -155,9 +155,12 @@ class _Call:
             return (obstacle,), [], self._room
         recipe, model, optimizer = self._recipe, run.training.model, run.training.optimizer
         weights, buffers = list(model.parameters()), list(model.buffers())
-        batch, held_out = data.first(recipe.device), ()
+        batch, held_out, times = data.first(recipe.device), (), 1.0
         if recipe.evaluate is None:
-            held_out = validation.first(recipe.device)[0]
+            held_out = whole = validation.first(recipe.device)[0]
+            # Two examples show as much as a large batch.
+            if isinstance(whole, Tensor) and isinstance(batch, (tuple, list)) and whole.shape[1:] == getattr(batch[0], "shape", ())[1:]:
+                held_out, times = whole[:2], len(whole) / 2
         inputs = [own for own in tree_leaves([batch, held_out]) if isinstance(own, Tensor)]
         trace, before = Trace(weights + buffers + inputs), [own.clone() for own in buffers]
         with torch.no_grad():
@@ -181,7 +184,7 @@ class _Call:
         ]
         shape = type(optimizer), run.training.watches_scores, *groups, *trace.calls
         size = _PER_WEIGHT * sum(own.nbytes for own in weights)
-        return shape, trace.rates, size + max(_PER_ACTIVATION * in_training, trace.bytes)
+        return shape, trace.rates, size + max(_PER_ACTIVATION * in_training, int(times * trace.bytes))
 
     def _shape(self, group: _Group) -> Shape:
         """It is timed the first time that two arms have it."""

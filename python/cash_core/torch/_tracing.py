@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -51,7 +52,7 @@ class Trace(TorchFunctionMode):
             kwargs = kwargs | {"p": 0.5}
         elif function in _DROPOUTS and not kwargs["training"]:
             kwargs = kwargs | {"p": 0.0}
-        self.calls.append((function, self._name(args), self._name(tuple(kwargs.items()))))
+        self.calls.append((function, self._name(args), *kwargs, self._name([*kwargs.values()])))
         result = function(*args, **kwargs)
         for made in result if isinstance(result, tuple | list) else [result]:
             if isinstance(made, Tensor):
@@ -64,12 +65,11 @@ class Trace(TorchFunctionMode):
         self._names[id(tensor)] = name
 
     def _name(self, value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return tuple(map(self._name, value))
-        if hasattr(value, "__array_interface__"):
-            return value.shape, value.dtype.str, value.tobytes()
         if not isinstance(value, Tensor):
-            return repr(value)
+            if isinstance(value, (tuple, list)):
+                return tuple(map(self._name, value))
+            array = isinstance(value, np.ndarray)
+            return (value.shape, value.dtype.str, value.tobytes()) if array else repr(value)
         if id(value) not in self._names:
             cells = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
             self._keep(value, (value.shape, value.dtype, hashlib.blake2b(cells).digest()))

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from . import _randomness
 
-Loss = Callable[[nn.Module, Any], torch.Tensor]
+
+class Loss(NamedTuple):
+    """The oracle's `loss` and `train_step`."""
+
+    of_outputs: Callable[[Any, Any], torch.Tensor]
+    step: Callable[[nn.Module, Any], torch.Tensor] | None
+
+    def __call__(self, model: nn.Module, batch: Any) -> torch.Tensor:
+        if self.step is not None:
+            return self.step(model, batch)
+        inputs, targets = batch
+        return self.of_outputs(model(inputs), targets)
 
 
 def to_device(batch: Any, device: torch.device) -> Any:
@@ -53,8 +65,8 @@ class Training:
     def watches_scores(self) -> bool:
         return isinstance(self.schedule, torch.optim.lr_scheduler.ReduceLROnPlateau)
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, self.precision, enabled=self.precision is not None)
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.precision) if self.precision else nullcontext()
 
     def _parts(self) -> dict[str, Any]:
         parts = {"model": self.model, "optimizer": self.optimizer, "scaler": self._scaler}

@@ -137,13 +137,18 @@ options! {
         /// A factor on the odds. With it, searches of sources that the head was not trained on, and of
         /// tables with shuffled rows, are wrong a little less often than δ.
         caution: f32 = 0.9,
+        /// The same for the head of large pools, which has seen far fewer searches.
+        caution_when_large: f32 = 2.5,
         /// A curve that had risen, and falls by this many of the warp's units to below its start, may
         /// have had one bad epoch. It is forecast without that score, until the next one is in.
         collapse: f32 = 1.0,
         /// A refit is due when those odds have fallen to this part of what they were.
         refit_at: f64 = 0.5,
-        /// The same where a fit forecasts a sample, as each then takes long.
-        refit_at_when_large: f64 = 0.35,
+        /// A fit of a large pool takes long. So until the jobs or the spend have grown by these parts, the odds
+        /// must fall to this part.
+        least_job_growth: f64 = 0.12,
+        least_spend_growth: f64 = 0.12,
+        refit_early_at: f64 = 0.05,
         /// In a small pool no more steps go out until that refit, once this many are out.
         least_out: usize = 8,
         /// A refit is also due when the spend has grown by this part, and by this many trainings.

@@ -132,6 +132,7 @@ impl Agenda {
         let (arms, predictions) = (state.forecast().arms, state.predictions());
         for (at, &arm) in arms.iter().enumerate() {
             if let Some(&soon) = arms.get(at + LOOK_AHEAD) {
+                state.spend().prefetch(soon);
                 prefetch(&state.arms()[soon]);
                 prefetch(&predictions[soon as usize]);
             }

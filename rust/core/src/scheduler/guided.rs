@@ -22,8 +22,6 @@ struct Plan {
     /// Of the arms that it forecast, and of those that it did not.
     need: f64,
     passed_over: f64,
-    /// A refit is due when no more than this waits.
-    refit_at: f64,
     /// The sum of the members' scores.
     scores: f64,
     /// The highest rung with a score, and the number of members.
@@ -164,11 +162,23 @@ impl Guided {
         }
     }
 
+    /// A refit is due when no more needs than these wait.
+    #[inline]
+    fn refit_at(&self, state: &State) -> f64 {
+        let (plan, options) = (&self.plan, &state.setup().tuning.guided);
+        let early = plan.passed_over > 0.0
+            && (state.log().jobs.len() as f64) < (1.0 + options.least_job_growth) * plan.jobs as f64
+            && state.spend().committed < (1.0 + options.least_spend_growth) * plan.cost
+            && self.agenda.left + plan.passed_over > state.allowed_odds()
+            && !state.low_budget();
+        plan.need * if early { options.refit_early_at } else { options.refit_at }
+    }
+
     /// The needs that may be left waiting until the next fit.
     #[inline]
     fn risk_allowance(&self, state: &State) -> f64 {
         let options = &state.setup().tuning.guided;
-        let half = self.plan.refit_at;
+        let half = self.refit_at(state);
         let aim = options.risk_allowance * state.allowed_odds();
         let least = match state.setup().noisy() {
             true => aim,
@@ -475,13 +485,7 @@ impl Scheduler for Guided {
                 .filter(|&arm| state.arms()[arm].idle());
             idle.for_each(|arm| self.budget.note(state, arm));
         }
-        let options = &state.setup().tuning.guided;
-        let part = match state.forecast().passed_over > 0.0 && !state.low_budget() {
-            true => options.refit_at_when_large,
-            false => options.refit_at,
-        };
         self.plan = Plan {
-            refit_at: part * self.agenda.left,
             cost: state.spend().counted(),
             jobs: state.log().counted.len(),
             need: self.agenda.left,
@@ -507,7 +511,7 @@ impl Scheduler for Guided {
             >= (options.refit_growth * plan.cost).max(options.refit_after * plan.training)
             || reached(state) != plan.reached
             || (members_scores(state) - plan.scores).abs() > state.setup().epsilon
-            || self.agenda.left <= plan.refit_at && jobs >= state.log().count_out();
+            || self.agenda.left <= self.refit_at(state) && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
         let scanned = state.forecast().arms.len();
         let worth_it = plan.passed_over == 0.0 && scanned <= state.setup().tuning.pace.small_pool

@@ -18,9 +18,8 @@ use crate::store::features::Columns;
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks.
 const UNGUARDED_NEED: f32 = 0.05;
-/// The odds count this many times on a front, whose many guards each have few arms like them, and in a large
-/// pool, whose head is the more hopeful on real tables.
-const MOST_CAUTION: f32 = 1.6;
+/// The odds count this many times on a front, whose many guards each have few arms like them.
+const FRONT_CAUTION: f32 = 1.6;
 /// An untried arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
 /// a low budget they count this much in its need: enough to give it a turn when no other arm has a chance.
 const DOUBT_AS_HOPE: f32 = 0.03;
@@ -126,8 +125,9 @@ impl RiskModel {
         let common = (evidence.standings.one_guard()).then(|| Target::of(0, evidence, unguarded));
         let front = evidence.setup.question == Question::Front;
         Self {
-            caution: match front || evidence.large() {
-                true => MOST_CAUTION,
+            caution: match front {
+                _ if evidence.large() => evidence.setup.tuning.guided.caution_when_large,
+                true => FRONT_CAUTION,
                 false => evidence.setup.tuning.guided.caution,
             },
             of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
