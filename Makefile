@@ -1,7 +1,9 @@
 # Each target sets up what it needs in $(VENV). Rust and Python 3.10 or later must be installed.
 PYTHON ?= python3
 VENV ?= .venv
-SWEEPS ?= ../shared
+# A folder of real tables, which docs/tables.md describes. No target needs one.
+TABLES ?=
+WITH_TABLES = $(if $(TABLES),--tables "$(TABLES)")
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet
 
@@ -30,9 +32,9 @@ lint: tools
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 
-# Fits the forecast again, in about an hour on two cores. SWEEPS is the folder of the real tables.
+# Trains the forecast from random weights, in about two hours on two cores. FLAGS go to the script.
 train: tools
-	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(SWEEPS)
+	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(WITH_TABLES) $(FLAGS)
 	$(PIP) --editable .
 
 # Fits the numbers of the surrogate and its rule again, on stand-ins of the live league.
@@ -42,13 +44,13 @@ train-surrogate: tools
 
 bench: tools
 	$(PIP) --group bench
-	SWEEPS=$(SWEEPS) "$(BIN)/python" -m pytest benches/speed.py --benchmark-columns=median
+	"$(BIN)/python" -m pytest benches/speed.py --benchmark-columns=median
 
 # Every figure of docs/benchmarks.md, in some hours.
 figures: bench
-	"$(BIN)/cash-core" bench all --tables $(SWEEPS) --sweeps $(SWEEPS)/families.py
-	for script in memory reading workers picture; do "$(BIN)/python" benches/$$script.py || exit; done
-	OMP_NUM_THREADS=1 "$(BIN)/python" training/held_out.py $(SWEEPS)
+	"$(BIN)/cash-core" bench all $(WITH_TABLES)
+	for script in memory reading workers stacks picture; do "$(BIN)/python" benches/$$script.py || exit; done
+	$(if $(TABLES),OMP_NUM_THREADS=1 "$(BIN)/python" training/held_out.py "$(TABLES)")
 	cp $(addprefix bench-results/,$(addsuffix .png,budgets compare hard law search)) docs/
 
 wheel-check: $(VENV)/pyvenv.cfg

@@ -1,17 +1,14 @@
 """Library time, as pytest-benchmark cases: `make bench`. Each group holds its own yardstick.
 
-The clock stops while an oracle runs. SWEEPS names a folder with a module families.py of synthetic
-sweeps; without it, those that ship are timed.
+The clock stops while an oracle runs.
 """
 
 import logging
-import os
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import cash_core as cc
 import numpy as np
@@ -23,8 +20,7 @@ from cash_core.bench._sources import sweeps
 from cash_core.optuna import CashPruner, CashSampler
 
 MILLION = 10**6
-_MODULE = Path(os.environ.get("SWEEPS", "."), "families.py").resolve()
-FAMILIES = sweeps(MILLION, _MODULE if _MODULE.exists() else None)
+FAMILIES = sweeps(MILLION)
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.family)
 optuna.logging.set_verbosity(logging.ERROR)
 
@@ -104,6 +100,18 @@ def test_ten_columns(benchmark, family):
 @each_family
 def test_within_top(benchmark, family):
     problem = with_columns(family.problem(0))
+    once(benchmark, lambda: of_table(problem, 8, within_top=0.001))
+
+
+@group("A million arms")
+def test_ten_columns_with_a_journal(benchmark, tmp_path):
+    problem = with_columns(FAMILIES[0].problem(0))
+    once(benchmark, lambda: of_table(problem, 256, journal=tmp_path / "journal"))
+
+
+@group("A million arms")
+def test_ten_million_within_top(benchmark):
+    problem = with_columns(replace(FAMILIES[0], arms=10 * MILLION).problem(0))
     once(benchmark, lambda: of_table(problem, 8, within_top=0.001))
 
 

@@ -221,7 +221,7 @@ def test_a_large_pool_is_certified_on_every_arm():
 
 
 def test_the_head_agrees_with_a_plain_one(problem):
-    with tuned({"guided.caution": 1, "evidence.floor": 0, "evidence.novelty": 0}):
+    with tuned({"guided.caution": 1, "evidence.floor": 0}):
         el = problem.eliminator(budget=800)
     finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     seen = el._search.engine.statistics()
@@ -263,6 +263,19 @@ def test_training_fits_the_network_that_the_engine_runs():
     )
     medians = network(inputs, contexts, levels.long())[0, :, 3].detach().numpy()
     assert seen["outputs"][:, 3] == pytest.approx(medians, abs=1e-3)
+
+
+def test_the_heads_read_what_they_were_trained_on():
+    import statistics_check
+
+    recorded = np.loadtxt(Path(__file__).parents[1] / "rust/core/trained" / statistics_check.FILE)
+    assert statistics_check.present() == pytest.approx(recorded, abs=3e-3), "run `make train`"
+
+
+def test_a_large_noisy_pool_is_not_trained_through():
+    problem = synthetic.make("mixed", 400_000)
+    result = finish(problem.eliminator(envelope=None), problem.train, 4096)
+    assert result.cost < 0.05 * problem.full_cost
 
 
 def test_the_forecast_is_an_expected_score_with_an_interval():
@@ -341,7 +354,7 @@ def test_odds_far_from_the_stop_are_discounted_in_the_risk(problem):
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     problem = Family("step_decay", 25_000).problem(0)
-    with tuned({"guided.caution": 1, "evidence.floor": 0, "evidence.novelty": 0}):
+    with tuned({"guided.caution": 1, "evidence.floor": 0}):
         el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()

@@ -85,3 +85,28 @@ def test_the_oracle_takes_the_gpu_and_its_best_model_is_on_the_cpu(tmp_path):
     result = search(direction="maximize").run(oracle, retries=0)
     assert used == {DEVICE}
     assert next(oracle.best_model(result).parameters()).device.type == "cpu"
+
+
+def test_a_stack_scores_what_its_arms_do_alone(tmp_path):
+    def optimizer(model, config):
+        return torch.optim.AdamW(model.parameters(), config["lr"])
+
+    def oracle(stack):
+        stated = {"optimizer": optimizer, "metric": torch.nn.functional.cross_entropy}
+        folder = tmp_path / str(stack)
+        return TorchOracle(
+            lambda _: torch.nn.Linear(X.shape[1], 10),
+            data,
+            data,
+            checkpoints=folder,
+            stack=stack,
+            **stated,
+        )
+
+    data = [(torch.as_tensor(X), torch.as_tensor(Y))]
+    jobs = [cc.Job(arm, arm, 0, arm, 0, 0, 4, 4, {"lr": 0.01 * (1 + arm)}) for arm in range(8)]
+    outcomes = oracle(True)._call_stack(jobs)
+    assert not outcomes[0].shape.obstacle
+    assert [own.value for own in outcomes] == pytest.approx(
+        list(map(oracle(False), jobs)), rel=1e-3
+    )

@@ -4,14 +4,18 @@ import math
 import os
 import random
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import cash_core as cc
 import pytest
 import torch
 from cash_core._engine import first_seed
 from cash_core.checkpoints import CheckpointStore
+from cash_core.cnn import fashion
 from cash_core.torch import TorchOracle, _stack, _stacking
 from torch import nn
 from torch.nn import functional
@@ -346,3 +350,13 @@ def test_a_space_is_searched_in_stacks(tmp_path, sizes):
     result = search(pool=space, within_top=0.05).run(oracle(tmp_path))
     assert result.certified
     assert max(sizes) > 4
+
+
+@pytest.mark.skipif(not fashion.FOLDER.is_dir(), reason="needs dataset-fashion-mnist")
+def test_the_example_runs():
+    path = Path(__file__).parents[1] / "examples" / "many_networks.py"
+    said = subprocess.check_output(
+        [sys.executable, path, "--arms", "8", "--workers", "1"], text=True
+    )
+    assert "Probably best" in said
+    assert "Optuna " in said

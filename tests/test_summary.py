@@ -265,6 +265,9 @@ def test_a_script_gets_its_examples(capsys):
     flags = ["--fidelities", "2,5", "--epsilon", "0.01", "--direction", "maximize", "--json"]
     assert main(["run", "pool.csv", *flags, "--summary", "mean", "--", *script]) == 0
     assert json.loads(capsys.readouterr().out)["score"] == pytest.approx(6)
+    flags += ["--summary", "mean", "--bounded", "0,12"]
+    assert main(["run", "pool.csv", *flags, "--", *script]) == 0
+    assert json.loads(capsys.readouterr().out)["proved"]
 
 
 def test_the_forecast_does_not_set_aside_an_arm_that_was_merely_unlucky():

@@ -87,14 +87,16 @@ def untrained() -> np.ndarray:
 
 
 def fit(head: Head, states: dict[str, np.ndarray], steps: int, rate: float) -> np.ndarray:
-    """States are drawn by their "frequency". Returns the mean losses of the last steps."""
+    """States are drawn by their "frequency", if they have one. Returns the mean losses of the last
+    steps."""
     data = {name: torch.from_numpy(values) for name, values in states.items() if name != "source"}
     optimiser = torch.optim.AdamW(
         head.parameters(), rate, (0.9, 0.99), weight_decay=0.02, fused=True
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
     seen = []
-    for rows in data["frequency"].multinomial(steps * _BATCH, True).view(steps, _BATCH):
+    frequency = data.pop("frequency", torch.ones(len(data["odds"])))
+    for rows in frequency.multinomial(steps * _BATCH, True).view(steps, _BATCH):
         losses = head.losses({name: values[rows] for name, values in data.items()})
         optimiser.zero_grad()
         losses.sum().backward()

@@ -64,7 +64,10 @@ if __name__ == "__main__":
         if not any(given.work.glob("states*")):
             tasks = Tasks(given.folder.resolve(), given.work)
             print(f"{len(tasks.own)} sweeps of our own", flush=True)
-            print(f"{train.collect(workers, tasks, {}, 0, given.searches):,} states", flush=True)
+            print(
+                f"{train.collect(workers, tasks, {}, 0, train.Round(given.searches, 0)):,} states",
+                flush=True,
+            )
         heads = workers.map(partial(_weights, given.work, given.steps), FOLDS)
         of_source = {s: weights for fold, weights in zip(FOLDS, heads, strict=True) for s in fold}
         own = [of_source[table.maker] for table in all_tables]

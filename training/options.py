@@ -17,9 +17,9 @@ _PRICE_OF_ERROR = 3.0
 _SIGNED = {
     "openers_exponent": 0.15,
     "ucb_beta": 0.3,
-    "promise_chance": 0.08,
-    "promise_progress": 0.3,
-    "promise_cost": 0.1,
+    "exploit_chance": 0.08,
+    "exploit_progress": 0.3,
+    "exploit_cost": 0.1,
     "cost_exponent": 0.2,
     "greed": 0.3,
     "curiosity": 0.4,
@@ -27,13 +27,13 @@ _SIGNED = {
     "leap": 0.3,
     "leap_by_chance": 1.0,
     "stay_for_odds": 0.7,
-    "stay_for_promise": 0.25,
+    "stay_to_exploit": 0.25,
     **dict.fromkeys(("begun_early", "begun_late", "paused", "restart"), 0.25),
     **dict.fromkeys(("cost_early", "cost_late", "left_exponent", "below_best"), 0.2),
-    "bowl": 0.08,
+    "edge_penalty": 0.08,
 }
-_SHARES = ("shared", "blur", "first_noise", "forgetting", "dip", "single")
-_SHARES += ("explore", "promise", "leap_to_top")
+_SHARES = ("shared", "target_noise", "first_noise", "forgetting", "transient_drop", "single")
+_SHARES += ("explore", "exploit", "leap_to_top")
 _SHARES += ("near_quantile", "failure_quantile", "first_part", "early_without_budget")
 # These factors change much for a small move.
 _SENSITIVE = ("spread_early", "spread_late", "spread_of_begun", "growth", "tilt")
@@ -74,7 +74,7 @@ def _matters(name: str, task: Task) -> bool:
             if field.startswith("stay")
             else (not task.problem.resume or (task.one_loop and field == "cost_exponent"))
         )
-    if field == "promise_cost" and "unit_cost" not in task.arguments:
+    if field == "exploit_cost" and "unit_cost" not in task.arguments:
         return False
     if group == "certifying" and field in ("closing", "openers_exponent"):
         return False

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import options
 import rollouts
+import statistics_check
 from tasks import Tasks
 
 TRAINED = Path(__file__).resolve().parents[1] / "rust/core/trained"
@@ -42,8 +43,8 @@ ROUNDS = [
     *3 * [Round(650, 10_000, arms=1_200_000)],
     Round(2000, 12_000, arms=50_000),
 ]
-# A head is fitted on the states of this many rounds. That of large pools is fitted on all of its own,
-# which make up this share of each batch, and on the other's last.
+# A head is fitted on the states of this many rounds. That of large pools is fitted on all of its
+# own, which make up this share of each batch, and on the other's last.
 _REMEMBERED, _LARGE_SHARE = 4, 0.65
 
 
@@ -136,5 +137,6 @@ if __name__ == "__main__":
     ]
     numbers, heads = train(Tasks(given.tables, given.work), scaled)
     options.write(given.output / "options.txt", numbers)
+    statistics_check.record(given.output)
     for name, weights in heads.items():
         weights.astype("<f4").tofile(given.output / name)

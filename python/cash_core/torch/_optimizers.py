@@ -70,7 +70,9 @@ class StackedGroup:
             if (before := self._steps[place] - self._taken) not in self._planned:
                 counts = np.maximum(before + 1 + np.arange(len(self._settings)), 1)[:, None]
                 factors = self._factors(counts, *self._settings.transpose(2, 0, 1))
-                self._planned[before] = list(zip(*(_by_step(f, weight) for f in factors), strict=True))
+                self._planned[before] = list(
+                    zip(*(_by_step(f, weight) for f in factors), strict=True)
+                )
             self._steps[place] += 1
             gradient = gradient.reshape(weight.shape)
             gradient = -gradient if self._first["maximize"] else gradient

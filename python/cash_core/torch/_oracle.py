@@ -160,7 +160,10 @@ class TorchOracle:
             self.schedule,
             (self.train_data, self.validation_data),
         )
-        scoring, device = (Loss(self.loss, self.train_step), self.metric, self.evaluate), self._device()
+        scoring, device = (
+            (Loss(self.loss, self.train_step), self.metric, self.evaluate),
+            self._device(),
+        )
         running = self._store, device, self._precision(device), bool(self.stack)
         return Recipe(*building, *scoring, self.unit, *running)
 

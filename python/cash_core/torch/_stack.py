@@ -8,13 +8,12 @@ from __future__ import annotations
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.overrides import TorchFunctionMode
@@ -35,7 +34,8 @@ def forward(model: nn.Module, inputs: Any) -> Any:
 
 
 def cross_entropies(outputs: Tensor, targets: Tensor, reduction: str) -> Tensor:
-    """Of a stack, with its arms as the last dimension. That is several times faster than under `vmap`."""
+    """Of a stack, with its arms as the last dimension. That is several times faster than under
+    `vmap`."""
     targets = targets[..., None].expand(*targets.shape, len(outputs))
     return cross_entropy(outputs.movedim(0, -1), targets, reduction=reduction)
 
@@ -110,11 +110,17 @@ class Stack:
         with torch.no_grad():
             # A stack that is not contiguous could not be seen as rows.
             stacks = [torch.stack(same).contiguous() for same in zip(*self._own, strict=True)]
-        self._tensors = [s.requires_grad_(own.requires_grad) for s, own in zip(stacks, self._own[0], strict=True)]
-        stack_of, places = (dict(zip(self._own[0], each, strict=False)) for each in (stacks, itertools.count()))
+        self._tensors = [
+            s.requires_grad_(own.requires_grad) for s, own in zip(stacks, self._own[0], strict=True)
+        ]
+        stack_of, places = (
+            dict(zip(self._own[0], each, strict=False)) for each in (stacks, itertools.count())
+        )
         # A tied weight has several names.
         kinds = self._network.named_parameters, self._network.named_buffers
-        self._places = {name: places[own] for kind in kinds for name, own in kind(remove_duplicate=False)}
+        self._places = {
+            name: places[own] for kind in kinds for name, own in kind(remove_duplicate=False)
+        }
         optimizers = [run.optimizer for run in runs]
         self._groups = [
             StackedGroup(optimizers, at, [stack_of[own] for own in group["params"]])
@@ -128,16 +134,23 @@ class Stack:
         """The `function` of each arm's network and the batch, with a row for each arm."""
 
         def of_one(row: Tensor, *tensors: Tensor) -> Any:
-            named, drops = {name: tensors[at] for name, at in self._places.items()}, training and self._rates
+            named, drops = (
+                {name: tensors[at] for name, at in self._places.items()},
+                training and self._rates,
+            )
             with _Dropouts(row, self._rates, self._generators) if drops else nullcontext():
-                return torch.func.functional_call(self._network, named, (function, batch), tie_weights=False)
+                return torch.func.functional_call(
+                    self._network, named, (function, batch), tie_weights=False
+                )
 
         return torch.vmap(of_one, randomness="different")(self._rows, *self._tensors)
 
     def _step(self, batch: Any, loss: Loss) -> None:
         with self._first.autocast():
             if loss.step is None and loss.of_outputs is cross_entropy:
-                total = len(self._runs) * cross_entropies(self.call(forward, batch[0], True), batch[1], "mean")
+                total = len(self._runs) * cross_entropies(
+                    self.call(forward, batch[0], True), batch[1], "mean"
+                )
             else:
                 total = self.call(loss, batch, True).sum()
         learnt = [own for group in self._groups for own in group.weights if own.requires_grad]
@@ -146,7 +159,8 @@ class Stack:
             group.step([next(gradients) if own.requires_grad else None for own in group.weights])
 
     def _plan(self, steps: int, scheduled: bool) -> None:
-        """Reads the settings of the next steps, through which the schedules go if they are `scheduled`."""
+        """Reads the settings of the next steps, through which the schedules go if they are
+        `scheduled`."""
         tracks = []
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")

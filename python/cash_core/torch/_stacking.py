@@ -159,7 +159,11 @@ class _Call:
         if recipe.evaluate is None:
             held_out = whole = validation.first(recipe.device)[0]
             # Two examples show as much as a large batch.
-            if isinstance(whole, Tensor) and isinstance(batch, (tuple, list)) and whole.shape[1:] == getattr(batch[0], "shape", ())[1:]:
+            if (
+                isinstance(whole, Tensor)
+                and isinstance(batch, (tuple, list))
+                and whole.shape[1:] == getattr(batch[0], "shape", ())[1:]
+            ):
                 held_out, times = whole[:2], len(whole) / 2
         inputs = [own for own in tree_leaves([batch, held_out]) if isinstance(own, Tensor)]
         trace, before = Trace(weights + buffers + inputs), [own.clone() for own in buffers]
@@ -184,7 +188,11 @@ class _Call:
         ]
         shape = type(optimizer), run.training.watches_scores, *groups, *trace.calls
         size = _PER_WEIGHT * sum(own.nbytes for own in weights)
-        return shape, trace.rates, size + max(_PER_ACTIVATION * in_training, int(times * trace.bytes))
+        return (
+            shape,
+            trace.rates,
+            size + max(_PER_ACTIVATION * in_training, int(times * trace.bytes)),
+        )
 
     def _shape(self, group: _Group) -> Shape:
         """It is timed the first time that two arms have it."""

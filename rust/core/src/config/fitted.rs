@@ -81,13 +81,13 @@ fitted! {
         pooling,
         /// The part of a target's model variance that is handed down, and the part that is noise.
         inherited,
-        blur,
+        target_noise,
         /// The part of the variance that the first pass takes for noise.
         first_noise,
         /// The part of a score that is presumed lost over a whole training.
         forgetting,
         /// The part of a drop since the last stop that is presumed to be one bad epoch.
-        dip,
+        transient_drop,
         /// No arm is expected to end more than this below its score.
         fall,
         /// Smaller differences are not blown up by standardising.
@@ -127,16 +127,16 @@ fitted! {
         /// The share of the spend for arms that are drawn at random.
         explore,
         /// The share for the arms that may end best, as they raise the bar.
-        promise,
+        exploit,
         /// Those come first in any case within this many trainings of the end of a budget.
         closing,
         /// They are ranked by their median, plus `ucb_beta` times the way to their 90% quantile, and
         /// these weights on the logarithm of their chance, and on the training that they have had.
         ucb_beta,
-        promise_chance,
-        promise_progress,
+        exploit_chance,
+        exploit_progress,
         /// This, times the logarithm of their unit cost, is taken from that.
-        promise_cost,
+        exploit_cost,
         /// The others are ranked by their odds, over their step's price to this power,
         cost_exponent,
         /// and by these weights on their median, on the way to their 90% quantile, and on being untried.
@@ -158,7 +158,7 @@ fitted! {
         cost_exponent,
         /// While only a few loops stay paused, these are added to the two ranks of one that is.
         stay_for_odds,
-        stay_for_promise,
+        stay_to_exploit,
     }
 }
 
@@ -232,7 +232,7 @@ fitted! {
         /// The lag is 1 less the part of the training that is done, to this power.
         lag_power,
         /// How much worse the ends of a range are expected to be.
-        bowl,
+        edge_penalty,
         /// A failed run is taken to end at this quantile of the others' latest scores.
         failure_quantile,
     }

@@ -1,4 +1,5 @@
-//! The constants that were chosen by experiment, each with its reason. Benchmarks vary them by name.
+//! The constants that were chosen by experiment, each with its reason. `benches/constants.py` turns their
+//! mechanisms off, one at a time.
 
 use std::sync::LazyLock;
 
@@ -40,10 +41,7 @@ options! {
     /// For the best-first scheduler. None can make a certificate wrong.
     BestFirstOptions {
         /// The share of the spend for arms that look better than the leader: they raise the bar.
-        promise_share: f64 = 0.15,
-        /// The same, under a budget too small to certify with, where a good answer is all that can
-        /// be had; and for a front, whose many members must be finished before they park anything.
-        high_promise_share: f64 = 0.5,
+        exploit_share: f64 = 0.15,
         /// Past this part of the budget, such arms always come first.
         closing: f64 = 0.7,
         /// Steps that have a share of their own are looked for once per this part of the pool.
@@ -57,30 +55,25 @@ options! {
         least_audit_of_earlier: usize = 2,
         /// Random draws made in search of a parked arm, before waiting for another turn.
         audit_draws: usize = 16,
-        /// While there is no fit, idle workers take one arm in this many up each rung.
-        halving: usize = 3,
     }
 }
 
 options! {
     /// For seeds at the top rung.
     SeedOptions {
-        /// The share of the spend beyond the sweep that buys seeds for the champion.
+        /// The share of the spend beyond the sweep that buys seeds for the incumbent.
         lead_share: f64 = 0.12,
         /// The share of the spend for seeds bought ahead of need, by workers that would be idle.
         spare_share: f64 = 0.1,
-        /// Those are added until a gap looks set to close with this many standard errors to spare.
-        spare_errors: f64 = 0.7,
         /// An arm's seeds out may be this many times those counted, plus one.
         most_ahead: u32 = 8,
         /// How many arms the rivals that only wait for a higher bar count as.
         waiting_rivals: f64 = 10.0,
-        /// With more jobs out than this, workers have enough to do without a search through them.
+        /// With more jobs out than this, workers have enough to do without a search through them. It also
+        /// caps the rivals that wait for their guards' seeds. It bounds only the time of a call.
         most_out: usize = 2048,
         /// The same under a wider goal, whose many last contenders would have it made far more often.
         most_out_when_wider: usize = 256,
-        /// The most rivals that are set aside to wait for their guards' seeds.
-        most_deferred: usize = 4096,
         /// Up to this many seeds, a rival counts on its own guard's L to rise to its mean.
         patience: u32 = 8,
         /// With a target beyond the top rung, seeds stop when a radius is this part of ε.
@@ -100,12 +93,8 @@ options! {
         least_ratio_from_scratch: f64 = 1.9,
         /// A pool of up to this many arms is cheap to scan.
         small_pool: usize = 10_000,
-        /// Its stale bounds are refreshed when the spend has grown by this factor.
-        small_growth: f64 = 1.02,
-        /// The same for a larger pool.
-        large_growth: f64 = 1.25,
-        /// The same while some arms have no score, and so nothing can be certified.
-        sweep_growth: f64 = 2.0,
+        /// Stale bounds are refreshed when the spend has grown by this factor. Doing so sooner saves nothing.
+        growth: f64 = 1.25,
     }
 }
 
@@ -168,11 +157,9 @@ options! {
         /// at least.
         best_share: f32 = 0.2,
         fewest_best: f32 = 8.0,
-        /// The power of the likelihood. Below 1, as the arms were chosen by the same columns.
-        trust: f32 = 1.0,
-        /// Factors on those odds, and on those of a kind of arm that has hardly been tried.
+        /// A factor on those odds, and on those of a kind of arm that has hardly been tried. With it, tables
+        /// whose columns say nothing are wrong less often than δ.
         floor: f32 = 2.0,
-        novelty: f32 = 2.0,
     }
 }
 
@@ -181,9 +168,9 @@ options! {
     LikeOptions {
         /// The share of the first arms that they choose. The rest are random, to test them.
         opening: f64 = 0.8,
-        /// What a unit of hint adds to an untrained arm's promise, and under a low budget to the
+        /// What a unit of hint adds to an untrained arm's rank for exploiting, and under a low budget to the
         /// logarithm of its rank.
-        promise: f32 = 0.3,
+        exploit: f32 = 0.3,
         need: f32 = 1.0,
         /// What it adds to the surrogate's prior mean.
         prior_mean: f32 = 0.5,

@@ -314,12 +314,7 @@ impl Engine {
         }
         let arms = state.arms().len();
         let (jobs, cost) = self.refreshed;
-        let pace = &state.setup().tuning.pace;
-        let growth = match state.arms().started == arms {
-            true if arms <= pace.small_pool => pace.small_growth,
-            true => pace.large_growth,
-            false => pace.sweep_growth,
-        };
+        let growth = state.setup().tuning.pace.growth;
         state.log().counted.len() - jobs >= arms || state.spend().counted() >= growth * cost
     }
 

@@ -124,7 +124,7 @@ impl Scores {
     /// What is expected before any sample is seen, up to a constant. One bad epoch lowers it little.
     #[inline(always)]
     pub fn base(&self, stage: Stage, options: &ForecastOptions) -> f32 {
-        let start = self.score + options.dip * (self.previous - self.score).max(0.0);
+        let start = self.score + options.transient_drop * (self.previous - self.score).max(0.0);
         (1.0 - options.forgetting * stage.left) * start
     }
 

@@ -148,18 +148,18 @@ impl Regression {
                     .map(|&forecast| profile.at(forecast))
                     .collect();
             }
-            let blur = |i: usize| options.blur * samples[i].target.model_variance;
+            let of_target = |i: usize| options.target_noise * samples[i].target.model_variance;
             let least = |i: usize| LEAST_NOISE * own[i];
             // Samples below the fit count for less, so that it follows a ridge and does not level it.
             let below = |i: usize| pass > 0 && target(&samples[i]) < forecasts[i];
             let discount = |i: usize| if below(i) { options.below_weight } else { 1.0 };
             let total: Vec<f32> = (0..n)
-                .map(|i| (noise[i] + left[i] + blur(i) + least(i)) * discount(i))
+                .map(|i| (noise[i] + left[i] + of_target(i) + least(i)) * discount(i))
                 .collect();
             let fit = Posterior::new(coordinates.as_ref(), targets.as_ref(), &total)?;
             for (i, &(miss, own)) in fit.misses.iter().enumerate() {
                 forecasts[i] = target(&samples[i]) - miss;
-                squares[i] = miss * miss * own * (1.0 - blur(i) / total[i]);
+                squares[i] = miss * miss * own * (1.0 - of_target(i) / total[i]);
             }
             posterior = Some(fit);
         }

@@ -57,7 +57,7 @@ impl Skill {
             (log_weight as f32, (rest / z.len() as f64).ln() as f32)
         });
         let likeliest = fits.iter().fold(f32::MIN, |most, fit| most.max(fit.0));
-        let weights = fits.map(|fit| exp(options.trust * (fit.0 - likeliest)));
+        let weights = fits.map(|fit| exp(fit.0 - likeliest));
         let total: f32 = weights.iter().sum();
         let log_factors = std::array::from_fn(|knot| {
             let z = REACH * (2.0 * knot as f32 / (KNOTS - 1) as f32 - 1.0);

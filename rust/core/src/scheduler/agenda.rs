@@ -18,7 +18,7 @@ const MANY: usize = 1 << 15;
 /// How many arms ahead a pass over them fetches into cache.
 const LOOK_AHEAD: usize = 32;
 /// An arm with a lower chance is not worth a place among the promising.
-const LEAST_PROMISE: f32 = 0.002;
+const LEAST_CHANCE: f32 = 0.002;
 
 /// The step from one rung to the next stop.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +35,7 @@ pub(super) struct Agenda {
     needs: Queue,
     /// In place of `needs`, while ranks are `coarse`.
     rough_needs: Buckets,
-    promises: Queue,
+    promising: Queue,
     /// For arms with no score, and then by rung: a uniform sample of those that wait, and their number.
     waiting: Vec<(Vec<u32>, usize)>,
     prices: Vec<Price>,
@@ -80,7 +80,7 @@ impl Agenda {
         Self {
             needs: Queue::with_capacity(0),
             rough_needs: Buckets::default(),
-            promises: Queue::with_capacity(0),
+            promising: Queue::with_capacity(0),
             waiting: vec![Default::default(); state.ladder().len()],
             prices: Vec::new(),
             left: 0.0,
@@ -122,7 +122,7 @@ impl Agenda {
         self.liking = state.setup().tuning.like.need * f32::from(state.low_budget());
         self.needs.clear();
         self.rough_needs.clear();
-        self.promises.clear();
+        self.promising.clear();
         self.waiting.fill_with(Default::default);
         self.left = 0.0;
         self.least_need =
@@ -185,12 +185,12 @@ impl Agenda {
     }
 
     #[inline]
-    fn promise_key(&self, state: &State, arm: u32) -> f64 {
+    fn exploit_key(&self, state: &State, arm: u32) -> f64 {
         let (own, policy) = (predictive(state, arm), &self.policy);
-        let progress = policy.promise_progress * self.prices[place(state, arm)].done;
-        let chance = policy.promise_chance * ln(own.chance.max(LEAST_PROMISE));
-        let hint = state.setup().tuning.like.promise * self.hint(state, arm);
-        let saving = policy.promise_cost * self.expense(state, arm);
+        let progress = policy.exploit_progress * self.prices[place(state, arm)].done;
+        let chance = policy.exploit_chance * ln(own.chance.max(LEAST_CHANCE));
+        let hint = state.setup().tuning.like.exploit * self.hint(state, arm);
+        let saving = policy.exploit_cost * self.expense(state, arm);
         f64::from(own.median + policy.ucb_beta * own.spread + chance + progress + hint - saving)
     }
 
@@ -210,8 +210,8 @@ impl Agenda {
                 false => self.needs.push(self.need_key(state, arm), arm),
             }
         }
-        if at > 0 && own.chance > LEAST_PROMISE {
-            self.promises.push(self.promise_key(state, arm), arm);
+        if at > 0 && own.chance > LEAST_CHANCE {
+            self.promising.push(self.exploit_key(state, arm), arm);
         }
         let (kept, seen) = &mut self.waiting[at];
         *seen += 1;
@@ -262,41 +262,41 @@ impl Agenda {
         Some(arm)
     }
 
-    fn top_promise(&mut self, state: &State) -> Option<(f64, u32)> {
+    fn top_to_exploit(&mut self, state: &State) -> Option<(f64, u32)> {
         loop {
-            let (key, arm) = self.promises.peek(|_, arm| free(state, arm))?;
-            let now = self.promise_key(state, arm);
+            let (key, arm) = self.promising.peek(|_, arm| free(state, arm))?;
+            let now = self.exploit_key(state, arm);
             if key == now {
                 return Some((key, arm));
             }
-            self.promises.pop();
+            self.promising.pop();
             // Its price may have changed since.
-            if self.usual_cost.is_some() && predictive(state, arm).chance > LEAST_PROMISE {
-                self.promises.push(now, arm);
+            if self.usual_cost.is_some() && predictive(state, arm).chance > LEAST_CHANCE {
+                self.promising.push(now, arm);
             }
         }
     }
 
     pub fn most_promising(&mut self, state: &State) -> Option<u32> {
-        let (_, arm) = self.top_promise(state)?;
-        self.promises.pop();
+        let (_, arm) = self.top_to_exploit(state)?;
+        self.promising.pop();
         Some(arm)
     }
 
     /// Whether an arm that is still paused should go on now, rather than start again later: for its
-    /// odds, and for its promise.
+    /// odds, and to exploit it.
     pub fn stays(&mut self, state: &State, arm: u32) -> [bool; 2] {
         let options = &state.setup().tuning.restart;
         let need = f64::from(
             self.rank(state, arm, predictive(state, arm), false) * options.stay_for_odds.exp(),
         );
-        let promise = self.promise_key(state, arm) + f64::from(options.stay_for_promise);
+        let exploit = self.exploit_key(state, arm) + f64::from(options.stay_to_exploit);
         [
             self.top_need(state).is_some_and(|(top, _)| need >= top),
-            predictive(state, arm).chance > LEAST_PROMISE
+            predictive(state, arm).chance > LEAST_CHANCE
                 && self
-                    .top_promise(state)
-                    .is_some_and(|(top, _)| promise >= top),
+                    .top_to_exploit(state)
+                    .is_some_and(|(top, _)| exploit >= top),
         ]
     }
 

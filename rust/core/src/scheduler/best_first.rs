@@ -5,9 +5,8 @@
 
 use std::ops::Range;
 
-use super::budget::{BudgetGuard, sweeps_all};
-use super::champion::{self, Champion};
-use super::halving::Halving;
+use super::budget::BudgetGuard;
+use super::incumbent::{self, Incumbent};
 use super::probes::Probes;
 use super::sweep::Sweep;
 use super::{Action, HOPE, PURPOSES, Purpose, Scheduler, Step, step};
@@ -15,7 +14,6 @@ use crate::base::listed::Listed;
 use crate::base::queue::Queue;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
-use crate::config::setup::Question;
 
 /// Where `next` goes on, after it has asked for something other than a step.
 #[derive(Debug, Clone, Copy)]
@@ -28,14 +26,13 @@ enum Resume {
 pub(crate) struct BestFirst {
     sweep: Sweep,
     probes: Probes,
-    halving: Halving,
     /// By U.
     rivals: Queue,
     /// By expected value: the arms that look better than the leader.
     hopefuls: Queue,
     /// Whether another scheduler serves the arms below the top rung.
     finished_only: bool,
-    champion: Champion,
+    incumbent: Incumbent,
     /// The hopeful that was served last, and its expected value then.
     favourite: Option<(f64, u32)>,
     /// Rivals that came up and could not be served: out of seeds or of budget.
@@ -44,7 +41,6 @@ pub(crate) struct BestFirst {
     deferred: (Vec<u32>, usize),
     budget: BudgetGuard,
     spent: [f64; PURPOSES],
-    promise_share: f64,
     resume: Option<Resume>,
     /// Rivals to serve before the next look at the other purposes.
     turn: usize,
@@ -66,6 +62,11 @@ impl BestFirst {
         self.probes.climbing().contains(&arm)
     }
 
+    /// Counts the price of an arm that goes along with an audited one.
+    pub fn count_as_audit(&mut self, price: f64) {
+        self.probes.audit_spend += price;
+    }
+
     fn serving(state: &State, finished_only: bool) -> Self {
         let mut rng = fastrand::Rng::with_seed(state.setup().seed);
         let mut scheduler = Self {
@@ -75,7 +76,6 @@ impl BestFirst {
                 Sweep::new(state, &mut rng, false)
             },
             probes: Probes::new(rng, finished_only),
-            halving: Halving::new(state),
             rivals: Queue::with_capacity(if finished_only {
                 0
             } else {
@@ -83,13 +83,12 @@ impl BestFirst {
             }),
             hopefuls: Queue::with_capacity(0),
             finished_only,
-            champion: Champion::new(state),
+            incumbent: Incumbent::new(state),
             favourite: None,
             bench: Vec::new(),
             deferred: (Vec::new(), 0),
             budget: BudgetGuard::default(),
             spent: [0.0; PURPOSES],
-            promise_share: 0.0,
             resume: None,
             turn: 0,
         };
@@ -107,7 +106,7 @@ impl BestFirst {
         }
         self.rivals.push(upper, arm);
 
-        let mean = self.champion.mean_for(state, arm);
+        let mean = self.incumbent.mean_for(state, arm);
         if upper > mean {
             let expected = state.expected(arm, HOPE);
             if expected > mean {
@@ -172,7 +171,7 @@ impl BestFirst {
 
     /// Steps that go before the sweep and the rivals, each within its share.
     fn aside(&mut self, state: &State) -> Option<Step> {
-        self.champion.update(state);
+        self.incumbent.update(state);
         if !self.finished_only {
             self.probes.calibrate(state, self.sweep.over());
         }
@@ -185,16 +184,17 @@ impl BestFirst {
         }
         let committed = state.spend().committed;
         let closing = |budget: f64| committed > state.setup().tuning.best_first.closing * budget;
-        if (self.spent[Purpose::Promise as usize] < self.promise_share * committed
+        if (self.spent[Purpose::Exploit as usize]
+            < state.setup().tuning.best_first.exploit_share * committed
             || state.budget().is_some_and(closing))
-            && let Some(step) = self.promise(state)
+            && let Some(step) = self.exploit(state)
         {
             return Some(step);
         }
         let beyond_sweep = committed - self.spent[Purpose::Sweep as usize];
         if self.spent[Purpose::Lead as usize] < state.setup().tuning.seeds.lead_share * beyond_sweep
             && self.face_top_rival(state)
-            && let Some(step) = self.lead(state, self.champion.safe_to_repeat(state))
+            && let Some(step) = self.lead(state, self.incumbent.safe_to_repeat(state))
         {
             return Some(step);
         }
@@ -202,29 +202,29 @@ impl BestFirst {
         auditing.then(|| self.probes.audit(state)).flatten()
     }
 
-    /// Returns whether seeds for the champion could help against that rival.
+    /// Returns whether seeds for the incumbent could help against that rival.
     fn face_top_rival(&mut self, state: &State) -> bool {
         if state.standings().one_guard() {
             return true;
         }
         self.sweep.over()
             && self.top_rival(state).is_some_and(|(upper, arm)| {
-                self.champion.face(state, arm);
-                self.champion.favour_weakest(state);
-                upper <= self.champion.mean + state.setup().epsilon
+                self.incumbent.face(state, arm);
+                self.incumbent.favour_weakest(state);
+                upper <= self.incumbent.mean + state.setup().epsilon
             })
     }
 
-    /// Advances the arm with the best expected value, if that beats the champion's mean.
-    fn promise(&mut self, state: &State) -> Option<Step> {
+    /// Advances the arm with the best expected value, if that beats the incumbent's mean.
+    fn exploit(&mut self, state: &State) -> Option<Step> {
         loop {
             let (expected, arm) = self.hopefuls.peek(|expected, arm| {
                 let record = &state.arms()[arm];
                 record.idle() && state.expected(arm, HOPE) == expected
             })?;
-            self.champion.face(state, arm);
+            self.incumbent.face(state, arm);
             let outclassed =
-                expected <= self.champion.mean && !state.standings().speaks_for_the_rest(arm);
+                expected <= self.incumbent.mean && !state.standings().speaks_for_the_rest(arm);
             if outclassed || state.parks(arm) {
                 self.hopefuls.pop();
                 for soon in self.hopefuls.upcoming() {
@@ -232,20 +232,20 @@ impl BestFirst {
                 }
                 continue;
             }
-            if expected <= self.champion.mean
+            if expected <= self.incumbent.mean
                 || expected < self.hope(state) - self.doubt(state, arm)
             {
                 return None;
             }
             self.hopefuls.pop();
             let step = match state.finish(arm) {
-                Some(_) => step::narrow(state, arm, self.champion.mean),
+                Some(_) => step::reduce_risk(state, arm, self.incumbent.mean),
                 None => {
-                    step::measure(state, arm).or(Some(step::climb(state, arm, Purpose::Promise)))
+                    step::measure(state, arm).or(Some(step::climb(state, arm, Purpose::Exploit)))
                 }
             };
             if let Some(mut step) = step.filter(|step| self.budget.fits(state, step)) {
-                step.purpose = Purpose::Promise;
+                step.purpose = Purpose::Exploit;
                 if expected > self.hope(state) && state.standings().one_guard() {
                     self.favourite = Some((expected, arm));
                 }
@@ -275,12 +275,12 @@ impl BestFirst {
     }
 
     fn lead(&mut self, state: &State, arm: Option<u32>) -> Option<Step> {
-        self.paid(state, champion::one_more(state, arm?, Purpose::Lead))
+        self.paid(state, incumbent::one_more(state, arm?, Purpose::Lead))
     }
 
     /// Serves the rival with the highest U, unless the jobs that are out look set to park it.
     #[inline]
-    fn narrow(&mut self, state: &State) -> Option<Action> {
+    fn reduce_risk(&mut self, state: &State) -> Option<Action> {
         if self.deferred.1 != state.log().counted.len() {
             self.deferred.1 = state.log().counted.len();
             for arm in self.deferred.0.drain(..) {
@@ -296,19 +296,19 @@ impl BestFirst {
             if state.standings().speaks_for_the_rest(arm) && state.parks(arm) {
                 return None;
             }
-            self.champion.face(state, arm);
+            self.incumbent.face(state, arm);
             if state.log().count_out() > 0 {
                 let unfitted = upper == f64::INFINITY && !self.probes.none();
                 if unfitted || upper <= self.hope(state) {
                     return None;
                 }
                 if state.standings().speaks_for_the_rest(arm) {
-                    if self.champion.will_park(state, upper) {
+                    if self.incumbent.will_park(state, upper) {
                         return None;
                     }
-                } else if upper <= self.champion.bar_to_come(state) {
+                } else if upper <= self.incumbent.bar_to_come(state) {
                     // Lower rivals have other guards, and need not wait.
-                    if self.deferred.0.len() >= state.setup().tuning.seeds.most_deferred {
+                    if self.deferred.0.len() >= state.setup().tuning.seeds.most_out {
                         return None;
                     }
                     self.pop_rival(state);
@@ -316,7 +316,7 @@ impl BestFirst {
                     continue;
                 }
             }
-            if let Some(step) = self.paid(state, champion::before_rival(state, arm)) {
+            if let Some(step) = self.paid(state, incumbent::before_rival(state, arm)) {
                 return Some(Action::Run(step));
             }
             self.pop_rival(state);
@@ -334,10 +334,11 @@ impl BestFirst {
                     .highest(arm)
                     .is_some_and(|tally| tally.n > state.setup().tuning.seeds.patience);
             let target = match impatient {
-                true => self.champion.bar_to_come(state),
-                false => self.champion.mean.max(state.bar(arm)),
+                true => self.incumbent.bar_to_come(state),
+                false => self.incumbent.mean.max(state.bar(arm)),
             };
-            match step::narrow(state, arm, target).filter(|step| self.budget.fits(state, step)) {
+            match step::reduce_risk(state, arm, target).filter(|step| self.budget.fits(state, step))
+            {
                 Some(step) => return Some(Action::Run(step)),
                 None => self.bench.push(arm),
             }
@@ -359,15 +360,15 @@ impl BestFirst {
                 self.resume = Some(Resume::Bench(at));
                 return Some(Action::Pair(arm));
             }
-            self.champion.face(state, arm);
-            if state.arms()[arm].upper > self.champion.bar_to_come(state)
+            self.incumbent.face(state, arm);
+            if state.arms()[arm].upper > self.incumbent.bar_to_come(state)
                 && !state.leads(arm)
                 && !state.cleared(arm)
-                && !step::floored(state, arm, self.champion.mean)
+                && !step::floored(state, arm, self.incumbent.mean)
             {
                 let guard = state.guard(arm).map(|guard| guard.arm);
                 let step = self
-                    .lead(state, self.champion.arm)
+                    .lead(state, self.incumbent.arm)
                     .or_else(|| self.lead(state, guard));
                 if step.is_some() {
                     return step.map(Action::Run);
@@ -383,12 +384,11 @@ impl BestFirst {
     fn fill(&mut self, state: &State) -> Option<Step> {
         let waiting = self.top_rival(state).map(|(upper, _)| upper);
         if waiting == Some(f64::INFINITY) && !self.probes.none() {
-            let step = self.halving.next(state);
-            return self.paid(state, step);
+            return None;
         }
         let spare = self.spent[Purpose::Spare as usize]
             < state.setup().tuning.seeds.spare_share * state.spend().committed;
-        let ahead = spare.then(|| self.champion.speculate(state, waiting));
+        let ahead = spare.then(|| self.incumbent.speculate(state, waiting));
         self.paid(state, ahead.flatten())
             .or_else(|| self.paid(state, self.budget.last_step(state)))
     }
@@ -396,11 +396,6 @@ impl BestFirst {
 
 impl Scheduler for BestFirst {
     fn take_limits(&mut self, state: &State) {
-        let low_budget = !sweeps_all(state);
-        self.promise_share = match low_budget || matches!(state.setup().question, Question::Front) {
-            true => state.setup().tuning.best_first.high_promise_share,
-            false => state.setup().tuning.best_first.promise_share,
-        };
         if !self.finished_only {
             self.sweep = Sweep::new(
                 state,
@@ -421,16 +416,13 @@ impl Scheduler for BestFirst {
     #[inline(always)]
     fn take_back(&mut self, state: &State, arm: u32) {
         if !self.probes.take_back(state, arm) {
-            if !self.finished_only {
-                self.halving.note(state, arm);
-            }
             self.enqueue(state, arm);
         }
         self.budget.note(state, arm);
     }
 
     fn note_finished(&mut self, state: &State, arm: u32) {
-        self.champion.note_score(state, arm);
+        self.incumbent.note_score(state, arm);
     }
 
     fn take_back_leader(&mut self, state: &State, arm: u32) {
@@ -441,7 +433,7 @@ impl Scheduler for BestFirst {
 
     fn drop_failed(&mut self, state: &State, arm: u32) {
         self.probes.abandon(arm);
-        self.champion.note_failed(state, arm);
+        self.incumbent.note_failed(state, arm);
         self.budget.drop_failed(state, arm);
     }
 
@@ -453,7 +445,7 @@ impl Scheduler for BestFirst {
         self.probes.rebuild();
         self.favourite = None;
 
-        self.champion.rebuild(state);
+        self.incumbent.rebuild(state);
         if std::mem::take(&mut self.budget.short) && state.arms().started < state.arms().len() {
             self.sweep.restart();
         }
@@ -513,6 +505,6 @@ impl Scheduler for BestFirst {
                 self.turn = self.turn.checked_sub(1).unwrap_or(turns);
             }
         }
-        self.narrow(state).or_else(|| self.when_idle(state))
+        self.reduce_risk(state).or_else(|| self.when_idle(state))
     }
 }

@@ -79,7 +79,7 @@ impl BudgetGuard {
             arm,
             state.ladder().top(),
             1,
-            Purpose::Promise,
+            Purpose::Exploit,
         ))
     }
 }

@@ -8,7 +8,7 @@ use super::best_first::BestFirst;
 use super::budget::BudgetGuard;
 use super::planner::Planner;
 use super::sweep::Sweep;
-use super::{Action, PURPOSES, Purpose, Scheduler, Step, champion, remaining, stacking, step};
+use super::{Action, PURPOSES, Purpose, Scheduler, Step, incumbent, remaining, stacking, step};
 use crate::base::listed::Listed;
 use crate::certify::state::State;
 use crate::certify::stop::StopReason;
@@ -126,7 +126,7 @@ impl Guided {
     fn serve(&mut self, state: &State, mut arm: u32, purpose: Purpose) -> Option<Step> {
         if state.setup().prior.is_some()
             && !state.arms()[arm].started()
-            && purpose == Purpose::Narrow
+            && purpose == Purpose::ReduceRisk
         {
             // The forecast says when to try a new arm, and the prior says which.
             if let Some(first) = self
@@ -167,11 +167,17 @@ impl Guided {
     fn refit_at(&self, state: &State) -> f64 {
         let (plan, options) = (&self.plan, &state.setup().tuning.guided);
         let early = plan.passed_over > 0.0
-            && (state.log().jobs.len() as f64) < (1.0 + options.least_job_growth) * plan.jobs as f64
+            && (state.log().jobs.len() as f64)
+                < (1.0 + options.least_job_growth) * plan.jobs as f64
             && state.spend().committed < (1.0 + options.least_spend_growth) * plan.cost
             && self.agenda.left + plan.passed_over > state.allowed_odds()
             && !state.low_budget();
-        plan.need * if early { options.refit_early_at } else { options.refit_at }
+        plan.need
+            * if early {
+                options.refit_early_at
+            } else {
+                options.refit_at
+            }
     }
 
     /// The needs that may be left waiting until the next fit.
@@ -204,7 +210,7 @@ impl Guided {
     /// of the spend, or while it stays with a loop.
     fn planner_in_turn(&self, state: &State) -> Option<&Planner> {
         let planner = self.planner.as_ref().filter(|_| !self.opening)?;
-        let (share, spend) = (self.agenda.policy.promise, self.spent.iter().sum::<f64>());
+        let (share, spend) = (self.agenda.policy.exploit, self.spent.iter().sum::<f64>());
         let owed = self.spent[Purpose::Improve as usize] < f64::from(share) * spend
             && self.paused.iter().all(|&arm| Some(arm) == self.improving);
         let stays = || {
@@ -255,16 +261,16 @@ impl Guided {
         // Stacks take the hopeful arms along, and some at random, so those need no steps of their own.
         let stacked = self.stacks && state.leader().is_some() && !state.low_budget();
         let explore = !closing && !self.stacks && owed(policy.explore, Purpose::Explore);
-        let promise =
-            closing || self.planner.is_none() && !stacked && owed(policy.promise, Purpose::Promise);
+        let exploit =
+            closing || self.planner.is_none() && !stacked && owed(policy.exploit, Purpose::Exploit);
         self.stay(state)
             .or_else(|| explore.then(|| self.first_of(state, Purpose::Explore, Agenda::drawn))?)
             .or_else(|| {
-                promise.then(|| self.first_of(state, Purpose::Promise, Agenda::most_promising))?
+                exploit.then(|| self.first_of(state, Purpose::Exploit, Agenda::most_promising))?
             })
             .or_else(|| {
                 self.turn = state.log().jobs.len() / state.setup().tuning.guided.turns;
-                self.first_of(state, Purpose::Narrow, Agenda::neediest)
+                self.first_of(state, Purpose::ReduceRisk, Agenda::neediest)
             })
     }
 
@@ -274,8 +280,8 @@ impl Guided {
             if free(state, arm) && state.resumes(arm) && state.affords(step::to_the_top(state, arm))
             {
                 let purpose = match self.agenda.stays(state, arm) {
-                    [_, true] => Purpose::Promise,
-                    [true, _] => Purpose::Narrow,
+                    [_, true] => Purpose::Exploit,
+                    [true, _] => Purpose::ReduceRisk,
                     _ => continue,
                 };
                 if let Some(step) = self.serve(state, arm, purpose) {
@@ -307,13 +313,13 @@ impl Guided {
             let lags = guard.filter(|&guard| {
                 state.lower(guard) + state.setup().epsilon < state.arms()[guard].score
             });
-            let more = lags.and_then(|guard| champion::one_more(state, guard, Purpose::Lead));
+            let more = lags.and_then(|guard| incumbent::one_more(state, guard, Purpose::Lead));
             let more = more.map(|step| Step {
                 seeds: (step.seeds * 5 / 4).min(state.max_seeds()).max(step.seeds),
                 ..step
             });
             more.filter(|step| self.budget.fits(state, step))
-                .or_else(|| self.serve(state, arm, Purpose::Narrow))
+                .or_else(|| self.serve(state, arm, Purpose::ReduceRisk))
         })
     }
 
@@ -351,7 +357,7 @@ impl Scheduler for Guided {
             && !self.enough_out(state)
         {
             self.turn = turn;
-            if let Some(step) = self.first_of(state, Purpose::Narrow, Agenda::neediest) {
+            if let Some(step) = self.first_of(state, Purpose::ReduceRisk, Agenda::neediest) {
                 return Some(Action::Run(step));
             }
         }
@@ -386,6 +392,10 @@ impl Scheduler for Guided {
         (open && self.budget.clone().fits(state, &step)).then(|| {
             self.agenda.note_sent(state, arm);
             self.stacks = true;
+            if matches!(step.purpose, Purpose::Audit | Purpose::Probe) {
+                self.finished
+                    .count_as_audit(state.price(&state.job(arm, 0, step.rung)));
+            }
             step
         })
     }

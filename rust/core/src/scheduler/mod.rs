@@ -5,10 +5,9 @@
 mod agenda;
 mod best_first;
 mod budget;
-mod champion;
 mod guided;
-mod halving;
 mod hints;
+mod incumbent;
 mod planner;
 mod probes;
 mod remaining;
@@ -144,9 +143,9 @@ pub(crate) enum Purpose {
     /// Give an arm its first score.
     Sweep,
     /// Lower the highest U.
-    Narrow,
+    ReduceRisk,
     /// Finish an arm that looks better than the leader.
-    Promise,
+    Exploit,
     /// Better the answer, by the surrogate.
     Improve,
     /// Raise the leader's L.

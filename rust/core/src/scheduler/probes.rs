@@ -13,7 +13,7 @@ pub(super) struct Probes {
     ready: VecDeque<u32>,
     /// The next arm to audit. It is kept until it is affordable, or cheap arms would be favoured.
     drawn: Option<u32>,
-    audit_spend: f64,
+    pub audit_spend: f64,
     /// The number of jobs counted before the pool is searched for probes again.
     next_search: usize,
     rng: fastrand::Rng,

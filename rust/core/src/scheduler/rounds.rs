@@ -88,7 +88,7 @@ impl InRounds {
                 arm,
                 rung.max(reached.unwrap_or(0)),
                 seeds.end,
-                Purpose::Narrow,
+                Purpose::ReduceRisk,
             );
             Step {
                 first: seeds.start,

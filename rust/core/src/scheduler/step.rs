@@ -8,13 +8,13 @@ use crate::stats::tally::Tally;
 /// The first move on the cheapest foreseen way to bring the arm's U down to `target`.
 /// `None` when the arm has nothing left to run.
 #[inline]
-pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
+pub(super) fn reduce_risk(state: &State, arm: u32, target: f64) -> Option<Step> {
     let tally = state.arms().highest(arm)?;
     if let Some(step) = measure(state, arm) {
         return Some(step);
     }
     let bounds = state.bounds();
-    let step = |rung, seeds| Step::new(arm, rung, seeds, Purpose::Narrow);
+    let step = |rung, seeds| Step::new(arm, rung, seeds, Purpose::ReduceRisk);
     if tally.rung == state.ladder().top() {
         let room = target - bounds.ceiling(arm, &tally);
         let seeds = repeat(state, arm, &tally, room).filter(|_| !floored(state, arm, target));
@@ -24,7 +24,7 @@ pub(super) fn narrow(state: &State, arm: u32, target: f64) -> Option<Step> {
     let sigma = bounds.noise().of(&tally);
     let room = target - bounds.ceiling(arm, &tally);
     if sigma == 0.0 || room <= 0.0 || room.is_nan() {
-        return Some(climb(state, arm, Purpose::Narrow));
+        return Some(climb(state, arm, Purpose::ReduceRisk));
     }
     let wanted = |room: f64, sigma: f64| bounds.radii(arm).upper.seeds_for(room / sigma);
     let (here, have) = (state.ladder().fidelity(tally.rung), tally.n);
@@ -80,7 +80,7 @@ pub(super) fn measure(state: &State, arm: u32) -> Option<Step> {
         .min(state.setup().max_seeds.unwrap_or(MAX_SEEDS).min(MAX_SEEDS));
     (due && seeds > first).then_some(Step {
         first,
-        ..Step::new(arm, 0, seeds, Purpose::Narrow)
+        ..Step::new(arm, 0, seeds, Purpose::ReduceRisk)
     })
 }
 
@@ -165,7 +165,7 @@ pub(super) fn in_hope_of_finishing(state: &State) -> Option<Step> {
         .entrants()
         .filter(|&arm| state.arms()[arm].idle());
     let arm = idle.min_by(|&a, &b| to_the_top(state, a).total_cmp(&to_the_top(state, b)))?;
-    let step = climb(state, arm, Purpose::Promise);
+    let step = climb(state, arm, Purpose::Exploit);
     let job = state.job(arm, 0, step.rung);
     (state.arms().issued(arm, step.rung) == 0 && state.affords(state.price(&job))).then_some(step)
 }

@@ -124,7 +124,7 @@ pub(crate) struct Surrogate {
     /// For each run that it was given, its place among those that it kept.
     places: Vec<Option<usize>>,
     choices: Vec<bool>,
-    bowl: f64,
+    edge_penalty: f64,
 }
 
 /// The runs that got furthest with the best scores, and the latest of the rest.
@@ -189,7 +189,10 @@ impl Surrogate {
         let (options, top) = (&frame.tuning.surrogate, (frame.fidelities.len() - 1) as u8);
         let indices = most_telling(runs, top);
         let kept: Vec<&Run> = indices.iter().map(|&at| &runs[at]).collect();
-        let (warp, bowl) = (Warp::new(&kept, top, options), f64::from(options.bowl));
+        let (warp, edge_penalty) = (
+            Warp::new(&kept, top, options),
+            f64::from(options.edge_penalty),
+        );
         let lag = |fidelity: &f64| {
             1.0 - (fidelity / frame.fidelities[top as usize]).powf(options.lag_power.into())
         };
@@ -205,7 +208,7 @@ impl Surrogate {
         latest.sort_by(f64::total_cmp);
         let poor = quantile(&latest, options.failure_quantile);
         for (run, own) in kept.iter().enumerate() {
-            let expected = prior_mean(&own.point, frame.choices, bowl) + own.hint;
+            let expected = prior_mean(&own.point, frame.choices, edge_penalty) + own.hint;
             let scores = stops(own, top).map(|(rung, score)| (rung, warp.apply(score)));
             for (rung, value) in scores.chain(own.failed.then_some((top, poor))) {
                 data.observations.push(Observation {
@@ -245,7 +248,7 @@ impl Surrogate {
             failures,
             warp,
             places,
-            bowl,
+            edge_penalty,
         }
     }
 
@@ -265,7 +268,7 @@ impl Surrogate {
             .map(|own| (&own.point[..], place(own)))
             .collect();
         let outlook = |(mut score, own): (Normal, &Candidate)| {
-            score.mean += prior_mean(&own.point, &self.choices, self.bowl) + own.hint;
+            score.mean += prior_mean(&own.point, &self.choices, self.edge_penalty) + own.hint;
             let failing = self.failures.as_ref().map_or(0.0, |fit| fit.at(&own.point));
             Outlook {
                 score,
@@ -282,7 +285,7 @@ impl Surrogate {
 }
 
 /// People set a range around the values that they believe in, so its ends are expected to do worse.
-fn prior_mean(point: &[f64], choices: &[bool], bowl: f64) -> f64 {
+fn prior_mean(point: &[f64], choices: &[bool], edge_penalty: f64) -> f64 {
     let numbers = point
         .iter()
         .zip(choices)
@@ -290,5 +293,5 @@ fn prior_mean(point: &[f64], choices: &[bool], bowl: f64) -> f64 {
     let excess: f64 = numbers
         .map(|(value, _)| 12.0 * (value.clamp(0.0, 1.0) - 0.5).powi(2) - 1.0)
         .sum();
-    -bowl * excess / (point.len().max(1) as f64).sqrt()
+    -edge_penalty * excess / (point.len().max(1) as f64).sqrt()
 }

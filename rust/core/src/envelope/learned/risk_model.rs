@@ -134,7 +134,7 @@ impl RiskModel {
             novelty,
             sampling,
             low_budget: evidence.low_budget,
-            of_novelty: evidence.setup.tuning.evidence.novelty,
+            of_novelty: evidence.setup.tuning.evidence.floor,
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
             columns,

@@ -3,19 +3,18 @@
 //! The leader has the highest L, which takes many seeds to earn. With many workers, waiting for a
 //! better arm to earn it would spend their time against a bar that is about to rise.
 //!
-//! Under a wider goal each rival has its own champion: the arm most likely to be its guard.
+//! Under a wider goal each rival has its own incumbent: the arm most likely to be its guard.
 
 use super::{Purpose, Step, step};
 use crate::certify::state::State;
 use crate::goal::{Leader, Standings};
 use crate::stats::radius::Radius;
-use crate::stats::tally::Tally;
 
 #[derive(Debug, Clone)]
-pub(super) struct Champion {
+pub(super) struct Incumbent {
     /// By merit.
     finished: Standings,
-    /// The rival that it is the champion for.
+    /// The rival that it is the incumbent for.
     rival: u32,
     pub arm: Option<u32>,
     /// Its mean; without a finished arm, the leader's L.
@@ -25,7 +24,7 @@ pub(super) struct Champion {
     fallen: u64,
 }
 
-impl Champion {
+impl Incumbent {
     pub fn new(state: &State) -> Self {
         Self {
             finished: Standings::new(state.setup(), false),
@@ -51,8 +50,8 @@ impl Champion {
         self.update(state);
     }
 
-    /// The champion, if it may have seeds beyond its need. Where seeds fail, each one risks the arm,
-    /// and a share that grows with the spend would kill every champion in turn.
+    /// The incumbent, if it may have seeds beyond its need. Where seeds fail, each one risks the arm,
+    /// and a share that grows with the spend would kill every incumbent in turn.
     pub fn safe_to_repeat(&self, state: &State) -> Option<u32> {
         let seeds = |arm| u64::from(state.arms().issued(arm, state.ladder().top()));
         self.arm
@@ -129,14 +128,14 @@ impl Champion {
         self.update(state);
     }
 
-    /// Where the bar will be if the champion's seeds that are out leave its mean as it is.
+    /// Where the bar will be if the incumbent's seeds that are out leave its mean as it is.
     pub fn bar_to_come(&self, state: &State) -> f64 {
         let rise = |arm| lower_to_come(state, arm) + (self.mean - state.arms()[arm].score);
         let lower = self.arm.map_or(f64::NEG_INFINITY, rise);
         state.bar(self.rival).max(lower + state.setup().epsilon)
     }
 
-    /// Whether more seeds for the champion look set to park an arm with this U.
+    /// Whether more seeds for the incumbent look set to park an arm with this U.
     #[inline]
     pub fn will_park(&self, state: &State, upper: f64) -> bool {
         let epsilon = state.setup().epsilon;
@@ -144,7 +143,7 @@ impl Champion {
             && (upper <= self.mean - epsilon || upper <= self.bar_to_come(state))
     }
 
-    /// One more seed, for the champion or for a finished rival whose seeds out look too few to close
+    /// One more seed, for the incumbent or for a finished rival whose seeds out look too few to close
     /// its gap. Otherwise the last rounds of a parallel search leave most workers waiting.
     /// `waiting` is the U of the top rival that is not being served.
     pub fn speculate(&self, state: &State, waiting: Option<f64>) -> Option<Step> {
@@ -152,12 +151,10 @@ impl Champion {
             true => state.setup().tuning.seeds.most_out,
             false => state.setup().tuning.seeds.most_out_when_wider,
         };
-        let champion = self
+        let incumbent = self
             .safe_to_repeat(state)
-            .filter(|_| state.log().count_out() <= most)?;
+            .filter(|&arm| state.finish(arm).is_some() && state.log().count_out() <= most)?;
         let (bounds, bar) = (state.bounds(), self.bar_to_come(state));
-        let awaited = |tally: &Tally| 1.0 / f64::from(tally.n) - 1.0 / f64::from(tally.issued);
-        let own = awaited(&state.finish(champion)?);
         let mut helped = match waiting {
             Some(upper) if upper > bar && upper <= self.mean => {
                 state.setup().tuning.seeds.waiting_rivals
@@ -172,16 +169,13 @@ impl Champion {
         {
             let Some(tally) = state
                 .finish(arm)
-                .filter(|_| arm != champion && state.arms()[arm].busy())
+                .filter(|_| arm != incumbent && state.arms()[arm].busy())
             else {
                 continue;
             };
             let sigma = bounds.noise().of(&tally);
             let upper = tally.mean + sigma * bounds.radii(arm).upper.of(tally.issued);
-            let doubt = sigma * (own + awaited(&tally)).sqrt();
-            if upper.min(state.arms()[arm].upper) + state.setup().tuning.seeds.spare_errors * doubt
-                > bar
-            {
+            if upper.min(state.arms()[arm].upper) > bar {
                 helped += 1.0;
                 let worth = worth(state, arm, &bounds.radii(arm).upper);
                 if worth > best.0
@@ -191,9 +185,9 @@ impl Champion {
                 }
             }
         }
-        let first = helped * worth(state, champion, &bounds.radii(champion).lower) > best.0;
+        let first = helped * worth(state, incumbent, &bounds.radii(incumbent).lower) > best.0;
         first
-            .then(|| one_more(state, champion, Purpose::Spare))
+            .then(|| one_more(state, incumbent, Purpose::Spare))
             .flatten()
             .or(best.1)
     }
