@@ -100,7 +100,7 @@ def test_an_arm_that_kills_workers_is_tried_as_often_as_retries_says(tmp_path):
 
 WORKER = """
 import subprocess, time
-from cash_core._running.killing import tied_to_this_process
+from cash_core._running.calls.killing import tied_to_this_process
 script = subprocess.Popen(["sleep", "60"], start_new_session=True)
 with tied_to_this_process(script.pid):
     print(script.pid, flush=True)
