@@ -60,10 +60,11 @@ def by_cash_core(arms: int, workers: int, seed: int, folder: Path) -> cc.Result:
     oracle = TorchOracle(
         network, *data(), optimizer=optimizer, metric=cross_entropy, checkpoints=folder, stack=True
     )
+    # The loss on 1,000 images has a standard error of about 0.03.
     search = cc.Eliminator(
-        pool, fidelities=EPOCHS, epsilon=0.01, direction="minimize", sigma=0, seed=seed
+        pool, fidelities=EPOCHS, epsilon=0.02, direction="minimize", sigma=0, seed=seed
     )
-    return search.run(oracle, workers=workers)
+    return search.run(oracle, workers=workers, progress=True)
 
 
 def objective(trial: Any) -> float:

@@ -106,7 +106,7 @@ options! {
         samples: usize = 400,
         /// In a large pool, a fit forecasts about this many arms, and this many for each job so far.
         window: usize = 4096,
-        window_growth: f64 = 0.2,
+        window_growth: f64 = 0.16,
         /// It waits for this many jobs for each arm that it forecast.
         jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
