@@ -7,10 +7,12 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import cash_core as cc
+import polars as pl
 import pytest
 import torch
 from cash_core._engine import first_seed
@@ -270,6 +272,44 @@ def test_a_stopped_search_goes_on_from_its_journal(tmp_path, sizes, monkeypatch,
     assert not len(result.lost)
     assert result.log[: len(before)].equals(before)
     assert cc.read_journal("journal").log.equals(result.log)
+
+
+def test_an_edit_that_renumbers_the_arms_keeps_each_ones_own_weights(tmp_path, sizes):
+    pool = [ROWS[0] | {"lr": 0.0002 * 1.1**k} for k in range(40)]
+    with (
+        search(pool=pool, journal="journal", fidelities=[1, 2, 4, 8]) as first,
+        pytest.raises(ZeroDivisionError),
+    ):
+        first.run(oracle(tmp_path), callbacks=[lambda *_: 1 / 0])
+    stated = {"fidelities": [1, 2, 4, 8], "epsilon": 0, "accept_changes": True}
+    with search(pool=pool[:20][::-1], journal="journal", **stated) as second:
+        told = len(second.result().log)
+        result = second.run(oracle(tmp_path))
+    resumed = [
+        result._last_job(arm)
+        for arm in result.log[told:].filter(pl.col("start") > 0)["arm"].unique()
+    ]
+    assert resumed
+    assert not len(result.lost)
+    for job in resumed:
+        alone = oracle(tmp_path / "alone")(replace(job, start=0))
+        assert result.arms["score"][job.arm] == pytest.approx(alone, rel=2e-4)
+
+
+def test_loaders_that_serve_once_are_made_again(tmp_path, sizes):
+    def scores(stack):
+        stated = {
+            "optimizer": adam,
+            "metric": functional.cross_entropy,
+            "unit": "steps",
+            "stack": stack,
+        }
+        once = lambda _: iter(loader())  # noqa: E731
+        trainer = TorchOracle(mlp, once, once, checkpoints=tmp_path / str(stack), **stated)
+        return together(trainer)[0] if stack else list(map(trainer, jobs(0, 3)))
+
+    assert scores(True) == pytest.approx(scores(False), rel=2e-4)
+    assert set(sizes) == {5}
 
 
 def test_invalid_settings_and_lost_checkpoints_cost_their_own_arms_alone(tmp_path, sizes):

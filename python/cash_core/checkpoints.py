@@ -22,6 +22,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -102,9 +103,10 @@ class CheckpointStore:
             remove(partial)
         return path
 
-    def _save_shared(self, jobs: Sequence[Job], pieces: Iterable[bytes]) -> list[bool]:
-        """Writes one file, and links each job's path to it. Returns whether each now has that link:
-        another attempt may have saved first, and some file systems have no links."""
+    def _save_shared(self, jobs: Sequence[Job], pieces: Sequence[bytes]) -> list[bool]:
+        """Writes one file of a header and a piece for each job, and links their paths to it.
+        Returns whether each now has that link: another attempt may have saved first, and some file
+        systems have no links."""
         paths = list(map(self._of, jobs))
         for path in paths:
             os.makedirs(path.parent, exist_ok=True)
@@ -113,10 +115,18 @@ class CheckpointStore:
             with partial.open("wb") as file:
                 file.writelines(pieces)
             flush(partial)
-            for at, path in enumerate(paths):
-                with suppress(OSError):
+            for at, (path, offset) in enumerate(
+                zip(paths, accumulate(map(len, pieces)), strict=False)
+            ):
+                try:
+                    os.link(partial, f"{path}@{offset}")
+                except OSError:
+                    continue
+                try:
                     os.link(partial, path)
                     linked[at] = True
+                except OSError:
+                    os.unlink(f"{path}@{offset}")
         finally:
             remove(partial)
         return linked

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -28,7 +27,7 @@ from .._journal.setup_rows import LIMITS, POOL, SETUP_KINDS, differences, setup_
 from .._spec.arguments import flag
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
-from .._spec.folders import Root, remove
+from .._spec.folders import Root, copy_arm, remove
 from .._spec.ladder import ladder
 from .._spec.notes import Repeat
 from .._spec.pool import Pool
@@ -158,7 +157,7 @@ class _Edit:
                 copy.append([*self._rows, folders], replacing=True)
         for before, now in new.arms.items() if new and moved else ():
             if (folder := self._root.of_arm(self._stored.search, before)).exists():
-                shutil.copytree(folder, self._root.of_arm(search, now), symlinks=True)
+                copy_arm(folder, self._root.of_arm(search, now))
         self._journal.append(rows, replacing=True)
         if moved:
             remove(Path(self._root.directory, self._stored.search))

@@ -1,7 +1,9 @@
 """An arm's files, under `ROOT/SEARCH/ARM`. Whatever a job saves is written under a hidden name, and
 takes the name of its score in one step.
 
-- `SEED-FIDELITY` is what `CheckpointStore.save` wrote.
+- `SEED-FIDELITY` is what `CheckpointStore.save` wrote. If that is a part of a file that several
+arms share,
+  `SEED-FIDELITY@OFFSET` is the same file.
 - `SEED` is the folder under ask and tell, where every job of that seed gets the same one.
 - `SEED.work` is the one that a job of `run` is writing to.
 - `SEED-FIDELITY.folder` is a snapshot of that, as it was at the score told for this fidelity.
@@ -21,7 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SNAPSHOT, PROGRESS, BEST = ".folder", ".json", ".best"
-_NAME = re.compile(r"(\d+)-(\d+(?:\.\d+)?(?:e[+-]\d+)?)(\.folder|\.json|\.best)?")
+_NAME = re.compile(r"(\d+)-(\d+(?:\.\d+)?(?:e[+-]\d+)?)(\.folder|\.json|\.best|@\d+)?")
 
 
 class Root(NamedTuple):
@@ -61,6 +63,23 @@ def _saved(arm: Path, seed: int) -> list[tuple[float, str, str]]:
 def snapshots(arm: Path, seed: int, suffix: str = SNAPSHOT) -> dict[float, Path]:
     """By fidelity."""
     return {at: arm / name for at, own, name in _saved(arm, seed) if own == suffix}
+
+
+def shared_part(path: Path) -> tuple[Path, int]:
+    """The file that holds this checkpoint among others, and where its part begins."""
+    for name in os.listdir(path.parent):
+        if name.startswith(f"{path.name}@"):
+            return path.with_name(name), int(name.partition("@")[2])
+    raise FileNotFoundError(f"{path} is part of a shared file, and does not say which")
+
+
+def copy_arm(source: Path, target: Path) -> None:
+    """A file that several arms share stays shared."""
+
+    def copy(file: str, to: str) -> None:
+        (os.link if os.stat(file).st_nlink > 1 else shutil.copy2)(file, to)
+
+    shutil.copytree(source, target, symlinks=True, copy_function=copy)
 
 
 def remove_saved(arm: Path, seed: int, unwanted: Callable[[float, str], bool]) -> None:

@@ -1,27 +1,26 @@
-"""Checkpoints on disk. One run's is a file of `torch.save`. Those of a stack share one *pack*, to
-which each arm's path is a link, as a file each would take longer to write than small networks take
-to train.
+"""Checkpoints on disk. One run's is a file of `torch.save`. Those of a stack share one *pack*, as a
+file each would take longer to write than small networks take to train.
 
-A pack is `_MAGIC`, an index, and a record for each run. The index gives a record's offset from its
-own end, under the last two parts of the run's path. Both are pickles of plain data, in which a
-tensor is the persistent id (dtype, shape, bytes).
+A pack is `_MAGIC`, and then a record for each run: a pickle of plain data, in which a tensor is the
+persistent id (dtype, shape, bytes). The run's path is a link to the pack. So is `PATH@OFFSET`,
+whose name says where its record begins.
 """
 
 from __future__ import annotations
 
 import copy
 import io
-import itertools
 import pickle
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from .._spec.folders import shared_part
 from ..checkpoints import MissingCheckpointError
 
 State = dict[str, Any]
@@ -71,7 +70,7 @@ class _Reader(pickle.Unpickler):
     def persistent_load(self, stored: Any) -> Any:
         if len(stored) == 1:
             return stored[0]
-        dtype, shape, cells = getattr(torch, stored[0].removeprefix("torch.")), *stored[1:]
+        dtype, shape, cells = getattr(torch, stored[0].removeprefix("torch.")), stored[1], stored[2]
         made = torch.frombuffer(cells, dtype=dtype) if cells else torch.empty(0, dtype=dtype)
         return made.view(shape)
 
@@ -79,27 +78,25 @@ class _Reader(pickle.Unpickler):
         return _CLASSES[module, name]
 
 
-def _name(path: Path) -> str:
-    return "/".join(path.parts[-2:])
-
-
-def pack(states: Mapping[Path, State]) -> list[bytes]:
-    """The pieces of the file. It raises `PicklingError` if some state is not plain."""
+def pack(states: Iterable[State]) -> list[bytes]:
+    """The pieces of the file: its header, and each record. It raises `PicklingError` if some state
+    is not plain."""
 
     def record(state: State) -> bytes:
         _Writer(buffer := io.BytesIO(), 5).dump(state)
         return buffer.getvalue()
 
-    records = list(map(record, states.values()))
-    offsets = itertools.accumulate(map(len, records), initial=0)
-    return [_MAGIC, pickle.dumps(dict(zip(map(_name, states), offsets, strict=False)), 5), *records]
+    return [_MAGIC, *map(record, states)]
 
 
 def load(path: Path, lazily: bool = False) -> State:
     try:
         with path.open("rb") as file:
-            if file.read(len(_MAGIC)) == _MAGIC:
-                file.seek(_Reader(file).load()[_name(path)], io.SEEK_CUR)
+            packed = file.read(len(_MAGIC)) == _MAGIC
+        if packed:
+            shared, offset = shared_part(path)
+            with shared.open("rb") as file:
+                file.seek(offset)
                 return dict(_Reader(file).load())
         return dict(torch.load(path, map_location="cpu", weights_only=True, mmap=lazily))
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, FileNotFoundError) as error:

@@ -154,18 +154,20 @@ class TorchOracle:
             return (time.perf_counter() - started) * recipe.steps(1, data)
 
     def _recipe(self) -> Recipe:
-        building = (
+        return Recipe(
             self.model,
             self.optimizer,
             self.schedule,
             (self.train_data, self.validation_data),
+            Loss(self.loss, self.train_step),
+            self.metric,
+            self.evaluate,
+            self.unit,
+            self._store,
+            device := self._device(),
+            self._precision(device),
+            bool(self.stack),
         )
-        scoring, device = (
-            (Loss(self.loss, self.train_step), self.metric, self.evaluate),
-            self._device(),
-        )
-        running = self._store, device, self._precision(device), bool(self.stack)
-        return Recipe(*building, *scoring, self.unit, *running)
 
     def _device(self) -> torch.device:
         if self.device is not None:

@@ -35,7 +35,8 @@ class Run:
     job: Job
     training: Training
     data: Iterable[Any]
-    validation: Iterable[Any]
+    # A loader may serve only once.
+    validation: Callable[[], Iterable[Any]]
     # Where it is to stop, as a fidelity and in steps.
     fidelity: float
     steps: int
@@ -103,11 +104,11 @@ class Recipe:
             return _files.load(saved, lazily=True)["score"]
         _randomness.seed_all(self.order(job), 0, self.device)
         row = {**job.config, **(job.vector or {})}
-        run = self.begin(job, *(for_row(own, row) for own in self.data))
+        run = self.begin(job, for_row(self.data[0], row), partial(for_row, self.data[1], row))
         self.train([run], None)
         return self.save([run])[0]
 
-    def begin(self, job: Job, data: Iterable[Any], validation: Iterable[Any]) -> Run:
+    def begin(self, job: Job, data: Iterable[Any], validation: Callable[[], Iterable[Any]]) -> Run:
         start, (fidelity, final) = self.store.start(job), self._lengths(job)
         training = self.build(job.config, job.random_seed, self.order(job), self.steps(final, data))
         saved = {} if start is None else _files.load(start)
@@ -143,8 +144,8 @@ class Recipe:
         training = runs[0].training
         if self.evaluate is not None:
             return [self._evaluated(run, self.evaluate) for run in runs]
-        model, totals, examples = training.model.eval(), 0.0, 0
-        for inputs, targets in (to_device(own, self.device) for own in runs[0].validation):
+        model, totals, examples = training.model.eval(), torch.zeros(len(runs)).double(), 0
+        for inputs, targets in (to_device(own, self.device) for own in runs[0].validation()):
             with training.autocast():
                 if stack is None:
                     scores = torch.tensor(
@@ -153,13 +154,13 @@ class Recipe:
                 else:
                     scores = self._metrics(stack.call(forward, inputs, False), targets)
             totals, examples = totals + scores * len(targets), examples + len(targets)
-        if not isinstance(totals, Tensor) or not examples:
+        if not examples:
             raise ValueError("validation_data gave no batch: it must be iterable again and again")
         return (totals / examples).tolist()
 
     def _evaluated(self, run: Run, evaluate: Callable[[nn.Module, Iterable[Any]], Any]) -> Score:
         with run.training.autocast():
-            batches = (to_device(own, self.device) for own in run.validation)
+            batches = (to_device(own, self.device) for own in run.validation())
             score = evaluate(run.training.model.eval(), batches)
         named = isinstance(score, Mapping)
         return {name: float(value) for name, value in score.items()} if named else float(score)
@@ -178,7 +179,7 @@ class Recipe:
             scores = torch.vmap(self.metric, (0, None))(outputs, targets).cpu().double().flatten()
             if isinstance(outputs, Tensor):
                 scores[outputs.flatten(1).amax(1).isnan().cpu()] = float("nan")
-            return scores
+            return torch.as_tensor(scores)
         except (RuntimeError, ValueError, TypeError):
             leaves, form = tree_flatten(outputs)
             each = (tree_unflatten(list(row), form) for row in zip(*leaves, strict=True))
@@ -192,7 +193,7 @@ class Recipe:
         # A finished run has a file of its own, which `torch.load` reads.
         if len(runs) > 1 and jobs[0].fidelity < jobs[0].final_fidelity:
             with suppress(pickle.PicklingError):
-                pieces = _files.pack(dict(zip(map(store._of, jobs), states, strict=True)))
+                pieces = _files.pack(states)
                 packed = store._save_shared(jobs, pieces)
         scores = []
         for job, state, done in zip(jobs, states, packed, strict=True):

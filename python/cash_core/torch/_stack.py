@@ -63,7 +63,7 @@ class _Mask(torch.autograd.Function):
         pass
 
     @staticmethod
-    def vmap(_: Any, __: Any, row: Tensor, draw: Callable[[], Tensor]) -> tuple[Tensor, int]:  # type: ignore[override]
+    def vmap(_: Any, __: Any, row: Tensor, draw: Callable[[], Tensor]) -> tuple[Tensor, int]:
         return draw(), 0
 
 
@@ -93,7 +93,7 @@ class _Dropouts(TorchFunctionMode):
                     mask.bernoulli_(1 - rate, generator=generator)
             return masks.div_(kept)
 
-        mask = _Mask.apply(self._row, draw)  # type: ignore[no-untyped-call]
+        mask = _Mask.apply(self._row, draw)
         return values.mul_(mask) if kwargs["inplace"] else values * mask
 
 
@@ -113,9 +113,7 @@ class Stack:
         self._tensors = [
             s.requires_grad_(own.requires_grad) for s, own in zip(stacks, self._own[0], strict=True)
         ]
-        stack_of, places = (
-            dict(zip(self._own[0], each, strict=False)) for each in (stacks, itertools.count())
-        )
+        places = {own: at for at, own in enumerate(self._own[0])}
         # A tied weight has several names.
         kinds = self._network.named_parameters, self._network.named_buffers
         self._places = {
@@ -123,7 +121,7 @@ class Stack:
         }
         optimizers = [run.optimizer for run in runs]
         self._groups = [
-            StackedGroup(optimizers, at, [stack_of[own] for own in group["params"]])
+            StackedGroup(optimizers, at, [stacks[places[own]] for own in group["params"]])
             for at, group in enumerate(self._first.optimizer.param_groups)
         ]
         self._rows = torch.arange(len(runs), device=self._first.device)
@@ -152,7 +150,7 @@ class Stack:
                     self.call(forward, batch[0], True), batch[1], "mean"
                 )
             else:
-                total = self.call(loss, batch, True).sum()
+                total = self.call(loss.__call__, batch, True).sum()
         learnt = [own for group in self._groups for own in group.weights if own.requires_grad]
         gradients = iter(torch.autograd.grad(total, learnt, allow_unused=True))
         for group in self._groups:
@@ -161,7 +159,7 @@ class Stack:
     def _plan(self, steps: int, scheduled: bool) -> None:
         """Reads the settings of the next steps, through which the schedules go if they are
         `scheduled`."""
-        tracks = []
+        tracks: list[float] = []
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             for run in self._runs:
@@ -170,9 +168,9 @@ class Stack:
                         tracks += settings_of(group)
                     if scheduled:
                         run.schedule.step()
-        table = np.array(tracks, float).reshape(len(self._runs), -1, len(self._groups), 5)
-        for group, own in zip(self._groups, table.transpose(2, 1, 0, 3), strict=True):
-            group.plan(np.broadcast_to(own, (steps, *own.shape[1:])))
+        table = np.array(tracks, np.float64).reshape(len(self._runs), -1, len(self._groups), 5)
+        for stacked, own in zip(self._groups, table.transpose(2, 1, 0, 3), strict=True):
+            stacked.plan(np.broadcast_to(own, (steps, *own.shape[1:])))
 
     def seconds(self, batch: Any, loss: Loss) -> float:
         """Of one step, at best. The stack is spoilt by that, and its runs are not."""

@@ -6,8 +6,9 @@ import math
 import random
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._running.calls.stack import Outcome, Shape
 from .._spec.jobs import Job
 from . import _randomness
 from ._optimizers import STACKABLE, SWITCHES
-from ._run import Recipe, Run, for_row
+from ._run import Data, Recipe, Run, for_row
 from ._stack import Stack
 from ._tracing import Trace, Watched
 from ._training import to_device
@@ -27,6 +28,8 @@ from ._training import to_device
 # On a CPU a larger stack falls out of the cache, and is no faster. On an accelerator, it may take
 # this share of the free memory.
 _CPU_BYTES, _SHARE = 24 << 20, 0.4
+# Where that cannot be asked, it may take these bytes.
+_UNKNOWN_BYTES = 512 << 20
 # Stacks that wait to be filled may hold as much as this many full ones.
 _WAITING = 2
 # A weight comes with its gradient, two moments, a scratch copy, and the arm's own. An activation
@@ -37,17 +40,18 @@ _TIMED = 16
 _MOST_SHAPES = 4096
 
 
-@dataclass
 class _Data:
-    """A function of the row gave this `loader`, when it had `read` these settings."""
+    """The loader that a function gives for one row, and for all that agree on what it has read."""
 
-    read: dict[str, str]
-    loader: Iterable[Any]
-    _first: list[Any] = field(default_factory=list)
+    def __init__(self, source: Data, row: Watched, device: torch.device) -> None:
+        self._make = partial(for_row, source, row)
+        self._loader = self._make()
+        # A data set may keep the row, and read it as it goes.
+        self.first = to_device(next(iter(self._loader), None), device)
+        self.read = {name: repr(dict.get(row, name)) for name in row.read}
 
-    def first(self, device: torch.device) -> Any:
-        self._first = self._first or [to_device(next(iter(self.loader)), device)]
-        return self._first[0]
+    def __call__(self) -> Iterable[Any]:
+        return self._make() if isinstance(self._loader, Iterator) else self._loader
 
 
 @dataclass
@@ -57,6 +61,10 @@ class _Group:
     bytes_each: int
     runs: list[Run] = field(default_factory=list)
     rates: list[list[float]] = field(default_factory=list)
+
+    @property
+    def bytes(self) -> int:
+        return len(self.runs) * self.bytes_each
 
 
 def _obstacle(run: Run) -> str:
@@ -94,9 +102,11 @@ def _room(device: torch.device) -> int:
     """The bytes that one stack may take."""
     if device.type == "cpu":
         return _CPU_BYTES
-    accelerator = torch.accelerator
-    cached = accelerator.memory_reserved(device) - accelerator.memory_allocated(device)
-    return int(_SHARE * (accelerator.get_memory_info(device)[0] + cached))
+    own = torch.get_device_module(device)
+    if not hasattr(own, "mem_get_info"):
+        return _UNKNOWN_BYTES
+    cached = own.memory_reserved(device) - own.memory_allocated(device)
+    return int(_SHARE * (own.mem_get_info(device)[0] + cached))
 
 
 @dataclass
@@ -106,7 +116,7 @@ class _Call:
     _shapes: dict[tuple[Any, ...], Shape]
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
-        recipe, room = self._recipe, self._room
+        recipe, room, held = self._recipe, self._room, 0
         outcomes: dict[int, Outcome] = {}
         groups: dict[tuple[Any, ...], _Group] = {}
         loaders: dict[tuple[int, int], list[_Data]] = {}
@@ -117,7 +127,7 @@ class _Call:
                     outcomes[job.id] = Outcome(recipe.alone(job))
                     continue
                 data = [self._data(job, at, loaders) for at in range(2)]
-                run = recipe.begin(job, *(own.loader for own in data))
+                run = recipe.begin(job, data[0](), data[1])
                 shape, rates, size = self._trace(run, *data)
             except Exception as error:
                 outcomes[job.id] = Outcome(error, time.perf_counter() - began)
@@ -127,9 +137,11 @@ class _Call:
             group = groups.setdefault(key, _Group(shape, data[0], size))
             group.runs.append(run)
             group.rates.append(rates)
-            held = {key: len(own.runs) * own.bytes_each for key, own in groups.items()}
-            if held[key] + size > room or sum(held.values()) > _WAITING * room:
-                outcomes |= self._train(groups.pop(max(held, key=held.__getitem__)))
+            held += group.bytes_each
+            if group.bytes + size > room or held > _WAITING * room:
+                group = groups.pop(max(groups.items(), key=lambda own: own[1].bytes)[0])
+                held -= group.bytes
+                outcomes |= self._train(group)
         while groups:
             outcomes |= self._train(groups.popitem()[1])
         return [outcomes[job.id] for job in jobs]
@@ -141,13 +153,8 @@ class _Call:
             if all(repr(dict.get(row, name)) == value for name, value in data.read.items()):
                 return data
         _randomness.seed_all(order, 0, self._recipe.device)
-        loader = for_row(self._recipe.data[at], row)
-        data = _Data({}, loader)
-        # A data set may keep the row, and read it as it goes.
-        data.first(self._recipe.device)
-        data.read = {name: repr(dict.get(row, name)) for name in row.read}
-        known[at, order].append(data)
-        return data
+        known[at, order].append(_Data(self._recipe.data[at], row, self._recipe.device))
+        return known[at, order][-1]
 
     def _trace(self, run: Run, data: _Data, validation: _Data) -> tuple[Any, list[float], int]:
         """The arm's shape, the rates of its dropouts, and about the bytes that it takes."""
@@ -155,9 +162,10 @@ class _Call:
             return (obstacle,), [], self._room
         recipe, model, optimizer = self._recipe, run.training.model, run.training.optimizer
         weights, buffers = list(model.parameters()), list(model.buffers())
-        batch, held_out, times = data.first(recipe.device), (), 1.0
-        if recipe.evaluate is None:
-            held_out = whole = validation.first(recipe.device)[0]
+        batch, times = data.first, 1.0
+        held_out: Any = ()
+        if recipe.evaluate is None and validation.first is not None:
+            held_out = whole = validation.first[0]
             # Two examples show as much as a large batch.
             if (
                 isinstance(whole, Tensor)
@@ -175,7 +183,7 @@ class _Call:
                     if recipe.evaluate is None:
                         model.eval()(held_out)
             except Exception as error:
-                return (f"a pass without gradients failed ({error})",), [], self._room
+                return (f"a pass without gradients failed ({_first_line(error)})",), [], self._room
             finally:
                 for own, value in zip(model.buffers(), before, strict=False):
                     own.copy_(value)
@@ -212,14 +220,14 @@ class _Call:
 
     def _timed(self, shape: Shape, group: _Group, count: int) -> Shape:
         run, rates, recipe = group.runs[0], group.rates[0], self._recipe
-        batch, drawn = group.data.first(recipe.device), _host_randomness()
+        batch, drawn = group.data.first, _host_randomness()
         try:
             stacks = [Stack([run.training] * size, [rates] * size) for size in (1, count)]
             one, many = (stack.seconds(batch, recipe.loss) for stack in stacks)
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
-            said = str(error).strip().splitlines()[0][:200]
+            said = _first_line(error)
             return shape._replace(free=0.0, obstacle=f"vmap cannot batch their step ({said})")
         if drawn != _host_randomness():
             return shape._replace(free=0.0, obstacle="their step draws from Python or NumPy")
@@ -240,7 +248,7 @@ class _Call:
             except Exception as error:
                 if isinstance(error, torch.OutOfMemoryError | MemoryError):
                     raise
-                said = str(error).strip().splitlines()[0][:200]
+                said = _first_line(error)
                 shape = shape._replace(free=0.0, obstacle=f"their stack failed ({said})")
                 self._shapes[group.shape] = shape
             else:
@@ -268,6 +276,10 @@ def _without_suspects(runs: list[Run], shape: tuple[Any, ...]) -> list[Run]:
     convolves = any("conv" in str(_spelling(call)) for call in shape)
     sound = list(filter(finite, runs))
     return sound if convolves and len(runs) - len(sound) > 1 else runs
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
 
 
 def _spelling(call: Any) -> Any:

@@ -72,7 +72,7 @@ class Trace(TorchFunctionMode):
             return (value.shape, value.dtype.str, value.tobytes()) if array else repr(value)
         if id(value) not in self._names:
             cells = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
-            self._keep(value, (value.shape, value.dtype, hashlib.blake2b(cells).digest()))
+            self._keep(value, (value.shape, value.dtype, hashlib.blake2b(cells.data).digest()))
         return self._names[id(value)]
 
 

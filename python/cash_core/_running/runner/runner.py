@@ -375,7 +375,7 @@ class Runner:
 
         for (_, names), alike in groupby(finished, told):
             jobs, attempts = zip(*alike, strict=True)
-            costs = list(map(self._cost, jobs, attempts))
+            costs: list[Any] = list(map(self._cost, jobs, attempts))
             metrics = {
                 f"{name}_metric" if name in LOG_COLUMNS else name: [
                     a.metrics[name] for a in attempts

@@ -6,15 +6,16 @@ use super::agenda::free;
 use crate::certify::state::State;
 use crate::store::log::Job;
 
-// These four gave the least time on 17 real tables, with `free` at 38. Half or twice each costs about a tenth more.
+// These four were chosen on 17 real tables, with a simulated clock, `free` at 32, and one shape or three.
+// Half or twice each changes the time by about a tenth.
 /// An arm joins if its need for its time is at least one over this of the neediest's,
-const REACH: f64 = 0.5;
+const REACH: f64 = 1.0;
 /// until the needs left at its rung are this part of the odds allowed.
-const LEFT: f64 = 0.3;
+const LEFT: f64 = 0.1;
 /// Each stack teaches the forecast, so it holds at most this many times the arms that have got as far.
-const GROWTH: usize = 2;
+const GROWTH: usize = 4;
 /// It is filled to this part of `free` in any case, which saves later stacks.
-const FILL: f64 = 0.25;
+const FILL: f64 = 0.5;
 
 /// What is known of the stack that a job leads.
 #[derive(Debug, Clone, Copy)]

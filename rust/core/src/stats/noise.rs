@@ -14,9 +14,10 @@ const FIRST_LOOK: u32 = 4;
 /// Scores such as accuracies take few values, so a few exact ties do not yet mean no noise.
 const TIES_BELIEVED: u32 = 28;
 /// Beside a forecast: the first look, the chance that σ is higher than it says, and the ties believed.
+/// Noise as large as one step of the score gives three in a row 2% of the time.
 const ROUGH_FIRST_LOOK: u32 = 2;
 const ROUGH_CHANCE: f64 = 0.2;
-const ROUGH_TIES: u32 = 6;
+const ROUGH_TIES: u32 = 3;
 /// The chance that an arm as quiet as the rest is called noisier, over all its seeds.
 const FALSE_ALARM: f64 = 1e-5;
 
