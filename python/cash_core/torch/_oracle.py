@@ -70,8 +70,8 @@ class TorchOracle:
         device: By default the accelerator, if the worker has one.
         mixed_precision: True for bfloat16, or float16 with loss scaling where a GPU lacks that;
             or the dtype.
-        stack: Whether `run` trains arms of one shape together, as one batched model, which is many
-            times faster for small networks. All arms then see the same batches. A number caps a
+        stack: Whether `run` trains arms of one shape together, as one batched model, which is much
+            faster for small networks. All arms then see the same batches. A number caps a
             stack's size.
     """
 

@@ -106,7 +106,7 @@ options! {
         samples: usize = 400,
         /// In a large pool, a fit forecasts about this many arms, and this many for each job so far.
         window: usize = 4096,
-        window_growth: f64 = 0.16,
+        window_growth: f64 = 0.2,
         /// It waits for this many jobs for each arm that it forecast.
         jobs_per_forecast: f64 = 0.6,
         /// A budget is low within this many trainings of its end: few certificates cost less.
@@ -121,7 +121,7 @@ options! {
         /// The rest is left for the arms that are out.
         risk_allowance: f64 = 0.7,
         /// While the audit runs on, spare workers take the odds down to this part. Under noise they do not:
-        /// the seeds of a near tie can run for long enough to train much of the pool.
+        /// the seeds of a near tie can run for long enough to train much of the pool. Nor in a large pool.
         least_risk: f64 = 0.1,
         /// A factor on the odds. With it, searches of sources that the head was not trained on, and of
         /// tables with shuffled rows, are wrong a little less often than δ.

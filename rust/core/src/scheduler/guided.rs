@@ -187,6 +187,9 @@ impl Guided {
         let half = self.refit_at(state);
         let aim = options.risk_allowance * state.allowed_odds();
         let least = match state.setup().noisy() {
+            _ if state.forecast().arms.len() > state.setup().tuning.pace.small_pool => {
+                state.allowed_odds()
+            }
             true => aim,
             false => options.least_risk * state.allowed_odds(),
         };
