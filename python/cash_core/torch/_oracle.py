@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -109,10 +110,10 @@ class TorchOracle:
         if not isinstance(self.checkpoints, CheckpointStore):
             self.checkpoints = CheckpointStore(self.checkpoints)
         self._store, self._stacking = self.checkpoints, Stacking()
-        capped = not isinstance(self.stack, bool)
-        self._most_stacked = (
-            integer("stack", self.stack, 1) if capped else _MOST_STACKED * self.stack
-        )
+        if isinstance(self.stack, bool | np.bool_):
+            self._most_stacked = _MOST_STACKED * bool(self.stack)
+        else:
+            self._most_stacked = integer("stack, unless it is True or False,", self.stack, 1)
 
     def __repr__(self) -> str:
         return f"TorchOracle({self.model!r})"
