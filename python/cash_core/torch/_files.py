@@ -53,11 +53,15 @@ def save(state: State, path: Path) -> None:
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
+def bytes_of(tensor: torch.Tensor) -> memoryview:
+    """A tensor's cells in row order, even if NumPy lacks its dtype."""
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+
+
 class _Writer(pickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if type(value) is torch.Tensor:
-            cells = value.cpu().contiguous().view(-1).view(torch.uint8).numpy()
-            return str(value.dtype), tuple(value.shape), bytearray(cells)
+            return str(value.dtype), tuple(value.shape), bytearray(bytes_of(value))
         return (value.tolist(),) if isinstance(value, np.generic) else None
 
     def reducer_override(self, value: Any) -> Any:

@@ -120,12 +120,14 @@ class TorchOracle:
 
     def __call__(self, job: Job) -> Any:
         """Trains from `job.start` to `job.fidelity`, and scores the checkpoint saved."""
-        with _randomness.borrowed(self._device()):
-            return self._recipe().alone(job)
+        recipe = self._recipe()
+        with _randomness.borrowed(recipe.device):
+            return recipe.alone(job)
 
     def _call_stack(self, jobs: Sequence[Job]) -> list[Outcome]:
-        with _randomness.borrowed(self._device()):
-            return self._stacking.train(jobs, self._recipe())
+        recipe = self._recipe()
+        with _randomness.borrowed(recipe.device):
+            return self._stacking.train(jobs, recipe)
 
     def best_model(self, result: Result, seed: int = 0) -> nn.Module:
         """The result's network with the weights that gave its score, on the CPU, in evaluation

@@ -97,13 +97,17 @@ class Recipe:
             raise ValueError(f"TorchOracle can resume only along {self.unit!r}")
         return job.vector[self.unit], job.final_vector[self.unit]
 
+    def row(self, job: Job) -> dict[str, Any]:
+        """What a function that makes this job's loader is given."""
+        return {**job.config, **(job.vector or {})}
+
     def alone(self, job: Job) -> Any:
         """Trains from `job.start` to `job.fidelity`, and gives the score of the checkpoint
         saved."""
         if (saved := self.store.saved(job)) is not None:
             return _files.load(saved, lazily=True)["score"]
         _randomness.seed_all(self.order(job), 0, self.device)
-        row = {**job.config, **(job.vector or {})}
+        row = self.row(job)
         run = self.begin(job, for_row(self.data[0], row), partial(for_row, self.data[1], row))
         self.train([run], None)
         return self.save([run])[0]

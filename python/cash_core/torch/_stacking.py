@@ -148,7 +148,7 @@ class _Call:
 
     def _data(self, job: Job, at: int, known: dict[tuple[int, int], list[_Data]]) -> _Data:
         """Arms share a loader if they agree on all that its function has read."""
-        row, order = Watched({**job.config, **(job.vector or {})}), self._recipe.order(job)
+        row, order = Watched(self._recipe.row(job)), self._recipe.order(job)
         for data in known.setdefault((at, order), []):
             if all(repr(dict.get(row, name)) == value for name, value in data.read.items()):
                 return data

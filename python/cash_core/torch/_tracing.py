@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+
+from ._files import bytes_of
 
 # For each kind of dropout that a stack draws by arm: the dimensions that its input must have, and
 # how many of them its mask spans.
@@ -71,8 +72,7 @@ class Trace(TorchFunctionMode):
             array = isinstance(value, np.ndarray)
             return (value.shape, value.dtype.str, value.tobytes()) if array else repr(value)
         if id(value) not in self._names:
-            cells = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
-            self._keep(value, (value.shape, value.dtype, hashlib.blake2b(cells.data).digest()))
+            self._keep(value, (value.shape, value.dtype, hashlib.blake2b(bytes_of(value)).digest()))
         return self._names[id(value)]
 
 

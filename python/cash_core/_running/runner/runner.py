@@ -287,8 +287,8 @@ class Runner:
             if attempt.fault is not None and awaited:
                 self._fault(job, attempt)
                 # A score beside it clears the worker.
-                for pair in scored[:1]:
-                    self._faults.note_success(*pair)
+                if scored:
+                    self._faults.note_success(*scored[0])
 
     def _take_stack(self, running: _Running, stack: Stack, whole: Attempt) -> None:
         assert self._stacker is not None

@@ -21,11 +21,8 @@ impl Engine {
         self.check_arms(arms)?;
         let (first, lead) = (self.jobs().len() as u32, self.jobs()[lead as usize]);
         let step = self.step.take();
-        for &arm in arms
-            .iter()
-            .filter(|_| self.stop.is_none())
-            .collect::<Vec<_>>()
-        {
+        let joining = if self.stop.is_none() { arms } else { &[] };
+        for &arm in joining {
             self.step = self.scheduler.take_along(&self.state, &lead, arm);
             if self.step.is_some() {
                 self.issue(self.state.job(arm, 0, lead.rung));

@@ -57,6 +57,11 @@ pub(crate) struct Guided {
     turn: usize,
 }
 
+/// Whether a fit forecasts so few arms that it is cheap.
+fn few_forecasts(state: &State) -> bool {
+    state.forecast().arms.len() <= state.setup().tuning.pace.small_pool
+}
+
 fn members_scores(state: &State) -> f64 {
     state
         .standings()
@@ -187,9 +192,7 @@ impl Guided {
         let half = self.refit_at(state);
         let aim = options.risk_allowance * state.allowed_odds();
         let least = match state.setup().noisy() {
-            _ if state.forecast().arms.len() > state.setup().tuning.pace.small_pool => {
-                state.allowed_odds()
-            }
+            _ if !few_forecasts(state) => state.allowed_odds(),
             true => aim,
             false => options.least_risk * state.allowed_odds(),
         };
@@ -206,7 +209,7 @@ impl Guided {
         let options = &state.setup().tuning.guided;
         self.agenda.left <= options.refit_at * self.plan.need
             && state.log().count_out() >= options.least_out
-            && state.forecast().arms.len() <= state.setup().tuning.pace.small_pool
+            && few_forecasts(state)
     }
 
     /// The planner, if the next step is its to choose: always under a low budget, and otherwise for a share
@@ -527,7 +530,7 @@ impl Scheduler for Guided {
             || self.agenda.left <= self.refit_at(state) && jobs >= state.log().count_out();
         // A fit forecasts many arms in a large pool, so it waits for more.
         let scanned = state.forecast().arms.len();
-        let worth_it = plan.passed_over == 0.0 && scanned <= state.setup().tuning.pace.small_pool
+        let worth_it = plan.passed_over == 0.0 && few_forecasts(state)
             || state.low_budget() && spent >= plan.training / 2.0
             || jobs as f64 >= options.jobs_per_forecast * scanned as f64
             || spent >= options.refit_growth_when_large * plan.cost;
