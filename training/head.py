@@ -12,7 +12,7 @@ _BATCH = 256
 _NEAR_THE_STOP, _NEAR_WEIGHT = 0.5, 2.0
 # At still lower odds, a wrong answer counts this many times. New sources surprise more often than
 # those that it is trained on, and a search stops just where the head is most hopeful.
-_AT_THE_STOP, _CAUTION = 0.15, 1.7
+_AT_THE_STOP, CAUTION = 0.15, 1.7
 
 
 class Head(nn.Module):
@@ -69,9 +69,7 @@ class Head(nn.Module):
         misses = batch["final"].float()[..., None] - out[..., 2:5]
         pinball = torch.maximum(_QUANTILES * misses, (_QUANTILES - 1) * misses).sum(2) * weight
         near = torch.where(batch["odds"] < _NEAR_THE_STOP, _NEAR_WEIGHT, 1.0)
-        near = near * torch.where(
-            (batch["odds"] < _AT_THE_STOP) & (share.sum(1) > 0), _CAUTION, 1.0
-        )
+        near = near * torch.where((batch["odds"] < _AT_THE_STOP) & (share.sum(1) > 0), CAUTION, 1.0)
         terms = [near * which, near * risk, 4 * chance.mean(1), 2 * pinball.mean(1)]
         return torch.stack(terms).mean(1)
 
@@ -87,15 +85,14 @@ def untrained() -> np.ndarray:
 
 
 def fit(head: Head, states: dict[str, np.ndarray], steps: int, rate: float) -> np.ndarray:
-    """States are drawn by their "frequency", if they have one. Returns the mean losses of the last
-    steps."""
-    data = {name: torch.from_numpy(values) for name, values in states.items() if name != "source"}
+    """States are drawn by their "frequency". Returns the mean losses of the last steps."""
+    data = {name: torch.from_numpy(values) for name, values in states.items()}
     optimiser = torch.optim.AdamW(
         head.parameters(), rate, (0.9, 0.99), weight_decay=0.02, fused=True
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
     seen = []
-    frequency = data.pop("frequency", torch.ones(len(data["odds"])))
+    frequency = data.pop("frequency")
     for rows in frequency.multinomial(steps * _BATCH, True).view(steps, _BATCH):
         losses = head.losses({name: values[rows] for name, values in data.items()})
         optimiser.zero_grad()

@@ -1,18 +1,18 @@
-"""The forecast's figures on sources that were left out of its training.
+"""The forecast's figures on tables that had no part in any of its fitting.
 
-For each fold, a new head is fitted from scratch on the stored states of the other sources, and
-searches that fold's tables by the protocol of docs/benchmarks.md. The numbers of options.txt are
-not fitted again, and the stored states came from searches under the whole forecast. They are
-those of `make train` if it has run, and are otherwise made here.
+A forecast is first built with no tables, from random weights and guessed numbers. For each fold of
+sources, its usual head is then trained further with the other folds' tables, and searches that
+fold's by the protocol of docs/benchmarks.md.
 """
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
+import head
 import polars as pl
 import train
 from cash_core.bench import _protocol as protocol
@@ -25,55 +25,47 @@ FOLDS = (
     ("arlbench", "metaqnn", "resnet", "lstm", "nasbench201", "deepcave", "routing"),
     ("taskset", "metalc", "momo", "naap440", "nasbench", "lightgbm", "trimtuner"),
 )
+_WITH_TABLES = [train.Round(1500, 3000), train.Round(3500, 8000)]
+# Three factors on the odds were chosen with the tables in view. This takes them out.
+_NO_CAUTION = {"guided.caution": 1 / head.CAUTION, "evidence.floor": 1.0}
 
 
-def _weights(work: Path, steps: int, fold: tuple[str, ...]) -> np.ndarray:
-    import head
-    import torch
-
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    states = train.remembered(work)
-    kept = ~np.isin(states["source"], fold)
-    states = {name: values[kept] for name, values in states.items()}
-    network = head.Head(states)
-    head.fit(network, states, steps, 4e-3)
-    return network.export()
-
-
-def _trials(table: Table, weights: np.ndarray, count: int) -> list[dict]:
+def _trials(count: int, table: Table, tuning: dict) -> list[dict]:
     seeds = range(max(1, count // 5) if table.arms > 10_000 else count)
     return [
-        protocol.trial(table, seed_of(table, seed), budget, {"weights": weights})
+        protocol.trial(table, seed_of(table, seed), budget, tuning)
         for budget in (None, *protocol.BUDGETS)
         for seed in seeds[: None if budget is None else max(1, count // 4)]
     ]
 
 
+def _report(label: str, searched: list[Table], tunings: list[dict], count: int) -> None:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
+        parts = workers.map(partial(_trials, count), searched, tunings)
+        trials = pl.DataFrame([row for part in parts for row in part], infer_schema_length=None)
+    stopped, short = trials.filter(pl.col("budget").is_null()), trials.drop_nulls("budget")
+    with pl.Config(tbl_rows=-1, fmt_str_lengths=200):
+        print(protocol.outcomes({label: stopped} | protocol.by_maker(stopped)))
+        print(protocol.places(short), protocol.risk_bands(short), sep="\n", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("bench-results/training"))
-    parser.add_argument("--steps", type=int, default=6000)
-    parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--searches", type=int, default=12_000, help="if no states are stored")
+    parser.add_argument("--work", type=Path, default=train.WORK)
+    parser.add_argument("--scale", type=float, default=0.25, help="of the build with no tables")
+    parser.add_argument("--trials", type=int, default=12)
     given = parser.parse_args()
-    all_tables = tables(given.folder.resolve())
-    given.work.mkdir(parents=True, exist_ok=True)
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
-        if not any(given.work.glob("states*")):
-            tasks = Tasks(given.folder.resolve(), given.work)
-            print(f"{len(tasks.own)} sweeps of our own", flush=True)
-            print(
-                f"{train.collect(workers, tasks, {}, 0, train.Round(given.searches, 0)):,} states",
-                flush=True,
-            )
-        heads = workers.map(partial(_weights, given.work, given.steps), FOLDS)
-        of_source = {s: weights for fold, weights in zip(FOLDS, heads, strict=True) for s in fold}
-        own = [of_source[table.maker] for table in all_tables]
-        rows = workers.map(partial(_trials, count=given.trials), all_tables, own)
-        trials = pl.DataFrame([row for part in rows for row in part], infer_schema_length=None)
-    stopped, short = trials.filter(pl.col("budget").is_null()), trials.drop_nulls("budget")
-    with pl.Config(tbl_rows=-1, fmt_str_lengths=200):
-        print(protocol.outcomes({"Each source left out": stopped} | protocol.by_maker(stopped)))
-        print(protocol.places(short), protocol.risk_bands(short), sep="\n")
+    searched, tasks = tables(given.folder), Tasks(None, given.work / "sweeps.pickle")
+    if unknown := {table.maker for table in searched}.difference(*FOLDS):
+        parser.error(f"no fold has {', '.join(sorted(unknown))}: add it to FOLDS")
+    bare = train.from_nothing(tasks, given.scale, True, given.work)
+    _report("No tables", searched, [bare.tuning()] * len(searched), given.trials)
+    of_maker = {}
+    for fold in FOLDS:
+        others = replace(tasks, folder=given.folder, left_out=fold)
+        of_maker |= dict.fromkeys(
+            fold, train.train(others, _WITH_TABLES, bare, given.work).tuning()
+        )
+    for label, changes in (("Each source left out", {}), ("… with no caution", _NO_CAUTION)):
+        _report(label, searched, [of_maker[own.maker] | changes for own in searched], given.trials)

@@ -4,6 +4,7 @@ Each task is searched twice, with the numbers moved at random one way and the ot
 """
 
 import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,29 @@ _SENSITIVE = ("spread_early", "spread_late", "spread_of_begun", "growth", "tilt"
 # The head was trained for the forecast's numbers as they are, so those move less.
 _SPREAD, _FORECAST_SPREAD = 0.5, 0.25
 
+# The pairs of searches for one step.
+_PAIRS = 48
+# These are fitted by values.py, on no table.
+OF_THE_SURROGATE = ("scores", "surrogate", "value")
+
 Options = dict[str, float]
+
+
+def guesses(options: Options) -> Options:
+    """The forecast's numbers and its scheduler's, each set by its kind and by no data."""
+
+    def guess(field: str) -> float:
+        if field.startswith("by_") or field in ("explore", "exploit"):
+            return 0.1
+        if field in _SIGNED:
+            return 0.5 if field == "cost_exponent" else 0.0
+        if field in ("openers", "pooling"):
+            return 8.0
+        is_part = field.startswith(("least_", "unit_of_l", "prior_v", "inherited"))
+        return 0.25 if is_part else 0.5 if field in _SHARES or "sharpness" in field else 1.0
+
+    own = [name for name in options if not name.startswith(OF_THE_SURROGATE)]
+    return options | {name: guess(name.split(".")[1]) for name in own}
 
 
 def read(path: Path) -> Options:
@@ -93,10 +116,17 @@ def slope(task: Task, options: Options, weights: np.ndarray) -> np.ndarray:
     return np.where(used, steps * (loss(1) - loss(-1)) / 2, np.nan)
 
 
-def improved(options: Options, slopes: np.ndarray) -> Options:
-    """A Newton step for a guessed curvature, shrunk as far as the slope is in doubt."""
-    counts = np.maximum(1, np.isfinite(slopes).sum(0))
-    means = np.nansum(slopes, 0) / counts
-    errors = np.nansum(slopes**2, 0) / counts**2
-    usual = np.array([0.004 if name.startswith("forecast") else 0.015 for name in options])
-    return moved(options, (-means / usual * usual**2 / (usual**2 + errors)).clip(-1.5, 1.5) * 0.7)
+def descend(
+    options: Options,
+    slopes: Callable[[Options, range], Iterable],
+    seeds: range,
+    rates: tuple[float, float],
+) -> Options:
+    """Stochastic gradient descent, at a rate that falls from the first of `rates` to the second.
+    `slopes` gives one for each seed."""
+    starts = range(0, len(seeds), _PAIRS)
+    for start, rate in zip(starts, np.linspace(*rates, len(starts)), strict=True):
+        found = np.array(list(slopes(options, seeds[start : start + _PAIRS])))
+        counts = np.maximum(np.isfinite(found).sum(0), _PAIRS / 4)
+        options = moved(options, -rate * np.nansum(found, 0) / counts)
+    return options

@@ -116,4 +116,4 @@ def _padded(values: np.ndarray, length: int) -> np.ndarray:
 def states(task: Task, tuning: dict) -> list[dict]:
     rng, found = np.random.default_rng(task.seed), []
     search(task, tuning, lambda el: found.append(_state(task, el, rng)))
-    return [state | {"source": task.source} for state in found if state is not None]
+    return [state for state in found if state is not None]

@@ -20,14 +20,12 @@ from sweeps import own_sweeps
 
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
 NEVER_TRAINED_ON = ("opda",)
-SYNTHETIC, FAMILIES, OWN = "synthetic", "families", "own"
 # The fewest arms of a large pool.
 _LARGE = 4600
 
 
 @dataclass(frozen=True)
 class Task:
-    source: str
     problem: Tabulated
     seed: int
     batch: int
@@ -113,7 +111,7 @@ def _recorded(league: Path) -> list[Tabulated]:
     """The league's runs, but for those of the tasks that are held out."""
     found = []
     for task in TASKS.values():
-        if not task.held_out and (league / f"{task.name}-{RECORDS}.npz").exists():
+        if not task.held_out:
             made = records(league, task.name, RECORDS)
             pool = pl.DataFrame(made.points).with_row_index("arm")
             whole = Tabulated(
@@ -127,64 +125,66 @@ def _recorded(league: Path) -> list[Tabulated]:
 class Tasks:
     # The folder of the real tables, if there is one.
     folder: Path | None
-    work: Path
+    # Where the small sweeps are kept, and the league's runs if they are wanted. Both are made once.
+    sweeps: Path
+    league: Path | None = None
+    # Makers of tables.
     left_out: tuple[str, ...] = ()
 
     @cached_property
-    def _tables(self) -> tuple[list[Table], np.ndarray]:
-        """Tables of one source are alike, so each of many counts for less."""
-        unused = (*NEVER_TRAINED_ON, *self.left_out)
+    def tables(self) -> list[Table]:
         found = [] if self.folder is None else tables(self.folder)
-        used = [table for table in found if table.maker not in unused]
-        sizes = Counter(table.maker for table in used)
-        weights = np.array([sizes[table.maker] ** -0.35 for table in used])
-        return used, weights / (weights.sum() or 1)
+        return [table for table in found if table.maker not in (*NEVER_TRAINED_ON, *self.left_out)]
+
+    @cached_property
+    def _chances(self) -> np.ndarray:
+        """Tables of one source are alike, so each of many counts for less."""
+        sizes = Counter(table.maker for table in self.tables)
+        weights = np.array([sizes[table.maker] ** -0.35 for table in self.tables])
+        return weights / weights.sum()
 
     @cached_property
     def _arms(self) -> dict[Table, int]:
-        return {table: table.arms for table in self._tables[0]}
+        return {table: table.arms for table in self.tables}
 
     @cached_property
     def own(self) -> list[Tabulated]:
-        return own_sweeps(self.work / "sweeps.pickle") + _recorded(self.work.with_name("league"))
+        return own_sweeps(self.sweeps) + (_recorded(self.league) if self.league else [])
 
-    def _problem(self, rng: Rng) -> tuple[str, Tabulated]:
+    def _problem(self, rng: Rng) -> Tabulated:
         kind = rng.random()
-        if kind < 0.06 and FAMILIES not in self.left_out:
+        if kind < 0.06:
             families = sweeps(round(log_uniform(rng, 50, 12_000)))
-            return FAMILIES, families[rng.integers(len(families))].problem(
-                rng.integers(10**6, 2**32)
-            )
+            return families[rng.integers(len(families))].problem(rng.integers(10**6, 2**32))
         if kind < (0.42 if self.folder else 0.7):
             low, high = (1500, 25_000) if rng.random() < 0.12 else (6, 1500)
-            return SYNTHETIC, prior.synthetic(rng, round(log_uniform(rng, low, high)))
+            return prior.synthetic(rng, round(log_uniform(rng, low, high)))
         if kind < 0.54 or not self.folder:
-            source, problem = OWN, _thinned(rng, self.own[rng.integers(len(self.own))])
+            problem = _thinned(rng, self.own[rng.integers(len(self.own))])
         else:
-            used, weights = self._tables
-            table = used[rng.choice(len(used), p=weights)]
+            table = self.tables[rng.choice(len(self.tables), p=self._chances)]
             run = rng.integers(10) if table.maker == "arlbench" and rng.random() < 0.5 else 0
-            source, problem = table.maker, replace(table, run=int(run)).whole()
+            problem = replace(table, run=int(run)).whole()
         plain = rng.random() < 0.45
-        return source, problem.half(rng.integers(2**32)) if plain else _recast(rng, problem)
+        return problem.half(rng.integers(2**32)) if plain else _recast(rng, problem)
 
     def draw_large(self, seed: int, most: int) -> Task:
         """Only in such pools does it matter whether a poor arm's odds are 1e-5 or 1e-8."""
         rng = np.random.default_rng([seed, 23])
         while True:
             arms = round(log_uniform(rng, _LARGE, most))
-            real = [table for table in self._tables[0] if self._arms[table] > max(arms, _LARGE)]
+            real = [table for table in self.tables if self._arms[table] > max(arms, _LARGE)]
             if (kind := rng.random()) > 0.75 and real:
                 table = real[rng.integers(len(real))]
-                source, problem = table.maker, _recast(rng, table.whole(), least=_LARGE)
+                problem = _recast(rng, table.whole(), least=_LARGE)
             elif kind < 0.35:
-                source, problem = SYNTHETIC, prior.well_behaved(rng, arms)
-            elif kind < 0.6 and FAMILIES not in self.left_out:
+                problem = prior.well_behaved(rng, arms)
+            elif kind < 0.6:
                 families = sweeps(arms)
                 family = families[rng.integers(len(families))]
-                source, problem = FAMILIES, family.problem(rng.integers(10**6, 2**32))
+                problem = family.problem(rng.integers(10**6, 2**32))
             else:
-                source, problem = SYNTHETIC, prior.synthetic(rng, arms)
+                problem = prior.synthetic(rng, arms)
             if np.isfinite(problem.scores[:, -1]).mean() >= 0.5:
                 break
         if rng.random() < 0.2:
@@ -196,16 +196,16 @@ class Tasks:
         if rng.random() < 0.2:
             stated["unit_cost"] = _costs(rng, problem.pool[:, :3])
         batch, most = int(rng.choice([64, 256, 256]) * max(1, arms / 5e4)), 1.5 * arms + 200_000
-        return Task(source, _blunted(rng, problem), seed, batch, arguments=stated, most_jobs=most)
+        return Task(_blunted(rng, problem), seed, batch, arguments=stated, most_jobs=most)
 
     def draw(self, seed: int, plain: bool = False) -> Task:
         """A `plain` one asks for the best arm, with the defaults."""
         rng = np.random.default_rng([seed, 19])
-        source, problem = self._problem(rng)
+        problem = self._problem(rng)
         while np.isfinite(problem.scores[:, -1]).mean() < 0.5:
-            source, problem = self._problem(rng)
+            problem = self._problem(rng)
         arms, problem = len(problem.pool), _blunted(rng, problem)
-        task = Task(source, problem, seed, int(rng.choice([1, 8, 8, 8]) if arms < 1500 else 8))
+        task = Task(problem, seed, int(rng.choice([1, 8, 8, 8]) if arms < 1500 else 8))
         if rng.random() < 0.12:
             task = replace(task, arguments={"unit_cost": _costs(rng, problem.pool)})
         if rng.random() < (0.5 if plain else 0.3) and arms >= 20:

@@ -25,9 +25,7 @@ from cash_core.bench._league.tasks import TASKS
 from cash_core.bench._spaces import EPOCHS, EPSILON, SYNTHETIC
 from train import TRAINED
 
-GROUPS = ("scores", "surrogate", "value")
 _TASKS = [name for name, task in TASKS.items() if not task.held_out]
-_PAIRS = 48
 
 
 def _by_budget(space: cc.Space, steps: int, trainings: int, seed: int, loss, resume=True) -> float:
@@ -67,31 +65,23 @@ def log_regret(folder: Path, seed: int, numbers: options.Options) -> float:
         return math.log(_by_budget(shape.space(), steps, count, seed, loss) + EPSILON)
 
 
-def _pair(folder: Path, numbers: options.Options, seed: int) -> tuple[np.ndarray, float]:
+def _slope(folder: Path, numbers: options.Options, seed: int) -> np.ndarray:
     steps = np.random.default_rng([seed, 7]).choice([-1.0, 1.0], len(numbers))
     up, down = (log_regret(folder, seed, options.moved(numbers, sign * steps)) for sign in (1, -1))
-    return steps * (up - down) / 2, (up + down) / 2
+    return steps * (up - down) / 2
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--league", type=Path, default=Path("bench-results/league"))
-    parser.add_argument("--rounds", type=int, default=400)
-    parser.add_argument("--rate", type=float, default=1.5)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--pairs", type=int, default=20_000)
     given = parser.parse_args()
     every = options.read(TRAINED / "options.txt")
-    numbers, losses = {name: v for name, v in every.items() if name.startswith(GROUPS)}, []
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=gc.freeze) as workers:
-        for at in range(given.rounds):
-            first = 10**7 * given.seed + at * _PAIRS
-            pairs = workers.map(partial(_pair, given.league, numbers), range(first, first + _PAIRS))
-            slopes, own = zip(*pairs, strict=True)
-            rate = given.rate * (1 - 0.9 * at / given.rounds)
-            numbers, losses = options.moved(numbers, -rate * np.mean(slopes, 0)), [*losses, *own]
-            options.write(TRAINED / "options.txt", options.read(TRAINED / "options.txt") | numbers)
-            if at % 20 == 19:
-                print(
-                    f"Round {at + 1}: a mean loss of {np.mean(losses[-20 * _PAIRS :]):.3f}",
-                    flush=True,
-                )
+        fitted = options.descend(
+            {name: v for name, v in every.items() if name.startswith(options.OF_THE_SURROGATE)},
+            lambda numbers, seeds: workers.map(partial(_slope, given.league, numbers), seeds),
+            range(10**7, 10**7 + given.pairs),
+            (1.5, 0.15),
+        )
+    options.write(TRAINED / "options.txt", every | fitted)

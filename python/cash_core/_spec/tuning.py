@@ -24,7 +24,7 @@ def numbers(changes: Mapping[str, Any] | None = None) -> list[tuple[str, float]]
 @contextmanager
 def tuned(changes: Mapping[str, Any]) -> Iterator[None]:
     """Searches made in this block have these constants, such as {"pace.growth": 1.1}.
-    Under "weights" it may hold those of the forecast's head."""
+    Under "weights" it may hold those of the forecast's two heads, one after the other."""
     token = _CHANGES.set(dict(changes))
     try:
         yield

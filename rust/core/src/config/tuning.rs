@@ -231,14 +231,14 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// Replaces the weights of the forecast's head, as training does.
+    /// Replaces the weights of the forecast's two heads, one after the other, as training does.
     pub fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
         ensure!(
-            weights.len() == WEIGHTS,
-            "the head has {WEIGHTS} weights, got {}",
+            weights.len() == 2 * WEIGHTS,
+            "each of two heads has {WEIGHTS} weights, got {} in all",
             weights.len()
         );
-        self.weights = [weights.into(), weights.into()];
+        self.weights = [weights[..WEIGHTS].into(), weights[WEIGHTS..].into()];
         Ok(())
     }
 
