@@ -1,6 +1,8 @@
 //! The core's rows, turned into NumPy columns and plain values.
 
-use cash_core::{Basis, CONTEXT, Engine, Fate, INPUTS, Statistics, Status, StopReason};
+use std::borrow::Cow;
+
+use cash_core::{CONTEXT, Engine, Fate, INPUTS, Statistics, Status};
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -11,31 +13,6 @@ use crate::job::Cells;
 pub const NO_RUNG: u8 = u8::MAX;
 /// Stands for "no arm" in a column of arms.
 pub const NO_ARM: u32 = u32::MAX;
-
-/// A status crosses as its place in this list.
-pub const STATUSES: [(Status, &str); 7] = [
-    (Status::Best, "best"),
-    (Status::Racing, "racing"),
-    (Status::Parked, "parked"),
-    (Status::Failed, "failed"),
-    (Status::Excluded, "excluded"),
-    (Status::Chosen, "chosen"),
-    (Status::Untried, "untried"),
-];
-/// So does a fate.
-pub const FATES: [(Fate, &str); 6] = [
-    (Fate::Out, "out"),
-    (Fate::Scored, "scored"),
-    (Fate::Diverged, "diverged"),
-    (Fate::Failed, "failed"),
-    (Fate::Lost, "lost"),
-    (Fate::Late, "late"),
-];
-
-fn place<T: PartialEq>(named: &[(T, &str)], value: T) -> u8 {
-    let at = named.iter().position(|(each, _)| *each == value);
-    at.expect("every variant has a name") as u8
-}
 
 #[inline(always)]
 pub fn cells(search: &Engine, id: u32, whole: bool) -> Cells {
@@ -79,25 +56,6 @@ pub fn jobs<'py>(
 
 pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict>> {
     let summary = py.detach(|| search.summary());
-    let stop_reason = summary
-        .stop_reason
-        .map_or("running", |reason| match reason {
-            StopReason::Certified => "certified",
-            StopReason::EnvelopeRefuted => "envelope_refuted",
-            StopReason::Budget => "budget",
-            StopReason::MaxSeeds => "max_seeds",
-            StopReason::Floor => "floor",
-            StopReason::Schedule => "schedule",
-            StopReason::Direction => "direction",
-            StopReason::MostFailed => "most_failed",
-            StopReason::AllFailed => "all_failed",
-            StopReason::Infeasible => "infeasible",
-        });
-    let basis = match summary.basis {
-        Basis::Given => "given",
-        Basis::Calibrated => "calibrated",
-        Basis::Learned => "learned",
-    };
     let violations = summary.violations.iter();
     let violations: Vec<_> = violations
         .map(|v| (v.arm, v.rung, v.bound, v.score))
@@ -105,36 +63,26 @@ pub fn summary<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyD
     let best = summary
         .best
         .map(|arm| search.arm_rows(arm..arm + 1, summary.best)[0]);
-    let dict = PyDict::new(py);
-    dict.set_item("best", summary.best)?;
-    dict.set_item("answer", summary.answer)?;
-    dict.set_item("runners_up", summary.runners_up)?;
-    dict.set_item("certified_top", summary.certified_top)?;
-    dict.set_item("excluded", summary.excluded)?;
-    dict.set_item("best_row", best.map(|row| (row.score, row.rung, row.seeds)))?;
-    dict.set_item("stop_reason", stop_reason)?;
-    dict.set_item("proved", summary.proved)?;
-    dict.set_item("gap", summary.gap)?;
-    dict.set_item("risk", summary.risk)?;
-    dict.set_item("untried", summary.untried)?;
-    dict.set_item("left_out", summary.left_out)?;
-    dict.set_item("cost", summary.cost)?;
     let arms = 0..search.setup().capacity.len() as u32;
-    dict.set_item(
-        "unit_costs",
-        arms.map(|arm| search.unit_cost(arm)).sum::<f64>(),
-    )?;
-    dict.set_item("basis", basis)?;
-    dict.set_item("ledger", summary.ledger.shares().to_vec())?;
-    dict.set_item("racing", summary.racing)?;
-    dict.set_item("failed", summary.failed)?;
-    dict.set_item("audited", summary.audited)?;
-    dict.set_item("violations", violations)?;
-    dict.set_item("sigma", summary.sigma)?;
-    dict.set_item("unequal_noise", summary.unequal_noise)?;
     let trace = search.trace().iter().map(|m| (m.cost, m.score, m.gap));
+    let dict = PyDict::new(py);
+    macro_rules! fields {
+        ($($name:ident),*) => { $(dict.set_item(stringify!($name), summary.$name)?;)* };
+    }
+    fields!(best, answer, runners_up, certified_top, proved, gap, risk);
+    fields!(cost, racing, failed, excluded, untried, left_out, audited);
+    fields!(sigma, unequal_noise, finishers_wanted);
+    dict.set_item("best_row", best.map(|row| (row.score, row.rung, row.seeds)))?;
+    dict.set_item(
+        "stop_reason",
+        summary.stop_reason.map_or("running", Into::into),
+    )?;
+    dict.set_item("basis", <&str>::from(summary.basis))?;
+    let unit_costs: f64 = arms.map(|arm| search.unit_cost(arm)).sum();
+    dict.set_item("unit_costs", unit_costs)?;
+    dict.set_item("ledger", summary.ledger.shares().to_vec())?;
+    dict.set_item("violations", violations)?;
     dict.set_item("trace", trace.collect::<Vec<_>>())?;
-    dict.set_item("finishers_wanted", summary.finishers_wanted)?;
     dict.set_item("jobs_out", search.jobs_out().count())?;
     dict.set_item("jobs", search.counted().len())?;
     Ok(dict)
@@ -157,17 +105,14 @@ pub fn arms<'py>(py: Python<'py>, search: &Engine) -> PyResult<Bound<'py, PyDict
         costs[search.jobs()[id as usize].arm as usize] += search.charge(id);
     }
     let dict = PyDict::new(py);
-    let mut statuses: Vec<u8> = rows().map(|row| place(&STATUSES, row.status)).collect();
+    let mut statuses: Vec<u8> = rows().map(|row| row.status as u8).collect();
     for arm in search.answer().into_iter().filter(|&arm| Some(arm) != best) {
-        statuses[arm as usize] = place(&STATUSES, Status::Chosen);
+        statuses[arm as usize] = Status::Chosen as u8;
     }
     let arms = 0..capacity.len() as u32;
     put(&dict, "status", statuses.into_iter())?;
-    put(
-        &dict,
-        "guard",
-        arms.clone().map(|arm| search.guard(arm).unwrap_or(NO_ARM)),
-    )?;
+    let guard = |arm| search.guard(arm).unwrap_or(NO_ARM);
+    put(&dict, "guard", arms.clone().map(guard))?;
     put(&dict, "readings", arms.flat_map(|arm| search.readings(arm)))?;
     put(&dict, "rung", rows().map(|row| row.rung.unwrap_or(NO_RUNG)))?;
     put(&dict, "seeds", rows().map(|row| row.seeds))?;
@@ -203,16 +148,10 @@ pub fn statistics(py: Python<'_>, all: Statistics) -> PyResult<Bound<'_, PyDict>
 
 /// The jobs that count, in the order of their outcomes; or else the `lost` ones.
 pub fn log<'py>(py: Python<'py>, search: &Engine, lost: bool) -> PyResult<Bound<'py, PyDict>> {
-    let lost_ids: Vec<u32>;
-    let ids = if lost {
-        let jobs = (0..).zip(search.jobs());
-        lost_ids = jobs
-            .filter(|(_, job)| matches!(job.fate, Fate::Lost | Fate::Late))
-            .map(|(id, _)| id)
-            .collect();
-        &lost_ids
-    } else {
-        search.counted()
+    let is_lost = |id: &u32| matches!(search.jobs()[*id as usize].fate, Fate::Lost | Fate::Late);
+    let ids: Cow<[u32]> = match lost {
+        true => (0..search.jobs().len() as u32).filter(is_lost).collect(),
+        false => search.counted().into(),
     };
     let jobs = || ids.iter().map(|&id| &search.jobs()[id as usize]);
     let dict = PyDict::new(py);
@@ -220,13 +159,10 @@ pub fn log<'py>(py: Python<'py>, search: &Engine, lost: bool) -> PyResult<Bound<
     put(&dict, "arm", jobs().map(|job| job.arm))?;
     put(&dict, "seed", jobs().map(|job| job.seed))?;
     put(&dict, "rung", jobs().map(|job| job.rung))?;
-    put(
-        &dict,
-        "start",
-        jobs().map(|job| job.start().unwrap_or(NO_RUNG)),
-    )?;
+    let starts = jobs().map(|job| job.start().unwrap_or(NO_RUNG));
+    put(&dict, "start", starts)?;
     put(&dict, "score", jobs().map(|job| job.score))?;
     put(&dict, "cost", ids.iter().map(|&id| search.charge(id)))?;
-    put(&dict, "fate", jobs().map(|job| place(&FATES, job.fate)))?;
+    put(&dict, "fate", jobs().map(|job| job.fate as u8))?;
     Ok(dict)
 }

@@ -1,20 +1,19 @@
 //! The Python class around one search. Callers hold a lock: two calls never overlap.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use cash_core::{Job, Stack, StopReason};
+use cash_core::{Engine as Search, Job, Stack, StopReason};
 use numpy::{PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
-use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
 use crate::fitted::{PlainCurve, PlainFitted};
-use crate::setup::{self, Floats};
+use crate::setup::{self, Floats, Object};
 use crate::{columns, ensure_room, job, repeat, value_error};
 
 type Indices<'py> = PyReadonlyArray1<'py, i64>;
+type Block<'py> = PyResult<Bound<'py, PyArray2<i64>>>;
 
 /// Below this many jobs, a call is shorter than the hand-over of the GIL.
 const WORTH_RELEASING: usize = 64;
@@ -26,7 +25,7 @@ const ROW_BYTES: usize = 120;
 #[pyclass(module = "cash_core._engine")]
 pub struct Engine {
     /// Shared with snapshots, and copied only if the search moves on while one is alive.
-    search: Arc<cash_core::Engine>,
+    search: Arc<Search>,
     whole_fidelities: bool,
 }
 
@@ -35,41 +34,65 @@ impl Engine {
         self.search.setup().capacity.len()
     }
 
-    fn change<T: Ungil + Send>(
+    fn change<T: Send>(
         &mut self,
         py: Python<'_>,
         jobs: usize,
-        change: impl FnOnce(&mut cash_core::Engine) -> T + Send,
-    ) -> T {
+        change: impl FnOnce(&mut Search) -> cash_core::Result<T> + Send,
+    ) -> PyResult<T> {
         let search = &mut self.search;
-        match jobs < WORTH_RELEASING {
+        let changed = match jobs < WORTH_RELEASING {
             true => change(Arc::make_mut(search)),
             false => py.detach(|| change(Arc::make_mut(search))),
-        }
+        };
+        changed.map_err(value_error)
     }
+
+    /// Makes a change to some jobs or arms, whichever is the `name`.
+    fn change_each<T: Send>(
+        &mut self,
+        name: &str,
+        each: &Indices<'_>,
+        change: impl FnOnce(&mut Search, &[u32]) -> cash_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        let rows = narrow(name, each)?;
+        self.change(each.py(), rows.len(), |search| change(search, &rows))
+    }
+
+    fn block<'py>(&self, py: Python<'py>, ids: impl ExactSizeIterator<Item = u32>) -> Block<'py> {
+        columns::jobs(py, &self.search, ids, self.whole_fidelities)
+    }
+}
+
+/// Each arm with its seed and its rung.
+fn works(
+    [arm, seed, rung]: [Indices<'_>; 3],
+) -> PyResult<impl Iterator<Item = ((u32, u32), u8)> + use<>> {
+    let runs = std::iter::zip(narrow("arm", &arm)?, narrow("seed", &seed)?);
+    Ok(runs.zip(narrow("rung", &rung)?))
+}
+
+fn missing(name: &str, index: impl std::fmt::Display) -> PyErr {
+    PyValueError::new_err(format!("{name} {index} does not exist"))
 }
 
 fn narrow<T: TryFrom<i64> + Default>(name: &str, indices: &Indices<'_>) -> PyResult<Vec<T>> {
     let indices = indices.as_slice()?;
-    match indices.iter().find(|&&i| T::try_from(i).is_err()) {
-        Some(bad) => Err(PyValueError::new_err(format!(
-            "{name} {bad} does not exist"
-        ))),
-        None => Ok(indices
-            .iter()
-            .map(|&i| i.try_into().unwrap_or_default())
-            .collect()),
+    if let Some(bad) = indices.iter().find(|&&i| T::try_from(i).is_err()) {
+        return Err(missing(name, bad));
     }
+    let narrowed = |&index: &i64| index.try_into().unwrap_or_default();
+    Ok(indices.iter().map(narrowed).collect())
 }
 
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, setup: Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(py: Python<'_>, setup: Object<'_>) -> PyResult<Self> {
         let whole_fidelities = setup.get_item("whole_fidelities")?.extract()?;
         ensure_room(setup.get_item("capacity")?.len()?, ARM_BYTES)?;
         let setup = setup::read(&setup)?;
-        let search = py.detach(|| cash_core::Engine::new(setup));
+        let search = py.detach(|| Search::new(setup));
         Ok(Self {
             search: Arc::new(search.map_err(value_error)?),
             whole_fidelities,
@@ -87,90 +110,63 @@ impl Engine {
         self.search.stop_reason() == Some(StopReason::Direction)
     }
 
-    fn ask<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Bound<'py, PyArray2<i64>>> {
+    fn ask<'py>(&mut self, py: Python<'py>, most: usize) -> Block<'py> {
         ensure_room(most.min(self.size()), ROW_BYTES)?;
-        let ids = self.change(py, most, |search| search.ask(most));
-        columns::jobs(py, &self.search, ids, self.whole_fidelities)
+        let ids = self.change(py, most, |search| Ok(search.ask(most)))?;
+        self.block(py, ids)
     }
 
     /// The next job as an object, if there is one.
     fn ask_one(&mut self, origin: Py<PyAny>) -> Option<job::Job> {
-        let (id, whole) = (
-            Arc::make_mut(&mut self.search).ask(1).next()?,
-            self.whole_fidelities,
-        );
-        Some(job::Job::issued(
-            columns::cells(&self.search, id, whole),
-            whole,
-            origin,
-        ))
+        let id = Arc::make_mut(&mut self.search).ask(1).next()?;
+        let cells = columns::cells(&self.search, id, self.whole_fidelities);
+        Some(job::Job::issued(cells, self.whole_fidelities, origin))
     }
 
     /// Returns false, and does nothing, unless the job was issued with this very `origin`.
-    fn tell_one(
-        &mut self,
-        job: &job::Job,
-        score: f64,
-        origin: &Bound<'_, PyAny>,
-    ) -> PyResult<bool> {
+    fn tell_one(&mut self, job: &job::Job, score: f64, origin: &Object<'_>) -> PyResult<bool> {
         let Some(id) = job.id_in(origin) else {
             return Ok(false);
         };
-        Arc::make_mut(&mut self.search)
-            .tell(&[id], &[score], None)
-            .map_err(value_error)?;
+        self.change(origin.py(), 1, |search| search.tell(&[id], &[score], None))?;
         Ok(true)
     }
 
     fn tell(
         &mut self,
-        py: Python<'_>,
         ids: Indices<'_>,
         scores: Floats<'_>,
         costs: Option<Floats<'_>>,
         readings: Vec<Floats<'_>>,
     ) -> PyResult<()> {
         // Copied, as other threads may write to the arrays once the GIL is released.
-        let (ids, scores) = (narrow("job", &ids)?, scores.to_vec()?);
-        let costs = costs.map(|costs| costs.to_vec()).transpose()?;
-        let readings: Vec<_> = readings
-            .iter()
-            .map(|column| column.to_vec())
-            .collect::<Result<_, _>>()?;
-        let tell = |search: &mut cash_core::Engine| {
-            search.tell_measured(&ids, &scores, costs.as_deref(), &readings)
-        };
-        self.change(py, ids.len(), tell).map_err(value_error)
+        let (scores, costs) = (scores.to_vec()?, costs.map(|own| own.to_vec()).transpose()?);
+        let readings = readings.iter().map(|column| column.to_vec());
+        let readings: Vec<_> = readings.collect::<Result<_, _>>()?;
+        self.change_each("job", &ids, |search, ids| {
+            search.tell_measured(ids, &scores, costs.as_deref(), &readings)
+        })
     }
 
-    fn fail(&mut self, py: Python<'_>, ids: Indices<'_>, retry: bool) -> PyResult<()> {
-        let ids = narrow("job", &ids)?;
-        self.change(py, ids.len(), |search| search.fail(&ids, retry))
-            .map_err(value_error)
+    fn fail(&mut self, ids: Indices<'_>, retry: bool) -> PyResult<()> {
+        self.change_each("job", &ids, |search, ids| search.fail(ids, retry))
     }
 
-    fn reject(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
-        let ids = narrow("job", &ids)?;
-        self.change(py, ids.len(), |search| search.reject(&ids))
-            .map_err(value_error)
+    fn reject(&mut self, ids: Indices<'_>) -> PyResult<()> {
+        self.change_each("job", &ids, Search::reject)
     }
 
-    fn refund(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
-        let ids = narrow("job", &ids)?;
-        self.change(py, ids.len(), |search| search.refund(&ids))
-            .map_err(value_error)
+    fn refund(&mut self, ids: Indices<'_>) -> PyResult<()> {
+        self.change_each("job", &ids, Search::refund)
     }
 
-    fn suspect(&mut self, py: Python<'_>, ids: Indices<'_>) -> PyResult<()> {
-        let ids = narrow("job", &ids)?;
-        self.change(py, ids.len(), |search| search.suspect(&ids))
-            .map_err(value_error)
+    fn suspect(&mut self, ids: Indices<'_>) -> PyResult<()> {
+        self.change_each("job", &ids, Search::suspect)
     }
 
     fn time(&mut self, ids: Indices<'_>, seconds: Floats<'_>, left: Option<f64>) -> PyResult<()> {
-        Arc::make_mut(&mut self.search)
-            .time(&narrow("job", &ids)?, seconds.as_slice()?, left)
-            .map_err(value_error)
+        let seconds = seconds.to_vec()?;
+        self.change_each("job", &ids, |search, ids| search.time(ids, &seconds, left))
     }
 
     #[getter]
@@ -182,36 +178,21 @@ impl Engine {
         self.search.proposal()
     }
 
-    fn forget(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
-        let arms = narrow("arm", &arms)?;
-        self.change(py, arms.len(), |search| search.forget(&arms))
-            .map_err(value_error)
+    fn forget(&mut self, arms: Indices<'_>) -> PyResult<()> {
+        self.change_each("arm", &arms, Search::forget)
     }
 
-    fn retire(&mut self, py: Python<'_>, arms: Indices<'_>) -> PyResult<()> {
-        let arms = narrow("arm", &arms)?;
-        self.change(py, arms.len(), |search| search.retire(&arms))
-            .map_err(value_error)
+    fn retire(&mut self, arms: Indices<'_>) -> PyResult<()> {
+        self.change_each("arm", &arms, Search::retire)
     }
 
-    fn spend_aside(&mut self, cost: f64) -> PyResult<()> {
-        Arc::make_mut(&mut self.search)
-            .spend_aside(cost)
-            .map_err(value_error)
+    fn spend_aside(&mut self, py: Python<'_>, cost: f64) -> PyResult<()> {
+        self.change(py, 0, |search| search.spend_aside(cost))
     }
 
-    fn finish<'py>(
-        &mut self,
-        py: Python<'py>,
-        arms: Indices<'_>,
-    ) -> PyResult<Bound<'py, PyArray2<i64>>> {
-        let ids = Arc::make_mut(&mut self.search).finish(&narrow("arm", &arms)?);
-        columns::jobs(
-            py,
-            &self.search,
-            ids.map_err(value_error)?,
-            self.whole_fidelities,
-        )
+    fn finish<'py>(&mut self, arms: Indices<'py>) -> Block<'py> {
+        let ids = self.change_each("arm", &arms, Search::finish)?;
+        self.block(arms.py(), ids)
     }
 
     fn companions(
@@ -225,16 +206,9 @@ impl Engine {
         (self.search.companions(lead, Stack { free, most, shapes })).map_err(value_error)
     }
 
-    fn join<'py>(
-        &mut self,
-        py: Python<'py>,
-        lead: u32,
-        arms: Vec<u32>,
-    ) -> PyResult<Bound<'py, PyArray2<i64>>> {
-        let ids = Arc::make_mut(&mut self.search)
-            .join(lead, &arms)
-            .map_err(value_error)?;
-        columns::jobs(py, &self.search, ids, self.whole_fidelities)
+    fn join<'py>(&mut self, py: Python<'py>, lead: u32, arms: Vec<u32>) -> Block<'py> {
+        let ids = self.change(py, 0, |search| search.join(lead, &arms))?;
+        self.block(py, ids)
     }
 
     /// Issues the jobs of a journal. `start` holds rungs, and −1 for none.
@@ -245,16 +219,9 @@ impl Engine {
         rung: Indices<'_>,
         start: Indices<'_>,
     ) -> PyResult<()> {
-        let (arm, seed, rung) = (
-            narrow("arm", &arm)?,
-            narrow("seed", &seed)?,
-            narrow("rung", &rung)?,
-        );
-        let jobs = (arm.into_iter().zip(seed).zip(rung).zip(start.as_slice()?))
+        let jobs = (works([arm, seed, rung])?.zip(start.as_slice()?))
             .map(|(((arm, seed), rung), &start)| Job::new(arm, seed, start.try_into().ok(), rung));
-        Arc::make_mut(&mut self.search)
-            .adopt(jobs)
-            .map_err(value_error)
+        self.change(start.py(), 0, |search| search.adopt(jobs))
     }
 
     /// Asks and tells again what a journal's rows of one job did.
@@ -262,40 +229,32 @@ impl Engine {
         &mut self,
         rows: &Bound<'_, PyList>,
         start: usize,
-        cells_of: &Bound<'_, PyAny>,
+        cells_of: &Object<'_>,
     ) -> PyResult<Option<usize>> {
         repeat::rows(Arc::make_mut(&mut self.search), rows, start, cells_of)
     }
 
     fn observe(
         &mut self,
-        py: Python<'_>,
         arm: Indices<'_>,
         seed: Indices<'_>,
         rung: Indices<'_>,
         score: Floats<'_>,
     ) -> PyResult<()> {
-        let (arm, seed, rung) = (
-            narrow("arm", &arm)?,
-            narrow("seed", &seed)?,
-            narrow("rung", &rung)?,
-        );
-        let points: Vec<_> = (arm.into_iter().zip(seed).zip(rung).zip(score.to_vec()?))
+        let points: Vec<_> = (works([arm, seed, rung])?.zip(score.to_vec()?))
             .map(|(((arm, seed), rung), score)| (arm, seed, rung, score))
             .collect();
-        self.change(py, points.len(), |search| search.observe(&points))
-            .map_err(value_error)
+        self.change(score.py(), points.len(), |search| search.observe(&points))
     }
 
-    fn jobs_out<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
-        let ids: Vec<u32> = self.search.jobs_out().collect();
-        columns::jobs(py, &self.search, ids.iter().copied(), self.whole_fidelities)
+    fn jobs_out<'py>(&self, py: Python<'py>) -> Block<'py> {
+        self.block(py, self.search.jobs_out().collect::<Vec<_>>().into_iter())
     }
 
-    fn job<'py>(&self, py: Python<'py>, id: u32) -> PyResult<Bound<'py, PyArray2<i64>>> {
+    fn job<'py>(&self, py: Python<'py>, id: u32) -> Block<'py> {
         match (id as usize) < self.search.jobs().len() {
-            true => columns::jobs(py, &self.search, id..id + 1, self.whole_fidelities),
-            false => Err(PyValueError::new_err(format!("job {id} does not exist"))),
+            true => self.block(py, id..id + 1),
+            false => Err(missing("job", id)),
         }
     }
 
@@ -305,19 +264,18 @@ impl Engine {
     }
 
     fn unit_cost(&self, arm: u32) -> PyResult<f64> {
-        match (arm as usize) < self.search.setup().capacity.len() {
+        match (arm as usize) < self.size() {
             true => Ok(self.search.unit_cost(arm)),
-            false => Err(PyValueError::new_err(format!("arm {arm} does not exist"))),
+            false => Err(missing("arm", arm)),
         }
     }
 
-    fn grow(&mut self, py: Python<'_>, setup: Bound<'_, PyAny>, ends: Vec<usize>) -> PyResult<()> {
+    fn grow(&mut self, py: Python<'_>, setup: Object<'_>, ends: Vec<usize>) -> PyResult<()> {
         ensure_room(setup.get_item("capacity")?.len()?, ARM_BYTES)?;
         let setup = setup::read(&setup)?;
         self.change(py, setup.capacity.len(), |search| {
             search.grow_in_batches(setup, &ends)
         })
-        .map_err(value_error)
     }
 
     fn spend(&self) -> (f64, f64) {
@@ -342,30 +300,18 @@ impl Engine {
 
     fn set_limits(
         &mut self,
+        py: Python<'_>,
         epsilon: f64,
         budget: Option<f64>,
         max_seeds: Option<u32>,
     ) -> PyResult<()> {
-        Arc::make_mut(&mut self.search)
-            .set_limits(epsilon, budget, max_seeds)
-            .map_err(value_error)
+        self.change(py, 0, |own| own.set_limits(epsilon, budget, max_seeds))
     }
 
     fn snapshot(&self, py: Python<'_>, fresh: bool) -> PyResult<Self> {
-        ensure_room(
-            self.size(),
-            if fresh && !self.done() { ARM_BYTES } else { 0 },
-        )?;
-        let search = match py.detach(|| {
-            if fresh {
-                self.search.refreshed()
-            } else {
-                Cow::Borrowed(&*self.search)
-            }
-        }) {
-            Cow::Borrowed(_) => Arc::clone(&self.search),
-            Cow::Owned(refreshed) => Arc::new(refreshed),
-        };
+        ensure_room(self.size(), ARM_BYTES * usize::from(fresh && !self.done()))?;
+        let refreshed = fresh.then(|| py.detach(|| self.search.refreshed()));
+        let search = (refreshed.flatten()).map_or_else(|| Arc::clone(&self.search), Arc::new);
         Ok(Self { search, ..*self })
     }
 

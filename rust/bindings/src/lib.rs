@@ -14,6 +14,7 @@ mod surrogate;
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
+use strum::VariantNames;
 
 fn value_error(error: cash_core::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
@@ -67,8 +68,8 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("READ_FIDELITY", job::READ_FIDELITY)?;
     module.add("READ_START", job::READ_START)?;
     module.add("SAMPLE_SHARE", cash_core::SAMPLE_SHARE)?;
-    module.add("STATUSES", columns::STATUSES.map(|(_, name)| name))?;
-    module.add("FATES", columns::FATES.map(|(_, name)| name))?;
+    module.add("STATUSES", cash_core::Status::VARIANTS)?;
+    module.add("FATES", cash_core::Fate::VARIANTS)?;
     module.add_class::<job::Job>()?;
     module.add_function(wrap_pyfunction!(first_seed, module)?)?;
     module.add_function(wrap_pyfunction!(later_seed, module)?)?;

@@ -32,7 +32,7 @@ impl Numbers<'_> {
     }
 }
 
-type Object<'py> = Bound<'py, PyAny>;
+pub type Object<'py> = Bound<'py, PyAny>;
 
 fn get<'py, T: FromPyObjectOwned<'py>>(from: &Object<'py>, name: &str) -> PyResult<T> {
     from.get_item(name)?.extract().map_err(Into::into)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::state::State;
+use super::state::{State, evidence};
 use crate::config::setup::{Question, Scores, Setup, Source};
 use crate::envelope::{Envelope, Event, Evidence};
 use crate::goal::Terms;
@@ -335,24 +335,8 @@ impl State {
         self.stale |= self.with_evidence(|envelope, seen| envelope.model_mut().see(event, seen));
     }
 
-    /// It builds the evidence field by field, as [`State::evidence`] would borrow the envelope too.
     fn with_evidence<T>(&mut self, change: impl FnOnce(&mut Envelope, &Evidence) -> T) -> T {
-        let evidence = Evidence {
-            setup: &self.setup,
-            stage: self.shortlist.arms(),
-            openers: self.openers,
-            low_budget: self.low_budget(),
-            arms: &self.arms,
-            log: &self.log,
-            ladder: &self.ladder,
-            noise: &self.bounds.noise,
-            violations: &self.audit.violations,
-            standings: &self.standings,
-            terms: Terms {
-                metrics: &self.metrics,
-                epsilon: self.setup.epsilon,
-            },
-        };
+        let evidence = evidence!(self);
         change(&mut self.bounds.envelope, &evidence)
     }
 

@@ -16,10 +16,7 @@ fn lower(arm: u32, arms: &Arms, log: &Log, bounds: &Bounds) -> f64 {
 impl State {
     #[inline]
     pub fn terms(&self) -> Terms<'_> {
-        Terms {
-            metrics: &self.metrics,
-            epsilon: self.setup.epsilon,
-        }
+        Terms::new(&self.metrics, &self.setup)
     }
 
     pub fn lower(&self, arm: u32) -> f64 {
@@ -32,10 +29,7 @@ impl State {
             true => lower(arm, &self.arms, &self.log, &self.bounds),
             false => f64::NEG_INFINITY,
         };
-        let terms = Terms {
-            metrics: &self.metrics,
-            epsilon: self.setup.epsilon,
-        };
+        let terms = Terms::new(&self.metrics, &self.setup);
         // A change of σ moves L with no new score, and so with no new entry.
         self.standings
             .elect(key, |arm| self.arms[arm].failed(), self.stale, terms)

@@ -9,7 +9,7 @@ use crate::config::ladder::Ladder;
 use crate::config::setup::{MAX_SEEDS, Question, Setup};
 use crate::envelope::{Bound, Evidence, Forecast, Predictions, Predictive};
 use crate::goal::shortlist::Shortlist;
-use crate::goal::{Leader, Standings};
+use crate::goal::{Leader, Standings, Terms};
 use crate::stats::ledger::Ledger;
 use crate::stats::pairs::Pairs;
 use crate::stats::tally::Tally;
@@ -47,6 +47,31 @@ pub(crate) struct State {
     pub(super) suspected: Vec<u32>,
 }
 
+/// Methods that lend fields to the other layers, to read.
+macro_rules! readers {
+    ($($name:ident: $kind:ty,)*) => { $(#[inline] pub fn $name(&self) -> &$kind { &self.$name })* };
+}
+
+/// It borrows field by field, so that the envelope may change meanwhile.
+macro_rules! evidence {
+    ($state:ident) => {
+        Evidence {
+            setup: &$state.setup,
+            stage: $state.shortlist.arms(),
+            openers: $state.openers,
+            low_budget: $state.low_budget(),
+            arms: &$state.arms,
+            log: &$state.log,
+            ladder: &$state.ladder,
+            noise: &$state.bounds.noise,
+            violations: &$state.audit.violations,
+            standings: &$state.standings,
+            terms: Terms::new(&$state.metrics, &$state.setup),
+        }
+    };
+}
+pub(super) use evidence;
+
 impl State {
     pub fn new(setup: Setup) -> Self {
         let arms = setup.capacity.len();
@@ -81,59 +106,9 @@ impl State {
         state
     }
 
-    #[inline]
-    pub fn setup(&self) -> &Setup {
-        &self.setup
-    }
-
-    #[inline]
-    pub fn ladder(&self) -> &Ladder {
-        &self.ladder
-    }
-
-    #[inline]
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
-    }
-
-    #[inline]
-    pub fn arms(&self) -> &Arms {
-        &self.arms
-    }
-
-    #[inline]
-    pub fn log(&self) -> &Log {
-        &self.log
-    }
-
-    #[inline]
-    pub fn bounds(&self) -> &Bounds {
-        &self.bounds
-    }
-
-    #[inline]
-    pub fn audit(&self) -> &Audit {
-        &self.audit
-    }
-
-    #[inline]
-    pub fn spend(&self) -> &Spend {
-        &self.spend
-    }
-
-    #[inline]
-    pub fn metrics(&self) -> &Metrics {
-        &self.metrics
-    }
-
-    #[inline]
-    pub fn shortlist(&self) -> &Shortlist {
-        &self.shortlist
-    }
-
-    #[inline]
-    pub fn standings(&self) -> &Standings {
-        &self.standings
+    readers! {
+        setup: Setup, ladder: Ladder, ledger: Ledger, arms: Arms, log: Log, bounds: Bounds, audit: Audit,
+        spend: Spend, metrics: Metrics, shortlist: Shortlist, standings: Standings, suspected: [u32],
     }
 
     #[inline]
@@ -144,10 +119,6 @@ impl State {
     #[inline]
     pub fn stale(&self) -> bool {
         self.stale
-    }
-
-    pub fn suspected(&self) -> &[u32] {
-        &self.suspected
     }
 
     /// What the last fit says of the pool. It is empty without a forecast.
@@ -336,18 +307,6 @@ impl State {
     }
 
     pub fn evidence(&self) -> Evidence<'_> {
-        Evidence {
-            setup: &self.setup,
-            stage: self.shortlist.arms(),
-            openers: self.openers,
-            low_budget: self.low_budget(),
-            arms: &self.arms,
-            log: &self.log,
-            ladder: &self.ladder,
-            noise: &self.bounds.noise,
-            violations: &self.audit.violations,
-            standings: &self.standings,
-            terms: self.terms(),
-        }
+        evidence!(self)
     }
 }

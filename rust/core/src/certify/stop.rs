@@ -4,7 +4,8 @@ use super::state::State;
 use crate::config::setup::{Basis, EnvelopeSetup};
 
 /// Why a search has stopped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum StopReason {
     /// The gap is at most ε.
     Certified,

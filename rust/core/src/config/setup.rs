@@ -74,7 +74,8 @@ pub enum EnvelopeSetup {
 }
 
 /// Where an envelope comes from, and so what a certificate rests on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Basis {
     /// Stated by the user. Data can refute it, but never change it.
     Given,

@@ -9,9 +9,11 @@ use super::fitted::{
 };
 use crate::base::error::{Result, ensure};
 
-/// Declares a struct of options, its defaults, and `set`.
+/// Declares a struct of options, its defaults, and `set`. One with no value here is in `options.txt`.
 macro_rules! options {
-    ($(#[$about:meta])* $name:ident { $($(#[$why:meta])* $field:ident: $kind:ty = $value:expr,)* }) => {
+    (@value) => { f32::NAN };
+    (@value $value:expr) => { $value };
+    ($(#[$about:meta])* $name:ident { $($(#[$why:meta])* $field:ident: $kind:ty $(= $value:expr)?,)* }) => {
         $(#[$about])*
         #[derive(Debug, Clone, Copy, PartialEq)]
         pub(crate) struct $name {
@@ -20,13 +22,13 @@ macro_rules! options {
 
         impl Default for $name {
             fn default() -> Self {
-                Self { $($field: $value,)* }
+                Self { $($field: options!(@value $($value)?),)* }
             }
         }
 
         impl $name {
             /// Returns whether there is such an option.
-            fn set(&mut self, name: &str, value: f64) -> bool {
+            pub(super) fn set(&mut self, name: &str, value: f64) -> bool {
                 match name {
                     $(stringify!($field) => self.$field = value as $kind,)*
                     _ => return false,
@@ -36,6 +38,7 @@ macro_rules! options {
         }
     };
 }
+pub(super) use options;
 
 options! {
     /// For the best-first scheduler. None can make a certificate wrong.
@@ -177,52 +180,46 @@ options! {
     }
 }
 
-/// The constants of a search. The figures in the docs are those of the defaults.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Tuning {
-    pub(crate) best_first: BestFirstOptions,
-    pub(crate) seeds: SeedOptions,
-    pub(crate) pace: PaceOptions,
-    pub(crate) guided: GuidedOptions,
-    pub(crate) like: LikeOptions,
-    pub(crate) evidence: EvidenceOptions,
-    pub(crate) forecast: ForecastOptions,
-    pub(crate) certifying: Policy,
-    pub(crate) low_budget: Policy,
-    pub(crate) restart: RestartOptions,
-    pub(crate) scores: Prior,
-    pub(crate) surrogate: SurrogateOptions,
-    pub(crate) value: ValueOptions,
-    pub(crate) weights: [Weights; 2],
+/// Declares [`Tuning`], with a field for each group of options.
+macro_rules! groups {
+    ($($group:ident: $kind:ty,)*) => {
+        /// The constants of a search. The figures in the docs are those of the defaults.
+        #[derive(Debug, Clone, PartialEq)]
+        pub struct Tuning {
+            $(pub(crate) $group: $kind,)*
+            pub(crate) weights: [Weights; 2],
+        }
+
+        impl Tuning {
+            fn unfitted() -> Self {
+                Self { $($group: <$kind>::default(),)* weights: TRAINED_WEIGHTS.clone() }
+            }
+
+            fn set_if_known(&mut self, name: &str, value: f64) -> bool {
+                match name.split_once('.') {
+                    $(Some((stringify!($group), field)) => self.$group.set(field, value),)*
+                    _ => false,
+                }
+            }
+        }
+    };
+}
+
+groups! {
+    best_first: BestFirstOptions, seeds: SeedOptions, pace: PaceOptions, guided: GuidedOptions,
+    like: LikeOptions, evidence: EvidenceOptions,
+    forecast: ForecastOptions, certifying: Policy, low_budget: Policy, restart: RestartOptions,
+    scores: Prior, surrogate: SurrogateOptions, value: ValueOptions,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         static TRAINED: LazyLock<Tuning> = LazyLock::new(|| {
-            let mut tuning = Tuning {
-                best_first: BestFirstOptions::default(),
-                seeds: SeedOptions::default(),
-                pace: PaceOptions::default(),
-                guided: GuidedOptions::default(),
-                like: LikeOptions::default(),
-                evidence: EvidenceOptions::default(),
-                forecast: ForecastOptions::UNSET,
-                certifying: Policy::UNSET,
-                low_budget: Policy::UNSET,
-                restart: RestartOptions::UNSET,
-                scores: Prior::UNSET,
-                surrogate: SurrogateOptions::UNSET,
-                value: ValueOptions::UNSET,
-                weights: TRAINED_WEIGHTS.clone(),
-            };
-            for (name, value) in TRAINED_OPTIONS
-                .lines()
-                .filter_map(|line| line.split_once(' '))
-            {
+            let mut tuning = Tuning::unfitted();
+            let named = |line: &'static str| line.split_once(' ');
+            for (name, value) in TRAINED_OPTIONS.lines().filter_map(named) {
                 let value = value.trim().parse().expect("`make train` writes numbers");
-                tuning
-                    .set(name, value)
-                    .expect("`make train` writes the names that it read");
+                assert!(tuning.set_if_known(name, value), "no option is {name}");
             }
             tuning
         });
@@ -250,22 +247,7 @@ impl Tuning {
     /// assert!(tuning.set("best_first.unknown", 1.0).is_err());
     /// ```
     pub fn set(&mut self, name: &str, value: f64) -> Result<()> {
-        let known = match name.split_once('.') {
-            Some(("best_first", field)) => self.best_first.set(field, value),
-            Some(("seeds", field)) => self.seeds.set(field, value),
-            Some(("pace", field)) => self.pace.set(field, value),
-            Some(("forecast", field)) => self.forecast.set(field, value),
-            Some(("evidence", field)) => self.evidence.set(field, value),
-            Some(("like", field)) => self.like.set(field, value),
-            Some(("guided", field)) => self.guided.set(field, value),
-            Some(("certifying", field)) => self.certifying.set(field, value),
-            Some(("low_budget", field)) => self.low_budget.set(field, value),
-            Some(("restart", field)) => self.restart.set(field, value),
-            Some(("scores", field)) => self.scores.set(field, value),
-            Some(("surrogate", field)) => self.surrogate.set(field, value),
-            Some(("value", field)) => self.value.set(field, value),
-            _ => false,
-        };
+        let known = self.set_if_known(name, value);
         ensure!(NotFound: known, "tuning has no constant {name:?}");
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::base::seeds::{first_seed, later_seed};
 use crate::certify::state::State;
 use crate::certify::stop::{Certificate, StopReason};
 use crate::config::setup::Setup;
-use crate::engine::trace::Trace;
+use crate::engine::trace::Moment;
 use crate::engine::trend::Trend;
 use crate::scheduler::{self, Action, Purpose, Scheduler, Step};
 use crate::store::attempts::Attempts;
@@ -31,7 +31,7 @@ pub struct Engine {
     /// The step whose jobs are going out.
     step: Option<Step>,
     certificate: Option<Certificate>,
-    trace: Trace,
+    trace: Vec<Moment>,
     trend: Trend,
     /// How many arms failed by their own settings: they diverged, or are invalid.
     unfit: usize,
@@ -55,7 +55,7 @@ impl Engine {
             attempts: Attempts::default(),
             step: None,
             certificate: None,
-            trace: Trace::default(),
+            trace: Vec::new(),
             trend: Trend::default(),
             unfit: 0,
             adopted: false,
@@ -322,7 +322,6 @@ impl Engine {
         self.state.refresh();
         self.scheduler.rebuild(&self.state);
         self.scheduler.update(&self.state);
-        self.trace.reopen();
         self.refreshed = (self.state.log().counted.len(), self.state.spend().counted());
     }
 }

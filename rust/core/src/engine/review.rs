@@ -33,11 +33,7 @@ impl Engine {
             self.stop = Some(StopReason::Direction);
         }
         if self.stop.is_none() {
-            self.trace.note(&self.state, || {
-                let mut arms = self.scheduler.contenders(&self.state)?;
-                arms.extend(self.step.map(|step| step.arm));
-                Some(arms)
-            });
+            super::trace::note(&mut self.trace, &self.state);
         }
     }
 

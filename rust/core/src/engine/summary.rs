@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use std::borrow::Cow;
-
 use crate::certify::stop::StopReason;
 use crate::config::curve::Curve;
 use crate::config::setup::{Basis, Question, Scores};
@@ -63,7 +61,8 @@ pub struct Summary {
 }
 
 /// Where an arm stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     /// The answer.
     Best,
@@ -105,15 +104,11 @@ pub struct ArmRow {
 }
 
 impl Engine {
-    /// This search with every bound up to date, for reading. Reading never changes a decision, so
-    /// a search whose bounds are stale is copied.
-    pub fn refreshed(&self) -> Cow<'_, Self> {
-        if !self.state.stale() || self.certificate.is_some() {
-            return Cow::Borrowed(self);
-        }
-        let mut copy = self.clone();
+    /// A copy with every bound up to date, if some are stale. Reading never changes a decision.
+    pub fn refreshed(&self) -> Option<Self> {
+        let mut copy = (self.state.stale() && self.certificate.is_none()).then(|| self.clone())?;
         copy.state.refresh();
-        Cow::Owned(copy)
+        Some(copy)
     }
 
     /// The arm that would be returned now.
@@ -387,7 +382,7 @@ impl Engine {
 
     /// Moments of the search so far, spaced by the growth of its spend.
     pub fn trace(&self) -> &[Moment] {
-        &self.trace.moments
+        &self.trace
     }
 
     /// The ids of the jobs that count, in the order that their outcomes came.

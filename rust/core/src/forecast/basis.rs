@@ -154,10 +154,8 @@ mod tests {
                 own,
             },
         ) = choose(&kernel, &samples);
-        let (product, all) = (
-            &coordinates * coordinates.transpose(),
-            blocks(samples.iter().copied()),
-        );
+        let product = &coordinates * coordinates.transpose();
+        let all = blocks(samples.iter().copied());
         for (i, x) in samples.iter().enumerate() {
             assert!((product[(i, i)] + left[i] - own[i]).abs() < 1e-3);
             assert!((kernel.across(x, &all[i / LANES])[i % LANES] - own[i]).abs() < 1e-3);

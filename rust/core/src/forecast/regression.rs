@@ -62,10 +62,8 @@ impl Quality {
     fn new(samples: &[Sample], signal: f32, misses: &[(f32, f32)], noise: &[f32]) -> Self {
         let of = |value: fn(&Sample) -> f32| samples.iter().map(value);
         let highest = |values: &mut dyn Iterator<Item = f32>| values.fold(f32::MIN, f32::max);
-        let (score, target) = (
-            mean(of(|s| s.point.scores.score)),
-            mean(of(|s| s.target.mean)),
-        );
+        let score = mean(of(|s| s.point.scores.score));
+        let target = mean(of(|s| s.target.mean));
         let moment = |value: &dyn Fn(f32, f32) -> f32| {
             mean(
                 samples

@@ -209,10 +209,8 @@ mod tests {
     /// A fit on 300 curves, and 40 queries at two levels.
     fn fitted() -> (Forecaster, Vec<Query>) {
         let setup = Setup::new(vec![1.0; 300], vec![1.0, 3.0, 9.0], 0.01);
-        let (ladder, mut rng) = (
-            Levels::new(&Ladder::new(&setup)),
-            fastrand::Rng::with_seed(1),
-        );
+        let ladder = Levels::new(&Ladder::new(&setup));
+        let mut rng = fastrand::Rng::with_seed(1);
         let mut curves = Curves::new(vec![false], vec![1.0; 3]);
         for _ in 0..300 {
             let (end, lag) = (-rng.f64(), rng.f64());

@@ -32,6 +32,13 @@ pub(crate) struct Terms<'a> {
     pub epsilon: f64,
 }
 
+impl<'a> Terms<'a> {
+    #[inline]
+    pub fn new(metrics: &'a Metrics, &Setup { epsilon, .. }: &Setup) -> Self {
+        Self { metrics, epsilon }
+    }
+}
+
 trait Goal: Debug + DynClone + Send + Sync {
     /// The members, out of arms that are `ranked` by falling L. The first member is the leader,
     /// and is the guard of the others.

@@ -20,10 +20,8 @@ fn draws(arms: usize, share: f64, chance: f64) -> usize {
 
 /// Such a sample of `arms`, in no order.
 pub(crate) fn sample(mut arms: Vec<u32>, share: f64, chance: f64, seed: u64) -> Vec<u32> {
-    let (count, mut rng) = (
-        draws(arms.len(), share, chance),
-        fastrand::Rng::with_seed(seed),
-    );
+    let count = draws(arms.len(), share, chance);
+    let mut rng = fastrand::Rng::with_seed(seed);
     for at in 0..count {
         let other = rng.usize(at..arms.len());
         arms.swap(at, other);

@@ -59,7 +59,7 @@ impl BestFirst {
     /// Whether it is taking this arm to the top.
     #[inline]
     pub fn probes(&self, arm: u32) -> bool {
-        self.probes.climbing().contains(&arm)
+        self.probes.holds(arm)
     }
 
     /// Counts the price of an arm that goes along with an audited one.
@@ -467,14 +467,6 @@ impl Scheduler for BestFirst {
             && self
                 .top_rival(state)
                 .is_none_or(|(_, arm)| state.parks(arm))
-    }
-
-    fn contenders(&mut self, state: &State) -> Option<Vec<u32>> {
-        state.standings().one_guard().then(|| {
-            let top = self.top_rival(state).map(|(_, arm)| arm);
-            let probes = self.probes.climbing().iter().copied();
-            self.outside_queue(state).chain(probes).chain(top).collect()
-        })
     }
 
     fn owes_audit(&mut self, state: &State) -> bool {

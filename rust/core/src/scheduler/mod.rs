@@ -96,11 +96,6 @@ pub(crate) trait Scheduler: Debug + DynClone + Send + Sync {
     /// Whether a scan for a certificate is worth its time.
     fn looks_settled(&mut self, state: &State) -> bool;
 
-    /// A few arms, if it can name them, of which one holds the gap open, unless its last step does.
-    fn contenders(&mut self, _state: &State) -> Option<Vec<u32>> {
-        None
-    }
-
     /// Whether the audit has yet to spend its share.
     fn owes_audit(&mut self, _state: &State) -> bool {
         false

@@ -196,10 +196,8 @@ impl Planner {
     /// What is taken from the value of a new arm. Each promises more than those that were looked at, so
     /// without this none might ever be finished.
     fn reluctance(&self, state: &State) -> f32 {
-        let (options, since) = (
-            &state.setup().tuning.value,
-            state.spend().committed - self.finished.1,
-        );
+        let options = &state.setup().tuning.value;
+        let since = state.spend().committed - self.finished.1;
         options.impatience * (since / state.training()).clamp(0.0, 10.0).min(10.0) as f32
             + options.finish_first * f32::from(state.leader().is_none())
     }

@@ -40,8 +40,8 @@ impl Probes {
         self.climbing.is_empty()
     }
 
-    pub fn climbing(&self) -> &BTreeSet<u32> {
-        &self.climbing
+    pub fn holds(&self, arm: u32) -> bool {
+        self.climbing.contains(&arm)
     }
 
     /// Takes back an idle arm. Returns whether it is a probe that is still climbing.

@@ -70,10 +70,8 @@ pub(super) fn measure(state: &State, arm: u32) -> Option<Step> {
     let rung = state.arms()[arm]
         .rung()
         .filter(|_| !state.metrics().eligible(arm))?;
-    let (first, ladder) = (
-        state.arms().issued_anywhere(arm, 0, state.log()),
-        state.ladder(),
-    );
+    let first = state.arms().issued_anywhere(arm, 0, state.log());
+    let ladder = state.ladder();
     let due =
         rung == ladder.top() || f64::from(first) * ladder.fidelity(0) <= ladder.fidelity(rung);
     let seeds = (first + first.div_ceil(2))

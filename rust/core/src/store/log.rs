@@ -5,7 +5,8 @@ pub(crate) const NO_JOB: u32 = u32::MAX;
 const FROM_SCRATCH: u8 = u8::MAX;
 
 /// What became of a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Fate {
     /// Issued, and not heard of since.
     Out,

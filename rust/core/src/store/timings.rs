@@ -87,10 +87,8 @@ impl Timings {
     }
 
     pub fn note(&mut self, job: &Job, cost: f64, ladder: &Ladder) {
-        let (own, span) = (
-            &mut self.measured[job.arm as usize],
-            ladder.span(job.start(), job.rung),
-        );
+        let own = &mut self.measured[job.arm as usize];
+        let span = ladder.span(job.start(), job.rung);
         let before = *own;
         let kept = if job.start().is_some() {
             before

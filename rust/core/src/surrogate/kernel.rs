@@ -89,10 +89,8 @@ impl Points {
     #[inline(always)]
     fn apart(&self, axis: usize, block: usize, value: f64, inverse: f64) -> [f64; BLOCK] {
         let choice = self.choices[axis];
-        let (own, most) = (
-            present(value, choice),
-            if choice { BETWEEN_CHOICES } else { f64::MAX },
-        );
+        let own = present(value, choice);
+        let most = if choice { BETWEEN_CHOICES } else { f64::MAX };
         let mut apart = *self.block(axis, block);
         for other in &mut apart {
             let squared = (own - *other) * (own - *other);
@@ -164,10 +162,8 @@ impl Kernel {
 
     pub fn factors(&self, lag: f64, other: f64) -> Factors {
         let root = 3f64.sqrt() * (lag - other).abs() / self.get(Extra::LagScale);
-        let (near, scale) = (
-            (1.0 + root) * (-root).exp(),
-            self.get(Extra::Tilt).powf(lag + other),
-        );
+        let near = (1.0 + root) * (-root).exp();
+        let scale = self.get(Extra::Tilt).powf(lag + other);
         [
             scale * (self.get(Extra::Settings) + self.get(Extra::Both) * near),
             scale * (self.get(Extra::Own) + self.get(Extra::OwnCurve) * near),
@@ -180,10 +176,8 @@ impl Kernel {
         let [mut squared, mut single, mut line] = [[0.0; BLOCK]; 3];
         let share = 1.0 / point.len().max(1) as f64;
         for (axis, (&value, &inverse)) in point.iter().zip(&self.inverses).enumerate() {
-            let (apart, values) = (
-                others.apart(axis, block, value, inverse),
-                others.block(axis, block),
-            );
+            let apart = others.apart(axis, block, value, inverse);
+            let values = others.block(axis, block);
             let slope =
                 self.linear * (present(value, false) - 0.5) * f64::from(!others.choices[axis]);
             for i in 0..BLOCK {

@@ -189,10 +189,8 @@ impl Surrogate {
         let (options, top) = (&frame.tuning.surrogate, (frame.fidelities.len() - 1) as u8);
         let indices = most_telling(runs, top);
         let kept: Vec<&Run> = indices.iter().map(|&at| &runs[at]).collect();
-        let (warp, edge_penalty) = (
-            Warp::new(&kept, top, options),
-            f64::from(options.edge_penalty),
-        );
+        let warp = Warp::new(&kept, top, options);
+        let edge_penalty = f64::from(options.edge_penalty);
         let lag = |fidelity: &f64| {
             1.0 - (fidelity / frame.fidelities[top as usize]).powf(options.lag_power.into())
         };

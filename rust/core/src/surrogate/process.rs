@@ -133,11 +133,9 @@ impl Data {
     fn slopes(&self, logs: &[f64], prior: &Prior) -> Vec<f64> {
         let (kernel, all) = (Kernel::new(logs, prior), &self.observations);
         let (alike, factor, alpha) = self.solve(&kernel);
-        let (inverse, alpha, factors) = (
-            factor.inverse(),
-            alpha.col_as_slice(0),
-            self.factors(&kernel),
-        );
+        let inverse = factor.inverse();
+        let alpha = alpha.col_as_slice(0);
+        let factors = self.factors(&kernel);
         let (runs, levels, width) = (self.points.len(), self.lags.len(), self.points.width());
         // The slope along any number is Σ W·∂K with W = (α·αᵀ − K⁻¹)/2. W is summed by pairs of runs,
         // and by pairs of levels.
@@ -243,11 +241,9 @@ impl Process {
     pub fn new(data: Data, prior: &Prior, hyperparameters: &Hyperparameters) -> Self {
         let mut own = hyperparameters.clone();
         own.begin(prior, data.points.width());
-        let (kernel, runs, all) = (
-            Kernel::new(&own.logs, prior),
-            data.points.len(),
-            &data.observations,
-        );
+        let kernel = Kernel::new(&own.logs, prior);
+        let runs = data.points.len();
+        let all = &data.observations;
         let (_, factor, alpha) = data.solve(&kernel);
         let to_the_end: Vec<Factors> = data
             .lags
@@ -352,13 +348,11 @@ mod tests {
 
     #[test]
     fn the_slopes_are_those_of_the_likelihood() {
-        let (data, prior) = (
-            data(),
-            Prior {
-                linear: 0.3,
-                ..Tuning::default().scores
-            },
-        );
+        let data = data();
+        let prior = Prior {
+            linear: 0.3,
+            ..Tuning::default().scores
+        };
         let logs: Vec<f64> = priors(&prior, 3).iter().map(|own| own.0 + 0.1).collect();
         let likelihood = |logs: &[f64]| {
             let (_, factor, alpha) = data.solve(&Kernel::new(logs, &prior));

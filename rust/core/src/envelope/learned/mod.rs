@@ -293,10 +293,8 @@ impl Forecast for Learned {
         model.tiles(&arms, target, evidence, |tile| {
             all.inputs.extend(tile.inputs());
             for (at, said) in tile.predictions() {
-                let (arm, odds) = (
-                    arms[at as usize],
-                    model.cautious(&said, arms[at as usize], tile.level)[0],
-                );
+                let arm = arms[at as usize];
+                let odds = model.cautious(&said, arms[at as usize], tile.level)[0];
                 all.arms.push(arm);
                 all.stands_for.push(stands_for[at as usize]);
                 all.levels.push(tile.level);

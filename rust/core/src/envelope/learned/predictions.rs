@@ -206,10 +206,8 @@ impl PoolPredictions {
     pub fn sample(&self, with: Option<&[u32]>, evidence: &Evidence) -> (Vec<u32>, Vec<f32>) {
         let wanted = evidence.setup.tuning.guided.window as f64;
         let screen = (with.and_then(|_| self.screen(wanted, evidence))).unwrap_or(Screen::NONE);
-        let (mut arms, sure) = (
-            screen.pick(&self.needs, evidence.field()),
-            with.unwrap_or_default(),
-        );
+        let mut arms = screen.pick(&self.needs, evidence.field());
+        let sure = with.unwrap_or_default();
         arms.retain(|arm| !sure.contains(arm));
         let drawn = arms
             .into_iter()
