@@ -92,7 +92,7 @@ def test_a_saved_envelope_spares_the_next_search_its_calibration(envelope, sigma
     assert el.result().envelope is not None
     result = finish(el, second.train, 64)
     assert result.certified
-    assert result._summary["audited"]
+    assert result._inside.summary["audited"]
     assert cc.read_journal(tmp_path / "journal").cost == result.cost
 
 

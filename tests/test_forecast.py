@@ -249,15 +249,17 @@ def test_training_fits_the_network_that_the_engine_runs():
     import rollouts
     import tasks
     import torch
+    import train
 
-    task = tasks.Task("", prior.synthetic(np.random.default_rng(0), 100), 0, 8)
-    found = rollouts.states(task, {"weights": head.untrained()})
+    task = tasks.Task(prior.synthetic(np.random.default_rng(0), 100), 0, 8)
+    found = rollouts.states(task, train.Build({}).tuning())
     states = {name: np.stack([state[name] for state in found]) for name in found[0]}
+    states["frequency"] = np.ones(len(found))
     torch.manual_seed(0)
     network = head.Head(states)
     before = head.fit(network, states, 21, 1e-9).sum()
     assert head.fit(network, states, 60, 1e-2).sum() < 0.8 * before
-    seen = rollouts.search(task, {"weights": network.export()})._search.engine.statistics()
+    seen = rollouts.search(task, train.Build({}, network).tuning())._search.engine.statistics()
     inputs, contexts, levels = (
         torch.tensor(seen[n])[None] for n in ("inputs", "contexts", "levels")
     )
@@ -295,14 +297,14 @@ def test_the_forecast_is_an_expected_score_with_an_interval():
 @pytest.mark.parametrize("arms", [12, 400])
 def test_every_search_audits_an_arm(arms):
     result = run(Family("optimisers", arms).problem(0))
-    assert len(result._summary["audited"]) >= 1
+    assert len(result._inside.summary["audited"]) >= 1
 
 
 def test_the_audit_reaches_untried_arms():
     def audits_one(seed):
         result = run(Family("optimisers", 2000).problem(seed), seed=seed)
         first = result.log.unique("arm", keep="first").filter(
-            pl.col("arm").is_in(result._summary["audited"])
+            pl.col("arm").is_in(result._inside.summary["audited"])
         )
         # It had its first job only as the search was ending.
         return first["id"].max() > 0.8 * len(result.log)

@@ -225,13 +225,13 @@ def test_run_has_written_every_score_before_the_next_job_or_callback(path, watch
 
 
 def test_a_score_that_waits_for_the_next_job_outlives_an_interrupt_there(path, monkeypatch):
-    def interrupted(most, block, settings):
+    def interrupted(kind, values, block, settings):
         if block[0].tolist() == [5]:
             raise KeyboardInterrupt
-        return written(most, block, settings)
+        return written(kind, values, block, settings)
 
-    el, written = search(journal=path), events.ask_row
-    monkeypatch.setattr(events, "ask_row", interrupted)
+    el, written = search(journal=path), events.issued_row
+    monkeypatch.setattr(events, "issued_row", interrupted)
     with pytest.raises(KeyboardInterrupt):
         el.run(train)
     monkeypatch.undo()

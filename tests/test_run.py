@@ -1,5 +1,6 @@
 """`run` in this process and on executors."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -141,6 +142,7 @@ def test_measured_costs_are_seconds_and_end_at_the_budget():
     result = search(unit_cost="measured", budget=0.1).run(slow)
     assert result.stop_reason == "budget"
     assert (result.log["cost"] >= 0.001 * (result.log["fidelity"] - result.log["start"])).all()
+    assert re.search(r"Used [\d.]+ s in ", str(result))
 
 
 @pytest.mark.parametrize("unit_cost", [None, "measured"])

@@ -1,58 +1,34 @@
-"""One search: ask for jobs, tell their scores, read the result."""
+"""The arguments of a search, and the calls that run an oracle on it."""
 
 from __future__ import annotations
 
 import os
-import sys
-import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ._engine import Engine
-from ._io.logs.metrics import direction_of
-from ._journal import events
-from ._journal.file import ChangedError, Row
+from ._journal.file import ChangedError
 from ._journal.loading import is_early
 from ._results.result import Result
-from ._results.wording import worsening
-from ._search.adding import read_batch
-from ._search.baselines import check_names, find, listed
-from ._search.opening import open_search
-from ._search.refining import Refiner
-from ._search.summaries import Summaries
-from ._spec.arguments import Integers, flag, floats, indices, integer, number
-from ._spec.cells import exact_key
+from ._search.ask_tell import AskTell
+from ._search.baselines import listed
+from ._spec.arguments import flag, integer, number
 from ._spec.envelopes import Envelope, PowerLaw
-from ._spec.errors import EITHER_DIRECTION, Argument, NeedsArgumentError
+from ._spec.errors import Argument
 from ._spec.goals import Measured
-from ._spec.jobs import AnyJobs, Job, Jobs, Origin, job_ids, one_by_one
-from ._spec.notes import read_metrics, readings
-from ._spec.pool import Pool
+from ._spec.jobs import Job
 from ._spec.rounds import Rounds
 from ._spec.rungs import Rungs
-from ._spec.settings import Settings
-from ._spec.summary import BEST_FIDELITY
 from .checkpoints import CheckpointStore
 
-# One call of `ask` proposes this many points at most.
-_MOST_PROPOSED = 64
+_NO_SETTINGS = ("self", "pool", "__class__")
 
 
-def _which_direction(seen: str) -> NeedsArgumentError:
-    return NeedsArgumentError(
-        f"{seen}, and this search was given no direction. Make it again with ",
-        *EITHER_DIRECTION,
-        ". A journal goes on with all that it holds",
-    )
-
-
-class Eliminator:
+class Eliminator(AskTell):
     """Finds an arm within `epsilon` of the best at little cost, and stops at a risk of `delta`.
 
     Args:
@@ -159,306 +135,7 @@ class Eliminator:
         same_schedule: bool = False,
         seed: int = 0,
     ) -> None:
-        self._given = {name: v for name, v in locals().items() if name not in ("self", "pool")}
-        baselines = listed(baseline)
-        self._search, space = open_search(pool, self._given)
-        self._space = space
-        self._summaries: Summaries | None = None
-        self._refiner = Refiner(space) if space and space.endless else None
-        # Whether nothing says when to stop, as yet: `run` may bring a deadline.
-        self._unlimited = epsilon is None and budget is None
-        self._first = self._search.first
-        self._lock = threading.RLock()
-        # Jobs that are out, though no one is running them. `ask` gives them again first.
-        self._handed_back: Integers | None = None
-        # Whether the last call was an `ask` that got nothing. Polling then adds no journal row.
-        self._exhausted = False
-        try:
-            self._begin_with(baselines)
-        except BaseException:
-            self.close()
-            raise
-        if journal is not None or baselines:
-            self._hand_back()
-
-    def _begin_with(self, baselines: list[Any]) -> None:
-        """Has the first jobs finish the baselines, which join the pool if need be."""
-        pool, space = self._search.pool, self._space
-        found = [
-            own if space and isinstance(own, Mapping) else find(own, pool) for own in baselines
-        ]
-        rows = [dict(own) for own in found if isinstance(own, Mapping)]
-        for row in rows if space else ():
-            check_names(row, pool.names())
-        joined = iter(self._join(rows) if rows else ())
-        arms = [next(joined) if isinstance(own, Mapping) else own for own in found]
-        self._search.finish(arms)
-        if arms != self._search.notes.facts.get("baselines", []):
-            self._search.note({"baselines": arms})
-
-    @property
-    def _settings(self) -> Settings:
-        with self._lock:
-            return self._search.grown().settings
-
-    @property
-    def _origin(self) -> Origin:
-        with self._lock:
-            return self._search.grown().origin
-
-    def _apply(self, change: Callable[[Engine], Any], row: Callable[[Any], Row]) -> Any:
-        self._exhausted = False
-        return self._search.apply(change, row)
-
-    @property
-    def done(self) -> bool:
-        """Whether the search has stopped. `result().stop_reason` says why."""
-        with self._lock:
-            self._refine()
-            return self._search.engine.done
-
-    def _refine(self) -> None:
-        if self._refiner is not None:
-            size = self._search._size
-            self._refiner.step(self._search)
-            while self._search._size > size and self._search.engine.done:
-                size = self._search._size
-                self._refiner.step(self._search)
-            self._exhausted = False
-
-    def ask(self, n: int = 1) -> Jobs:
-        """At most `n` jobs: fewer when more would be waste; none only while jobs are out, or once
-        the search is done."""
-        if type(n) is not int or not 0 < n <= sys.maxsize:
-            n = min(integer("n", n, 0), sys.maxsize)
-        with self._lock:
-            if self._unlimited:
-                raise ValueError("a search needs epsilon, or else a budget or a deadline")
-            if self._refiner is not None:
-                self._refine()
-                self._search.grown()
-            if self._handed_back is not None and not self.done:
-                self._check_trend()
-                out = self._jobs_out()
-                waiting = out[np.isin(out.id, self._handed_back)]
-                self._handed_back = waiting.id[n:] if len(waiting) > n else None
-                if len(waiting):
-                    return waiting[:n]
-            if n == 1 and not self._refiner and (engine := self._search.unjournaled) is not None:
-                job = engine.ask_one(origin := self._search.origin)
-                if job is None:
-                    self._check_trend()
-                return Jobs(origin, () if job is None else (job,))
-            self._check_trend()
-            if self._exhausted or n == 0 or self._search.engine.done:
-                return Jobs(self._origin, self._search.engine.ask(0))
-            blocks: list[Integers] = []
-            # In a space, each job may be that of a new point.
-            while (
-                self._refiner and len(blocks) < min(n, _MOST_PROPOSED) and all(map(np.size, blocks))
-            ):
-                self._refiner.propose(self._search)
-                blocks.append(self._issue(1))
-            if len(blocks) < n and all(map(np.size, blocks)):
-                blocks.append(self._issue(n - len(blocks)))
-            block = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-            block.flags.writeable, self._exhausted = False, not block.size
-            return Jobs(self._origin, block)
-
-    def _ask_stack(self, room: Callable[[Job], float], shapes: Any, most: int) -> list[Job]:
-        """The next job, and those that are worth training beside it: see
-        `scheduler/stacking.rs`."""
-        with self._lock:
-            if self._handed_back is not None and len(self._handed_back):
-                return list(self.ask(most))
-            if not (jobs := list(self.ask(1))):
-                return []
-            # A budget of stated costs pays for each arm in full.
-            stated = self._settings.budget is not None and self._settings.unit_cost is not None
-            lead, free = jobs[0].id, room(jobs[0])
-            arms = None if stated else self._search.engine.companions(lead, free, most - 1, shapes)
-            if arms is None:
-                return jobs + list(self.ask(min(most - 1, int(free))))
-            block = self._apply(
-                lambda engine: engine.join(lead, arms),
-                lambda own: events.join_row(lead, own, self._settings),
-            )
-            return jobs + list(Jobs(self._origin, block))
-
-    def _issue(self, most: int) -> Integers:
-        return self._apply(  # type: ignore[no-any-return]
-            lambda engine: engine.ask(most), lambda own: events.ask_row(most, own, self._settings)
-        )
-
-    def tell(
-        self,
-        jobs: AnyJobs,
-        scores: Any,
-        *,
-        cost: ArrayLike | None = None,
-        metrics: Mapping[str, ArrayLike] | None = None,
-    ) -> None:
-        """Reports the scores of jobs, in any order and grouping. All apply, or none.
-
-        NaN, an infinity or None fails the arm. Telling a job again with the same score does
-        nothing; with another score it is an error. `cost` is what each job really cost, and
-        `metrics` are kept as further columns of the log. With `summary="mean"`, each job has a list
-        of scores: those of `job.order[job.start:job.fidelity]`.
-        """
-        if self._first.summary == "last":
-            if type(jobs) is Job and isinstance(scores, float) and cost is None and metrics is None:
-                with self._lock:
-                    engine = self._search.unjournaled
-                    if engine is not None and engine.tell_one(jobs, scores, self._search.origin):
-                        self._exhausted = False
-                        return None
-            return self._tell(jobs, scores, cost, metrics)
-        each, scores = ([jobs], [scores]) if isinstance(jobs, Job) else (one_by_one(jobs), scores)
-        with self._lock:
-            job_ids(each, self._search.origin.search)
-            columns = {} if metrics is None else read_metrics(metrics, len(each))
-            told, at = self._summarised().of(each, scores, columns)
-            columns |= {BEST_FIDELITY: at} if self._first.summary == "best" else {}
-            return self._tell(each, told, cost, columns or None)
-
-    def _summarised(self) -> Summaries:
-        with self._lock:
-            if self._summaries is None:
-                self._summaries = Summaries(
-                    self._origin.summary, self._first.bounds, self._glance().log
-                )
-            return self._summaries
-
-    def _tell(
-        self, jobs: AnyJobs, scores: Any, cost: ArrayLike | None, metrics: Mapping[str, Any] | None
-    ) -> None:
-        """Takes the scores as the engine does, whatever the summary."""
-        ids = job_ids(jobs, self._search.origin.search)
-        scores = floats("scores", scores)
-        costs = None if cost is None else floats("cost", cost)
-        columns = None if metrics is None else read_metrics(metrics, len(ids))
-        names = self._first.measured_metrics
-        measured = readings(names, columns, len(ids)) if names else []
-        with self._lock:
-            self._apply(
-                lambda engine: engine.tell(ids, scores, costs, measured),
-                lambda _: events.tell_row(ids, scores, costs, columns),
-            )
-            if columns:
-                self._search.notes.metrics.append((ids.copy(), columns))
-            if self._summaries is not None:
-                self._summaries.note(one_by_one(jobs), scores, (columns or {}).get(BEST_FIDELITY))
-
-    def fail(self, jobs: AnyJobs, reason: object = "failed", retry: bool = True) -> None:
-        """Gives up on jobs. With `retry` the work goes out again under new ids, and the first
-        result to arrive counts. Without it, the arms fail."""
-        ids, retry = job_ids(jobs, self._search.origin.search), flag("retry", retry)
-        text = str(reason).encode(errors="replace").decode()
-        with self._lock:
-            self._apply(
-                lambda engine: engine.fail(ids, retry), lambda _: events.fail_row(ids, text, retry)
-            )
-            self._search.notes.reasons.append((ids.copy(), text))
-
-    def _reject(self, job: Job, reason: str) -> None:
-        """Fails an arm whose settings cannot be trained."""
-        ids, text = np.array([job.id]), reason.encode(errors="replace").decode()
-        with self._lock:
-            self._apply(lambda engine: engine.reject(ids), lambda _: events.reject_row(ids, text))
-            self._search.notes.reasons.append((ids, text))
-
-    def _refund(self, job: Job) -> None:
-        ids = np.array([job.id])
-        with self._lock:
-            self._apply(lambda engine: engine.refund(ids), lambda _: events.jobs_row("refund", ids))
-
-    def _suspect(self, job: Job) -> None:
-        ids = np.array([job.id])
-        with self._lock:
-            if self._refiner is not None:
-                self._apply(lambda own: own.suspect(ids), lambda _: events.jobs_row("suspect", ids))
-
-    def forget(self, arms: ArrayLike) -> None:
-        """Says that these arms' checkpoints are gone, so that their next jobs start at 0."""
-        rows = indices("arms", arms)
-        with self._lock:
-            self._apply(
-                lambda engine: engine.forget(rows), lambda _: events.arms_row("forget", rows)
-            )
-            self._search.notes.forgotten.update(rows.tolist())
-
-    def add(
-        self,
-        pool: Any,
-        *,
-        g: ArrayLike | None = None,
-        unit_cost: ArrayLike | None = None,
-        prior: ArrayLike | None = None,
-    ) -> Sequence[int]:
-        """Adds arms, during the search or after it, and returns their rows. δ stays whole.
-
-        `pool` has the form of the first one; for a space, it is a list of settings. If the
-        envelope's g, the unit costs or the prior were given as arrays, give those of the new arms
-        too. A program that is run again on its journal may add the same batches again, in the same
-        order: that does nothing.
-        """
-        if self._space is not None:
-            rows = Pool(pool, None)
-            return self._join([rows[arm] for arm in range(len(rows))])
-        batch = read_batch(
-            pool, self._first, self._given, {"g": g, "unit_cost": unit_cost, "prior": prior}
-        )
-        with self._lock:
-            self._exhausted = False
-            return self._search.add(batch)
-
-    def _join(self, rows: list[dict[str, Any]]) -> Sequence[int]:
-        """The arm of each of these settings, which joins unless an equal one has."""
-        with self._lock:
-            self._exhausted = False
-            if self._space is not None:
-                return self._space.add_rows(self._search, rows)
-            distinct = {exact_key(row): row for row in rows}
-            arms = dict(zip(distinct, self.add(list(distinct.values())), strict=True))
-            return [arms[exact_key(row)] for row in rows]
-
-    def observe(self, curves: Any) -> None:
-        """Takes in curves that exist, in any form that `read_curves` reads without hints.
-
-        A run whose settings are logged counts for the arm that has them, and joins as a new arm if
-        none does. Other runs are rows of the pool, or names in its column "arm", "run" or "name". A
-        score counts only if it was logged at a rung. They count toward the cost and the budget.
-        Later jobs resume from the last rung that a run passed, unless you `forget` its arm. Curves
-        may be observed again as they grow.
-
-        A certificate then assumes that no run was left out, or renumbered, for its scores.
-        """
-        from ._io.logs.log import Hints
-        from ._io.logs.sweep import read_sweep
-        from ._io.observing import Pools, read_observed
-
-        sweep = read_sweep(curves, Hints())
-        with self._lock:
-            settings, stated = self._settings, sweep._log.direction
-            if stated not in (None, settings.direction):
-                raise ValueError(
-                    f"the study is to {stated}, and this search to {settings.direction}"
-                )
-            self._check_direction(sweep.metric)
-            pools = Pools(self._search.pool, self._space.names if self._space else None, self._join)
-            points, runs = read_observed(sweep, pools, settings, self._search.notes)
-            self._apply(
-                lambda engine: engine.observe(**points), lambda _: events.observe_row(points, runs)
-            )
-            self._search.notes.note_observed(points, runs)
-            self._summaries = None
-
-    def result(self) -> Result:
-        """The answer as it stands. It may be read at any time."""
-        with self._lock:
-            return Result(
-                self._search.engine.snapshot(True), self._origin, self._settings, self._search.notes
-            )
+        super().__init__(pool, {n: v for n, v in locals().items() if n not in _NO_SETTINGS})
 
     def run(
         self,
@@ -554,14 +231,12 @@ class Eliminator:
                     unstated and getattr(oracle, "timed", None) is True
                 )
                 with stopping_on_sigterm():
-                    pool, shown = (
-                        start_workers(caller, executor, count, gpus, timeout),
-                        Progress(progress),
-                    )
+                    pool = start_workers(caller, executor, count, gpus, timeout)
                     if clock is not None:
                         clock.start(pool.slots())
                     given = timeout, retries, store, timed, callbacks, clock, repeats
-                    Runner(self, pool, shown, *given, getattr(oracle, "_most_stacked", 1)).run()
+                    stacked = getattr(oracle, "_most_stacked", 1)
+                    Runner(self, pool, Progress(progress), *given, stacked).run()
             remove_losers(self, goes_on=self._given["journal"] is not None)
             result = self.result()
             timed_out = self._search.engine.deadline_binds
@@ -611,18 +286,11 @@ class Eliminator:
             )
         return summary(result, searched, settings.delta)
 
-    def _time(self, told: Mapping[int, float], left: float | None) -> None:
-        """By id, the seconds of jobs that are about to be told, and those left before the
-        deadline."""
-        with self._lock:
-            self._exhausted = False
-            self._search.time(list(told), list(told.values()), left)
-
     def _prepare(self, metric: str, store: CheckpointStore | None, accept_changes: bool) -> None:
         with self._lock:
             if self._search.notes.facts.get("misused"):
                 self._search.reset()
-                self._handed_back, self._exhausted, self._summaries = None, False, None
+                self._handed_back = self._summaries = None
                 self._begin_with(listed(self._given["baseline"]))
                 self._hand_back()
             self._check_trend()
@@ -642,70 +310,3 @@ class Eliminator:
             )
         if not self.done:
             self._note(**{name: value})
-
-    def _note(self, **facts: Any) -> None:
-        with self._lock:
-            known = self._search.notes.facts
-            if any(known.get(name) != value for name, value in facts.items()):
-                self._search.note(facts)
-
-    def _spend_aside(self, cost: float, **facts: Any) -> None:
-        with self._lock:
-            self._search.hold()
-            self._apply(lambda engine: engine.spend_aside(cost), lambda _: events.aside_row(cost))
-            self._search.note(facts)
-
-    def _check_direction(self, metric: str) -> None:
-        if self._settings.direction_stated:
-            return
-        if direction_of(metric) == "minimize" and not self._settings.minimize:
-            raise _which_direction(f"{metric!r} looks like a score that is better low")
-        if direction_of(metric) is None and len(self._settings.fidelities) == 1:
-            raise _which_direction(f"neither the name {metric!r} nor one rung shows what is better")
-
-    def _check_trend(self) -> None:
-        if self._search.engine.doubts_direction:
-            raise _which_direction(worsening(self._glance()))
-
-    def _glance(self) -> Result:
-        """The result from the bounds as they were last computed, which takes no copy."""
-        with self._lock:
-            return Result(
-                self._search.engine.snapshot(False),
-                self._origin,
-                self._settings,
-                self._search.notes,
-            )
-
-    def close(self) -> None:
-        """Lets go of the journal, so that another writer may open it. So does leaving a `with`
-        block, or the end of the process."""
-        with self._lock:
-            self._search.close()
-
-    def __enter__(self) -> Eliminator:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def _jobs_out(self) -> Jobs:
-        with self._lock:
-            return Jobs(self._origin, self._search.engine.jobs_out())
-
-    def _hold(self) -> None:
-        self._search.hold()
-
-    def _commit(self) -> None:
-        with self._lock:
-            self._search.commit()
-
-    def _hand_back(self) -> None:
-        """Has the jobs that are out go out again as they are. Under the same ids, the search makes
-        the same decisions as if it had never been stopped."""
-        with self._lock:
-            self._handed_back = self._jobs_out().id
-
-    def _unit_cost(self, arm: int) -> float:
-        with self._lock:
-            return self._search.engine.unit_cost(arm)

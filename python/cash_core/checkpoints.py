@@ -29,7 +29,7 @@ from typing import Any
 import polars as pl
 
 from ._results.result import Result
-from ._search.driven import Driven
+from ._search.ask_tell import AskTell
 from ._search.superseding import drop_superseded
 from ._spec.arguments import number
 from ._spec.folders import flush, partial_in, remove, saved_as
@@ -86,7 +86,7 @@ class CheckpointStore:
         if result.best is None:
             raise MissingCheckpointError("no arm has a score, so there is no best checkpoint")
         return _existing(
-            self._path(result._origin.search, result.best, seed, result._told_at(seed))
+            self._path(result._origin.search, result.best, seed, result._peak(seed)[0])
         )
 
     def save(self, job: Job, write: Callable[[Path], object]) -> Path:
@@ -131,7 +131,7 @@ class CheckpointStore:
             remove(partial)
         return linked
 
-    def tidy(self, search: Driven, told: Iterable[Job], writers: int = 1) -> None:
+    def tidy(self, search: AskTell, told: Iterable[Job], writers: int = 1) -> None:
         """Call this after telling jobs; `run` does. It drops the checkpoints that they resumed
         from, and evicts arms until `writers` more checkpoints fit under the cap."""
         self._take_stock(search)
@@ -146,18 +146,7 @@ class CheckpointStore:
             if sum(self._sizes.values()) > room:
                 self._evict(search, _LOW_WATER * room)
 
-    def _keep_answer(self, result: Result) -> None:
-        """Removes every other arm's checkpoints, and the folders that this leaves empty."""
-        home = self.directory / result._origin.search
-        answer = {str(arm) for arm in (*result.top, *(result.front or ()))}
-        for arm in home.glob("[0-9]*"):
-            if arm.name not in answer:
-                remove(arm)
-        for folder in (home, self.directory):
-            with suppress(OSError):
-                folder.rmdir()
-
-    def _make_room(self, search: Driven) -> bool:
+    def _make_room(self, search: AskTell) -> bool:
         """The disk is full: makes what is stored now the cap. Returns whether room was freed."""
         self._search = None
         self._take_stock(search)
@@ -166,7 +155,7 @@ class CheckpointStore:
         self.max_bytes = min(self.max_bytes or stored, stored) or self.max_bytes
         return sum(self._sizes.values()) < stored
 
-    def _take_stock(self, search: Driven) -> None:
+    def _take_stock(self, search: AskTell) -> None:
         if self._search != search._origin.search:
             self._search = search._origin.search
             folders = (self.directory / self._search).glob("[0-9]*")
@@ -174,7 +163,7 @@ class CheckpointStore:
                 int(arm.name): sum(_sizes(arm)) for arm in folders if arm.name.isdecimal()
             }
 
-    def _evict(self, search: Driven, limit: float) -> None:
+    def _evict(self, search: AskTell, limit: float) -> None:
         """Failed arms go first, then parked ones, then racing ones, the least hopeful first. The
         answer stays, and so do arms with a job out."""
         spare = set(self._sizes) - set(search._jobs_out().arm.tolist())

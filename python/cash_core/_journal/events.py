@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from .._engine import Engine
 from .._results.frames import log_frame
-from .._spec.arguments import Floats, Integers
+from .._spec.arguments import Integers
 from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
 from .._spec.notes import Notes, ObservedRun, readings
 from .._spec.settings import Settings
 from .file import Row, Snapshot
-from .rows import Columns, decode, encode, places
+from .rows import Columns, Event, decode, encode, places
 from .setup_rows import LADDER, LIMITS, SETUP_KINDS, read_table, table_columns
 
-_METRIC = "metric:"
+# What comes before the name of a metric that is told.
+METRIC = "metric:"
 
 
 class Replayed(NamedTuple):
@@ -33,101 +34,67 @@ class Replayed(NamedTuple):
     adopted: bool
 
 
-def _issued(block: Integers, fidelities: Sequence[float], whole: bool) -> Columns:
+def _issued(block: Integers, settings: Settings) -> Columns:
     """A batch of jobs as it is stored. `start` is a rung counted from 1, and 0 is none. A column
     that is all zeros is left out."""
-    starts = block[5] if whole else block[5].view(np.float64)
-    columns = {"arm": block[1].astype(np.uint32)}
+    starts = block[5] if settings.whole_fidelities else block[5].view(np.float64)
+    columns: Columns = {"arm": block[1]}
     if np.count_nonzero(block[2]):
         columns["seed"] = block[2].astype(np.uint32)
     if np.count_nonzero(block[4]):
         columns["rung"] = block[4].astype(np.uint8)
-        columns["start"] = np.searchsorted(fidelities, starts, "right").astype(np.uint8)
+        columns["start"] = np.searchsorted(settings.fidelities, starts, "right").astype(np.uint8)
     return columns
 
 
-def ask_row(most: int, block: Integers, settings: Settings) -> Row:
-    return encode(
-        "ask", {"most": most}, _issued(block, settings.fidelities, settings.whole_fidelities)
-    )
-
-
-def join_row(lead: int, block: Integers, settings: Settings) -> Row:
-    return encode(
-        "join", {"lead": lead}, _issued(block, settings.fidelities, settings.whole_fidelities)
-    )
-
-
-def finish_row(block: Integers, settings: Settings) -> Row:
-    return encode("finish", {}, _issued(block, settings.fidelities, settings.whole_fidelities))
-
-
-def tell_row(
-    ids: Integers, scores: Floats, costs: Floats | None, metrics: dict[str, Floats] | None
-) -> Row:
-    # The columns of 8 bytes go first, so that they can be read in place.
-    columns: Columns = {"score": scores} | ({} if costs is None else {"cost": costs})
-    columns |= {_METRIC + name: values for name, values in (metrics or {}).items()}
-    return encode("tell", {}, columns | {"id": ids.astype(np.uint32)})
-
-
-def fail_row(ids: Integers, reason: str, retry: bool) -> Row:
-    return encode("fail", {"reason": reason, "retry": retry}, {"id": ids.astype(np.uint32)})
-
-
-def reject_row(ids: Integers, reason: str) -> Row:
-    return encode("reject", {"reason": reason}, {"id": ids.astype(np.uint32)})
-
-
-def jobs_row(kind: Literal["refund", "suspect"], ids: Integers) -> Row:
-    return encode(kind, {}, {"id": ids.astype(np.uint32)})
-
-
-def aside_row(cost: float) -> Row:
-    return encode("aside", {"cost": cost}, {})
-
-
-def arms_row(kind: Literal["forget", "retire"], arms: Integers) -> Row:
-    return encode(kind, {}, {"arm": arms.astype(np.uint32)})
+def issued_row(kind: str, values: dict[str, Any], block: Integers, settings: Settings) -> Row:
+    return encode(kind, values, **_issued(block, settings))
 
 
 def add_row(batch: Batch) -> Row:
-    return encode("add", {}, batch.columns | table_columns(batch.table))
+    return encode("add", {}, **batch.columns, **table_columns(batch.table))
 
 
-def observe_row(points: Columns, runs: Sequence[ObservedRun]) -> Row:
-    return encode("observe", {"runs": runs}, points)
-
-
-def limits_row(settings: Settings) -> Row:
-    return encode("limits", limits(settings), {})
-
-
-def note_row(facts: dict[str, Any]) -> Row:
-    return encode("note", facts, {})
-
-
-def takeover_row() -> Row:
-    return note_row({"replanned": True})
-
-
-def direction_row(settings: Settings) -> Row:
-    """It holds from the first job on: every score is read again in this direction."""
-    return encode("direction", {"minimize": settings.minimize, "direction_stated": True}, {})
-
-
-def domain_row(settings: Settings) -> Row:
-    """For a journal of format 2, whose space had none."""
-    values = {"axes": settings.axes, "spends_budget": settings.spends_budget}
-    return encode("domain", values, {"points": np.asarray(settings.points)})
-
-
-def time_row(ids: Integers, seconds: Floats, left: float | None) -> Row:
-    return encode("time", {"left": left}, {"seconds": seconds, "id": ids.astype(np.uint32)})
+TAKEOVER = encode("note", {"replanned": True})
 
 
 def reset_row(settings: Settings) -> Row:
-    return encode("reset", {name: getattr(settings, name) for name in LADDER}, {})
+    return encode("reset", {name: getattr(settings, name) for name in LADDER})
+
+
+def apply(event: Event, engine: Engine, notes: Notes, settings: Settings) -> None:
+    """Takes in a fact, as it happens and when a journal is read."""
+    kind, values, columns = event
+    match kind:
+        case "tell":
+            ids = event.integers("id")
+            named = {n.removeprefix(METRIC): columns[n] for n in columns if n.startswith(METRIC)}
+            measured = readings(settings.measured_metrics, named, len(ids))
+            engine.tell(ids, columns["score"], columns.get("cost"), measured)
+            notes.metrics += [(ids.copy(), named)] if named else []
+        case "observe":
+            points: Columns = columns | {"arm": event.integers("arm")}
+            engine.observe(**points)
+            notes.note_observed(points, (ObservedRun(*run) for run in values.get("runs", ())))
+        case "fail":
+            engine.fail(event.integers("id"), values["retry"])
+        case "reject" | "refund" | "suspect":
+            getattr(engine, kind)(event.integers("id"))
+        case "time":
+            engine.time(event.integers("id"), columns["seconds"], values["left"])
+        case "forget":
+            engine.forget(event.integers("arm"))
+            notes.forgotten.update(columns["arm"].tolist())
+        case "retire":
+            engine.retire(event.integers("arm"))
+        case "aside":
+            engine.spend_aside(values["cost"])
+        case "limits":
+            engine.set_limits(**values)
+        case "note":
+            notes.note(values)
+    if kind in ("fail", "reject"):
+        notes.reasons.append((event.integers("id").copy(), values["reason"]))
 
 
 def reset(engine: Engine, old: Settings, notes: Notes, new: Settings) -> tuple[Engine, Notes]:
@@ -156,7 +123,7 @@ def replay(settings: Settings, rows: Snapshot, first: int) -> Replayed:
     jobs, as another version may, it is handed the recorded jobs instead, and plans afresh. A writer
     then marks that place, so that its own jobs are asked for again.
     """
-    start = rows.last(*takeover_row()[:2]) or 0
+    start = rows.last(*TAKEOVER[:2]) or 0
     replayed = _replay(settings, rows, first, start) or _replay(settings, rows, first, rows.count)
     assert replayed is not None
     return replayed
@@ -213,52 +180,21 @@ def _replay(settings: Settings, rows: Snapshot, begin: int, adopted: int) -> Rep
                 if kind == "ask"
                 else engine.join(values["lead"], columns["arm"].tolist())
             )
-            chosen = _issued(block, settings.fidelities, settings.whole_fidelities)
+            chosen = _issued(block, settings)
             if chosen.keys() != columns.keys() or not all(
                 np.array_equal(chosen[name], columns[name]) for name in chosen
             ):
                 return None
-        elif kind == "tell":
-            ids = event.integers("id")
-            named = {n.removeprefix(_METRIC): columns[n] for n in columns if n.startswith(_METRIC)}
-            measured = readings(settings.measured_metrics, named, len(ids))
-            engine.tell(ids, columns["score"], columns.get("cost"), measured)
-            if named:
-                notes.metrics.append((ids, named))
-        elif kind == "observe":
-            engine.observe(**columns)
-            notes.note_observed(columns, (ObservedRun(*run) for run in values.get("runs", ())))
         elif kind == "add":
             numbers = {name: columns[name] for name in columns if not name.startswith("pool_")}
             batches.append(Batch(numbers, read_table(columns)))
             waiting.append(batches[-1])
-        elif kind == "fail":
-            engine.fail(event.integers("id"), values["retry"])
-            notes.reasons.append((event.integers("id"), values["reason"]))
-        elif kind == "reject":
-            engine.reject(event.integers("id"))
-            notes.reasons.append((event.integers("id"), values["reason"]))
-        elif kind == "refund":
-            engine.refund(event.integers("id"))
-        elif kind == "suspect":
-            engine.suspect(event.integers("id"))
-        elif kind == "time":
-            engine.time(event.integers("id"), columns["seconds"], values["left"])
-        elif kind == "forget":
-            engine.forget(event.integers("arm"))
-            notes.forgotten.update(columns["arm"].tolist())
-        elif kind == "retire":
-            engine.retire(event.integers("arm"))
-        elif kind == "aside":
-            engine.spend_aside(values["cost"])
-        elif kind == "limits":
-            settings = replace(settings, **values)
-            engine.set_limits(**values)
-        elif kind == "note":
-            notes.note(values)
         elif kind == "reset":
             old, settings = settings, replace(settings, **values)
             engine, notes = reset(engine, old, notes, settings)
+        else:
+            apply(event, engine, notes, settings)
+            settings = replace(settings, **values) if kind == "limits" else settings
     settings = grow(engine, settings, waiting) if waiting else settings
     if adopted == rows.count:
         engine.set_limits(**limits(settings))

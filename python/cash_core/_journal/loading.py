@@ -55,5 +55,5 @@ def read_journal(path: str | os.PathLike[str]) -> Result:
     pool = Pool.of(first.capacity, table).joined(*(batch.pool for batch in batches))
     origin = Origin.of(search, pool, settings, notes.folders(Root.beside(file.path)))
     result = Result(engine.snapshot(True), origin, settings, notes)
-    result._abandoned = not engine.done and is_held(Path(f"{file.path}.writer")) is False
+    result._inside.abandoned = not engine.done and is_held(Path(f"{file.path}.writer")) is False
     return result

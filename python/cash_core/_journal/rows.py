@@ -27,9 +27,10 @@ class Event(NamedTuple):
         return self.columns[name].astype(np.int64, copy=False)
 
 
-def encode(kind: str, values: dict[str, Any], columns: Columns) -> Row:
+def encode(kind: str, values: dict[str, Any], /, **columns: NDArray[Any]) -> Row:
     layout, parts = [], []
-    for name, column in columns.items():
+    for name, given in columns.items():
+        column = given.astype(np.uint32) if name in ("id", "arm") else given
         runs = _as_runs(column) if column.dtype == np.uint32 else None
         array = column if runs is None else runs
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
@@ -44,7 +45,8 @@ def decode(row: Row) -> Event:
     values, columns, offset = json.loads(header), {}, 0
     for name, dtype, length in values.pop("columns"):
         array = np.frombuffer(body, "<u4" if dtype == _RUNS else dtype, length, offset)
-        columns[name] = _from_runs(array) if dtype == _RUNS else array
+        # A column may start at any byte, and the engine reads only aligned ones.
+        columns[name] = _from_runs(array) if dtype == _RUNS else np.require(array, None, "A")
         offset += array.nbytes
     return Event(kind, values, columns)
 

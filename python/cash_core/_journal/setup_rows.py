@@ -68,12 +68,12 @@ def setup_rows(search: str, settings: Settings, pool: Pool, ledger: Any) -> Iter
     arrays = {name: values.pop(name) for name in _STORED if isinstance(values[name], np.ndarray)}
     features = values.pop("features") or []
     about = {"search": search, "written_by": __version__, "ledger": dict(ledger)}
-    yield encode("setup", about | {"objects": fingerprints(pool.table)} | values, {})
+    yield encode("setup", about | {"objects": fingerprints(pool.table)} | values)
     arrays |= table_columns(pool.table)
     floats = (("features", np.asarray(own, np.float64)) for own in features)
     for name, array in chain(arrays.items(), floats):
         for start in range(0, len(array), _PIECE):
-            yield encode("array", {}, {name: array[start : start + _PIECE]})
+            yield encode("array", {}, **{name: array[start : start + _PIECE]})
 
 
 def table_columns(table: Table | None) -> Columns:

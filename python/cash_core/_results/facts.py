@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -17,8 +18,8 @@ from .._spec.jobs import Origin
 from .._spec.notes import ENDED, Notes, Repeat
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from .._spec.summary import best_fidelity
 from . import findings, frames, seeds
+from .summaries import Summaries
 
 # The 10% and 90% quantiles of the true remaining cost over the guess: see docs/benchmarks.md.
 _REMAINING = (0.6, 6.2)
@@ -30,21 +31,26 @@ class Facts:
     def __init__(self, engine: Engine, origin: Origin, settings: Settings, notes: Notes) -> None:
         self._engine, self._settings, self._origin = engine, settings, origin
         self._all_notes, self._noted = notes, (len(notes.reasons), len(notes.metrics))
-        # How many of the failed arms are only past the end of their logs, in a replay.
-        self._log_ended = sum(len(ids) for ids, reason in notes.reasons if reason == ENDED)
-        self._observed, self._restarted = notes.observed, notes.restarted
-        # Whether it is unfinished, and no process has its journal open to write.
-        self._abandoned = False
+        self._restarted = notes.restarted
         added = (int(name.split()[1]) for name in notes.facts if name.startswith("points "))
         # The arms of a space that come later are no uniform sample.
         self._uniform = min(added, default=len(settings.capacity))
         self._forgotten = notes.forgotten
         self._set_aside = notes.set_aside
+        # Whether costs are seconds.
+        self._timed = notes.facts.get("timed", False)
         self._metric: str = notes.facts.get("metric", "score")
-        self._repeats = [Repeat(*own) for own in notes.facts.get("repeats", ())]
         self.baselines: list[int] = notes.facts.get("baselines", [])
-        self._labels: Sequence[Any] = getattr(origin.configs, "labels", ())
-        self._summary = summary = engine.summary()
+        summary = engine.summary()
+        self._inside = Inside(
+            settings,
+            summary,
+            origin.configs,
+            notes.observed,
+            sum(len(ids) for ids, reason in notes.reasons if reason == ENDED),
+            [Repeat(*own) for own in notes.facts.get("repeats", ())],
+            getattr(origin.configs, "labels", ()),
+        )
         self.best: int | None = summary["best"]
         alone = [] if self.best is None else [self.best]
         self.top: list[int] = summary["answer"] if settings.top_k > 1 else alone
@@ -54,13 +60,12 @@ class Facts:
         self.fidelity: float | None = None
         self.config: dict[str, Any] | None = None
         self.random_seed: int | None = None
-        self._shown: dict[str, Any] = {}
         if self.best is not None:
             self.score, rung, _ = summary["best_row"]
             self.fidelity, self.config = settings.fidelities[rung], origin.configs[self.best]
             self.random_seed = engine.random_seed(self.best)
             if isinstance(origin.configs, Pool):
-                self._shown = origin.configs.shown(self.best)
+                self._inside.shown = origin.configs.shown(self.best)
         self.stop_reason: str = summary["stop_reason"]
         self.certified: bool = self.stop_reason == "certified"
         self.proved: bool = summary["proved"]
@@ -71,20 +76,18 @@ class Facts:
         # How far the best arm was trained.
         self._reached: float | None = self.fidelity
         if self.best is not None and settings.summary == "best":
-            at = self._best_rows(0)["at"][-1]
+            at = self._peak(0)[1]
             self.fidelity = int(at) if at % 1 == 0 and settings.whole_fidelities else at
 
-    def _best_rows(self, seed: int) -> pl.DataFrame:
-        """The jobs of the best arm, each with the fidelity `at` which it had its score."""
-        rows = self.log.filter(arm=self.best, seed=seed).sort("fidelity")
-        return rows.with_columns(at=best_fidelity(rows))
-
-    def _told_at(self, seed: int) -> float:
-        """The fidelity of the job that gave this seed of the best arm its score."""
-        assert self._reached is not None
-        if self._settings.summary != "best" or (rows := self._best_rows(seed)).is_empty():
-            return self._reached
-        return float(rows.filter(at=pl.last("at"), score=pl.last("score"))["fidelity"][0])
+    def _peak(self, seed: int) -> tuple[float, float]:
+        """The fidelity of the job that gave this seed of the best arm its score, and the one at
+        which it had that."""
+        assert self.best is not None
+        reached = self._reached or 0
+        if self._settings.summary != "best":
+            return reached, reached
+        own = Summaries(self._origin.summary, None, self.log.filter(arm=self.best))
+        return own.peak(self.best, seed, reached)
 
     @property
     def _notes(self) -> Notes:
@@ -107,7 +110,7 @@ class Facts:
         """With summary="best", the one that is known to be of the best score."""
         if self._settings.summary != "best" or self.fidelity is None:
             return None
-        return snapshots(arm, 0, BEST).get(self.fidelity) or snapshots(arm, 0).get(self._told_at(0))
+        return snapshots(arm, 0, BEST).get(self.fidelity) or snapshots(arm, 0).get(self._peak(0)[0])
 
     @cached_property
     def _baseline(self) -> tuple[int, float] | None:
@@ -131,7 +134,9 @@ class Facts:
     @cached_property
     def _noise(self) -> seeds.Noise | None:
         sign = -1 if self._settings.minimize else 1
-        pairs = [(sign * r.first, sign * r.score) for r in self._repeats if r.score is not None]
+        pairs = [
+            (sign * r.first, sign * r.score) for r in self._inside.repeats if r.score is not None
+        ]
         if not pairs or self.score is None or self._settings.noisy:
             return None
         tried = self.arms.filter(pl.col("status").is_in(["parked", "racing"]))
@@ -213,7 +218,7 @@ class Facts:
     def log(self) -> pl.DataFrame:
         """A row for each job that counts, in the order that they were told."""
         log = frames.log_frame(self._engine, self._settings, self._notes, lost=False)
-        return frames.with_repeats(log, self._repeats)
+        return frames.with_repeats(log, self._inside.repeats)
 
     @cached_property
     def lost(self) -> pl.DataFrame:
@@ -221,20 +226,23 @@ class Facts:
         return frames.log_frame(self._engine, self._settings, self._notes, lost=True)
 
 
-class Inside(NamedTuple):
+@dataclass
+class Inside:
     """What the package may read of a result beyond its public attributes."""
 
     settings: Settings
     summary: dict[str, Any]
     # Empty in a result that was unpickled.
     configs: Pool | Mapping[int, dict[str, Any]]
-    labels: Sequence[Any]
     observed: bool
-    abandoned: bool
+    # How many of the failed arms are only past the end of their logs, in a replay.
     log_ended: int
-    # The settings of the best arm.
-    shown: dict[str, Any]
     repeats: list[Repeat]
+    labels: Sequence[Any]
+    # Whether it is unfinished, and no process has its journal open to write.
+    abandoned: bool = False
+    # The settings of the best arm.
+    shown: dict[str, Any] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -245,14 +253,4 @@ class Inside(NamedTuple):
 
 
 def inside(facts: Facts) -> Inside:
-    return Inside(
-        facts._settings,
-        facts._summary,
-        facts._origin.configs,
-        facts._labels,
-        facts._observed,
-        facts._abandoned,
-        facts._log_ended,
-        facts._shown,
-        facts._repeats,
-    )
+    return facts._inside

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ class Result(Facts):
 
     def _best_job(self, seed: int) -> Job:
         """The job that gave this seed of the best arm its score."""
-        ids = self.log.filter(arm=self.best, seed=seed, fidelity=self._told_at(seed))["id"]
+        ids = self.log.filter(arm=self.best, seed=seed, fidelity=self._peak(seed)[0])["id"]
         if ids.is_empty() or self._engine is None:
             raise ValueError(f"this result holds no job for seed {seed} of arm {self.best}")
         return Jobs(self._origin, self._engine.job(ids[0]))[0]
@@ -77,27 +78,12 @@ class Result(Facts):
 
     def __getstate__(self) -> dict[str, Any]:
         # The engine cannot be pickled, so all that would be read from it is read now.
-        lazy = (
-            "assumptions",
-            "expected_remaining",
-            "envelope",
-            "arms",
-            "_arms_to_show",
-            "log",
-            "lost",
-            "restarts",
-            "regret",
-            "_baseline",
-            "_noise",
-        )
-        built = {name: getattr(self, name) for name in lazy}
-        return {
-            **self.__dict__,
-            **built,
-            "_engine": None,
-            "_all_notes": None,
-            "_origin": self._origin._replace(configs={}),
-        }
+        lazy = ["assumptions", "expected_remaining", "envelope", "arms", "log", "lost", "regret"]
+        lazy += ["restarts", "_arms_to_show", "_baseline", "_noise"]
+        state = vars(self) | {name: getattr(self, name) for name in lazy}
+        state["_origin"] = self._origin._replace(configs={})
+        state["_inside"] = replace(self._inside, configs={})
+        return state | {"_engine": None, "_all_notes": None}
 
     def __repr__(self) -> str:
         return wording.describe(self)

@@ -122,7 +122,7 @@ def _envelope(settings: Settings) -> str:
         )
     if settings.g is None:
         return (
-            "The learned envelope holds for {}: it ends as do the arms that are like it, in "
+            "The forecast holds for {}: it ends as do the arms that are like it, in "
             "columns and in curve, and that were trained further. This is fitted, not proved."
         )
     return (
@@ -249,6 +249,7 @@ def _spend(result: Facts) -> str:
     plain = settings.unit_cost is None and not settings.measured and not settings.vectors
     unit = "evaluations" if settings.summary == "mean" else "units of fidelity"
     unit = unit if plain and summary["unit_costs"] == inside(result).size else ""
+    unit = "s" if result._timed else unit
     whole = summary["unit_costs"] * settings.fidelities[-1]
     share = f", {100 * result.cost / whole:.3g}% of training every arm once" if whole else ""
     if settings.of_space == "sample" and whole:

@@ -39,7 +39,7 @@ from .space_pool import SpacePool
 
 # Rows that the new set-up replaces, and facts that hold whatever the candidates are.
 _REPLACED = (*SETUP_KINDS, "limits", "note", "reset")
-_LASTING = ("metric", "command", "folders", "folders_needed")
+_LASTING = ("metric", "command", "folders", "folders_needed", "timed")
 _JOB = ("id", "seed", "rung", "score")
 
 
@@ -148,12 +148,12 @@ class _Edit:
             rows = self._with_other_pool(search, new)
         else:
             new, rows = None, self._with_same_pool()
-        rows.append(events.takeover_row())
+        rows.append(events.TAKEOVER)
         self._verify(rows)
         if not self._counts or old.notes.set_aside is not None:
             names = (Path(f"{self._journal.path}.before-edit-{at}") for at in itertools.count(1))
             with closing(JournalFile(next(name for name in names if not name.exists()))) as copy:
-                folders = events.note_row({"folders": self._root.directory})
+                folders = encode("note", {"folders": self._root.directory})
                 copy.append([*self._rows, folders], replacing=True)
         for before, now in new.arms.items() if new and moved else ():
             if (folder := self._root.of_arm(self._stored.search, before)).exists():
@@ -181,7 +181,7 @@ class _Edit:
         }
         rows = self._setup(self._stored.search, settings, self._call.pool)
         rows += self._jobs(lambda arm: arm, _REPLACED)
-        return [*rows, events.note_row(facts | self._of_arms(lambda arm: arm))]
+        return [*rows, encode("note", facts | self._of_arms(lambda arm: arm))]
 
     def _with_other_pool(self, search: str, new: Carried) -> list[Row]:
         old = self._old
@@ -190,7 +190,7 @@ class _Edit:
         rows += map(events.add_row, new.batches)
         facts = {name: value for name, value in old.notes.facts.items() if name in _LASTING}
         if not self._counts:
-            return [*rows, events.note_row(facts)]
+            return [*rows, encode("note", facts)]
         rows += self._jobs(new.arms.get, (*_REPLACED, "add", "retire"))
         # A checkpoint that the user keeps under the arm's number would now be another arm's.
         unknown = [
@@ -201,11 +201,11 @@ class _Edit:
         ids, arms, *_ = old.engine.jobs_out()
         stopped = ids[np.isin([new.arms[arm] for arm in arms.tolist()], new.retired + unknown)]
         rows += [
-            events.arms_row("forget", np.array(unknown, np.int64)),
-            events.arms_row("retire", np.array(new.retired, np.int64)),
-            events.fail_row(stopped, "the search was edited", True),
+            encode("forget", {}, arm=np.array(unknown, np.int64)),
+            encode("retire", {}, arm=np.array(new.retired, np.int64)),
+            encode("fail", {"reason": "the search was edited", "retry": True}, id=stopped),
         ]
-        return [*rows, events.note_row(facts | self._of_arms(new.arms.__getitem__))]
+        return [*rows, encode("note", facts | self._of_arms(new.arms.__getitem__))]
 
     def _of_arms(self, renumbered: Callable[[int], int]) -> dict[str, Any]:
         notes = self._old.notes
@@ -231,7 +231,7 @@ class _Edit:
                     runs = ([renumbered(arm), *rest] for arm, *rest in values.get("runs", ()))
                     values["runs"] = [run for run in runs if run[0] is not None]
                 columns["arm"] = np.nan_to_num(arms).astype(columns["arm"].dtype)
-                row = encode(kind, values, {name: own[kept] for name, own in columns.items()})
+                row = encode(kind, values, **{name: own[kept] for name, own in columns.items()})
             yield row
 
     def _verify(self, rows: list[Row]) -> None:

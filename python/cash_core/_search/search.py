@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from .._engine import Engine
 from .._journal import events
 from .._journal.file import ChangedError, EditedError, JournalError, JournalFile, Row
 from .._journal.loading import load
+from .._journal.rows import Event, encode
 from .._journal.setup_rows import LADDER, differences, lasting, same_numbers, same_rows, setup_rows
+from .._spec.arguments import Integers
 from .._spec.batches import Batch, grow
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
@@ -35,7 +37,7 @@ _LARGE_POOL, _LARGE_PAGE = 200_000, 16384
 
 
 class Search:
-    """It has no lock: `Eliminator` holds one around every call."""
+    """It has no lock: `AskTell` holds one around every call."""
 
     def __init__(
         self,
@@ -50,7 +52,7 @@ class Search:
             from .earlier_sweeps import with_earlier
 
             settings = with_earlier(settings, pool, like)
-        self._engine, self.settings, self.notes = Engine(setup_of(settings)), settings, Notes()
+        self._engine, self.settings, self._notes = Engine(setup_of(settings)), settings, Notes()
         self._folders = Root.beside(self._journal.path if self._journal else None)
         self.pool, self.origin = pool, Origin.of(uuid.uuid4().hex, pool, settings, self._folders)
         # As the search began, before any arms were added.
@@ -65,6 +67,8 @@ class Search:
         # Batches that are in the journal, and join the engine together when it is next used.
         self._waiting: list[Batch] = []
         self._size = len(pool)
+        # Whether the last change was an `ask` that got nothing. Polling then adds no journal row.
+        self.exhausted = False
         # The engine, while calls may go straight to it.
         self.unjournaled = self._engine if path is None and not settings.measured_metrics else None
         if self._journal is not None:
@@ -109,18 +113,20 @@ class Search:
                     "another path; or, if its scores still hold for them, pass ",
                     Argument("accept_changes", True),
                 )
-        rows = [events.direction_row(wanted)] * directed
-        rows += [events.note_row({"objects": objects})] * (objects != known)
+        # A direction holds from the first job on: every score is read again.
+        stated = {"minimize": wanted.minimize, "direction_stated": True}
+        rows = [encode("direction", stated)] * directed
+        rows += [encode("note", {"objects": objects})] * (objects != known)
         rows += [events.reset_row(wanted)] * ("fidelities" in mended)
         if rows:
             # The engine checks the settings before they are written.
             Engine(setup_of(allowed))
             journal.append(rows)
             stored, replayed = load(journal) or loaded
-        self._engine, self.settings, self.notes, self._expected, adopted = replayed
+        self._engine, self.settings, self._notes, self._expected, adopted = replayed
         unchanged = events.limits(wanted) == events.limits(self.settings)
         if adopted and not (self._engine.done and unchanged):
-            journal.append([events.takeover_row()])
+            journal.append([events.TAKEOVER])
         self.first = stored.settings
         self.pool = pool.joined(*(batch.pool for batch in self._expected))
         self._size = len(self.pool)
@@ -128,22 +134,30 @@ class Search:
         self.origin = Origin.of(stored.search, self.pool, self.settings, folders)
         self.set_limits(wanted)
         if self._engine.deadline_binds is not None:
-            self.time([], [], None)
+            self.time({}, None)
         if self._engine.done:
             journal.unlock()
 
-    @property
-    def engine(self) -> Engine:
-        """The engine, first wound back to the journal if a write to that failed."""
+    def _wind_back(self) -> None:
+        """Returns to what the journal holds, if a write to that failed."""
         if self._ahead and self._journal is not None:
             if self._held:
                 self._write(self._journal)
             loaded = load(self._journal)
             if loaded is None:
                 raise self._journal.gone()
-            self._engine, self.settings, self.notes, *_ = loaded[1]
+            self._engine, self.settings, self._notes, *_ = loaded[1]
             self._ahead = False
+
+    @property
+    def engine(self) -> Engine:
+        self._wind_back()
         return self.grown()._engine
+
+    @property
+    def notes(self) -> Notes:
+        self._wind_back()
+        return self._notes
 
     def grown(self) -> Search:
         """Itself, with all the arms that were added."""
@@ -157,7 +171,7 @@ class Search:
 
     def apply(self, change: Callable[[Engine], Outcome], row: Callable[[Outcome], Row]) -> Outcome:
         """Changes the engine, and journals the change."""
-        engine = self.engine
+        engine, self.exhausted = self.engine, False
         if self._journal is None:
             return change(engine)
         self._journal.lock()
@@ -178,37 +192,46 @@ class Search:
             self._journal.unlock()
         return outcome
 
+    def record(self, kind: str, values: dict[str, Any], /, **columns: NDArray[Any]) -> None:
+        """Takes in a fact: see `events.apply`."""
+        event = Event(kind, values, columns)
+        self.apply(
+            lambda engine: events.apply(event, engine, self._notes, self.settings),
+            lambda _: encode(kind, values, **columns),
+        )
+
+    def issue(self, kind: str, values: dict[str, Any], jobs: Callable[[Engine], Any]) -> Integers:
+        """Has the engine give these `jobs`, as a block."""
+        return np.asarray(
+            self.apply(jobs, lambda own: events.issued_row(kind, values, own, self.settings))
+        )
+
     def set_limits(self, wanted: Settings) -> None:
-        limits = events.limits(wanted)
-        if limits != events.limits(self.settings):
-            self.apply(
-                lambda engine: engine.set_limits(**limits), lambda _: events.limits_row(wanted)
-            )
+        if (limits := events.limits(wanted)) != events.limits(self.settings):
+            self.record("limits", limits)
             self.settings = replace(self.settings, **limits)
 
-    def time(self, ids: ArrayLike, seconds: ArrayLike, left: float | None) -> None:
-        told = np.asarray(ids, np.int64), np.asarray(seconds, np.float64), left
-        self.apply(lambda engine: engine.time(*told), lambda _: events.time_row(*told))
+    def time(self, told: Mapping[int, float], left: float | None) -> None:
+        """By id, the seconds of jobs that are about to be told; and those left to the deadline."""
+        ids, seconds = np.fromiter(told, np.int64), np.fromiter(told.values(), np.float64)
+        self.record("time", {"left": left}, seconds=seconds, id=ids)
 
     def finish(self, arms: list[int]) -> None:
         """Issues the jobs that finish these arms, if they need any."""
         rows = np.array(arms, np.int64)
         if arms and self.engine.snapshot(False).finish(rows).size:
-            self.apply(
-                lambda own: own.finish(rows), lambda own: events.finish_row(own, self.settings)
-            )
+            self.issue("finish", {}, lambda engine: engine.finish(rows))
 
     def take_domain(self, settings: Settings) -> None:
         """Gives a journal of format 2 the coordinates of all its arms."""
         assert self._journal is not None
-        self._journal.lock()
-        self._journal.append([events.domain_row(settings)])
+        values = {"axes": settings.axes, "spends_budget": settings.spends_budget}
+        self._journal.append([encode("domain", values, points=np.asarray(settings.points))])
         self._ahead = True
-        self.apply(lambda _: None, lambda _: events.takeover_row())
+        self.apply(lambda _: None, lambda _: events.TAKEOVER)
 
     def note(self, facts: dict[str, Any]) -> None:
-        self.apply(lambda _: None, lambda _: events.note_row(facts))
-        self.notes.note(facts)
+        self.record("note", facts)
         if (folders := self.notes.folders(self._folders)) != self.origin.folders:
             self.origin = self.origin._replace(folders=folders)
 
@@ -216,7 +239,7 @@ class Search:
         """Sets every job aside, as the oracle did not train what they asked for."""
         engine, notes = events.reset(self.engine, self.settings, self.notes, self.settings)
         self.apply(lambda _: None, lambda _: events.reset_row(self.settings))
-        self._engine, self.notes = engine, notes
+        self._engine, self._notes = engine, notes
         self.unjournaled = self.unjournaled and engine
         self.origin = self.origin._replace(folders=notes.folders(self._folders))
 
@@ -238,7 +261,7 @@ class Search:
 
     def add(self, batch: Batch) -> range:
         """Returns the batch's rows. One that the journal already holds is not added twice."""
-        size = len(batch.pool)
+        size, self.exhausted = len(batch.pool), False
         # `observe` may have added some of the journal's batches, which no call adds again.
         for at, known in enumerate(self._expected):
             if same_numbers(known.pool.capacity, batch.pool.capacity) and same_rows(
@@ -249,8 +272,7 @@ class Search:
                 return range(start, start + size)
         check(self.first, batch, self._size)
         if self._journal is not None:
-            if self._ahead:
-                _ = self.engine
+            self._wind_back()
             self.commit()
             self._journal.append([events.add_row(batch)])
         self._waiting.append(batch)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from .._spec.folders import BEST, remove_saved
 from .._spec.jobs import Job
-from .driven import Driven
+from .ask_tell import AskTell
 
 
-def drop_superseded(search: Driven, job: Job, arm: Path, of_loop: bool = False) -> None:
+def drop_superseded(search: AskTell, job: Job, arm: Path, of_loop: bool = False) -> None:
     """Once a job's score is in the journal, what its run saved at lower fidelities can go: but for
     the files of its best score, and with `Rungs` those that some other job may resume from."""
     # A loop sets the files of its best score aside itself.
     best = job._summary.kind == "best" and not of_loop
-    spared = search._summarised().told_at(job) if best else None
+    spared = search._summarised().peak(job.arm, job.seed, job.fidelity)[0] if best else None
 
     def superseded(fidelity: float, suffix: str) -> bool:
         along = job.vector is None or fidelity == job.start

@@ -1,9 +1,8 @@
 """An arm's files, under `ROOT/SEARCH/ARM`. Whatever a job saves is written under a hidden name, and
 takes the name of its score in one step.
 
-- `SEED-FIDELITY` is what `CheckpointStore.save` wrote. If that is a part of a file that several
-arms share,
-  `SEED-FIDELITY@OFFSET` is the same file.
+- `SEED-FIDELITY` is what `CheckpointStore.save` wrote. If that is a part of a file that
+  several arms share, `SEED-FIDELITY@OFFSET` is the same file.
 - `SEED` is the folder under ask and tell, where every job of that seed gets the same one.
 - `SEED.work` is the one that a job of `run` is writing to.
 - `SEED-FIDELITY.folder` is a snapshot of that, as it was at the score told for this fidelity.

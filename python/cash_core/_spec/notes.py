@@ -56,7 +56,7 @@ class Notes:
     runs: dict[tuple[int, str], ObservedRun] = field(default_factory=dict)
     # Their points beyond the first seed of each arm.
     repeats: list[dict[str, Any]] = field(default_factory=list)
-    # What `run` has noted: "metric", "command", "folders", "folders_needed" and "misused".
+    # What `run` has noted: "metric", "command", "folders", "folders_needed", "timed" and "misused".
     facts: dict[str, Any] = field(default_factory=dict)
     # The arms of the jobs that were to resume, and had to begin again.
     restarted: tuple[int, ...] = ()

@@ -32,6 +32,7 @@ from .._io.sweep_file import SweepFile
 from .._io.table_cells import TableFile
 from .._io.table_files import read_table
 from .._results.facts import inside
+from .._running.runner.snapshots import remove_losers
 from .._running.scripts.script import ScriptOracle, Scripts
 from .._running.scripts.sweep_script import SweepOracle
 from .._running.signals import stopping_on_sigterm
@@ -288,7 +289,8 @@ def main(arguments: argparse.Namespace) -> None:
         search._check_same("command", command, arguments.accept_changes)
         if not folder:
             # With no journal the search cannot go on, so only its answer is of any use.
-            stack.callback(lambda: store._keep_answer(search.result()))
+            stack.callback(_remove_if_empty, store.directory)
+            stack.callback(remove_losers, search, goes_on=False, stored=True)
         result = search.run(
             oracle,
             **_clusters.run_arguments(arguments, stack),
@@ -298,23 +300,19 @@ def main(arguments: argparse.Namespace) -> None:
             deadline=arguments.deadline,
             accept_changes=arguments.accept_changes,
         )
-        more: dict[str, Any] = {"config": None, "checkpoint": None}
-        if result.best is not None:
-            more["config"] = result.config
-        if isinstance(oracle, ScriptOracle):
-            more["checkpoint"] = oracle.best_checkpoint(result)
-        else:
-            more["checkpoint"] = result.folder
+        saved = (
+            oracle.best_checkpoint(result) if isinstance(oracle, ScriptOracle) else result.folder
+        )
     if not kept and result.lost.is_empty() and not inside(result).summary["failed"]:
         shutil.rmtree(logs, ignore_errors=True)
     _options.save_envelope(arguments, result)
     if arguments.json:
-        _options.print_json(_options.verdict(result) | more)
+        _options.print_json(
+            _options.verdict(result) | {"config": result.config, "checkpoint": saved}
+        )
         return
     print(result)
-    for label, value in (
-        ("Its checkpoint", more["checkpoint"]),
-        ("Each job's output", logs if logs.exists() else None),
-    ):
-        if value is not None:
-            print(f"{label}: {value}")
+    if saved is not None:
+        print(f"Its checkpoint: {saved}")
+    if logs.exists():
+        print(f"Each job's output: {logs}")

@@ -13,12 +13,10 @@ import numpy as np
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from .._engine import Engine
+from .._eliminator import Eliminator
 from .._io.logs.studies import is_feasible
-from .._spec.boundary import setup_of
-from .._spec.features import feature_of, read_as
+from .._spec.features import read_as
 from .._spec.ladder import ladder
-from .._spec.settings import Settings
 
 # Trials are judged at rungs about this factor apart, over at most this range.
 _FACTOR, _RANGE = 1.6, 256
@@ -129,14 +127,19 @@ class Forecast:
     def __init__(
         self, study: Study, rows: Sequence[Row], rungs: list[float], epsilon: float, delta: float
     ) -> None:
-        names = dict.fromkeys(name for row in rows for name in row.params)
-        cells = {name: [row.params.get(name) for row in rows] for name in names}
-        self._features = {name: f for name in names if (f := feature_of(cells[name], named=True))}
         minimize = study.direction == StudyDirection.MINIMIZE
-        self._sign = -1 if minimize else 1
-        self._engine = Engine(
-            setup_of(_settings(len(rows), rungs, epsilon, delta, minimize, self._features))
+        search = Eliminator(
+            [row.params for row in rows],
+            fidelities=rungs,
+            epsilon=epsilon,
+            delta=delta,
+            features=list(dict.fromkeys(name for row in rows for name in row.params)),
+            direction="minimize" if minimize else "maximize",
         )
+        self._sign, self._engine = -1 if minimize else 1, search._search.engine
+        self._features = {
+            name: (own, kind) for name, kind, own in search._settings.feature_columns()
+        }
         arm = np.repeat(np.arange(len(rows)), [len(row.scores) for row in rows])
         rung = np.array([rung for row in rows for rung in row.scores], np.int64)
         scores = np.array([score for row in rows for score in row.scores.values()], np.float64)
@@ -172,32 +175,3 @@ class Forecast:
         }
         chance = self._engine.chance_of(curve)
         return 1.0 if chance is None else chance
-
-
-def _settings(
-    size: int,
-    rungs: list[float],
-    epsilon: float,
-    delta: float,
-    minimize: bool,
-    features: dict[str, tuple[Any, bool]],
-) -> Settings:
-    return Settings(
-        capacity=np.zeros(size),
-        fidelities=rungs,
-        whole_fidelities=False,
-        epsilon=epsilon,
-        delta=delta,
-        sigma=[0.0] * len(rungs),
-        monotone_from=None,
-        shared_seeds=False,
-        unit_cost=None,
-        measured=False,
-        budget=None,
-        max_seeds=None,
-        minimize=minimize,
-        resume=True,
-        seed=0,
-        feature_kinds=[[name, choices] for name, (_, choices) in features.items()] or None,
-        features=[values for values, _ in features.values()],
-    )

@@ -76,20 +76,23 @@ class StackedGroup:
             self._steps[place] += 1
             gradient = gradient.reshape(weight.shape)
             gradient = -gradient if self._first["maximize"] else gradient
-            update(weight, gradient, self._states[place], *self._planned[before][self._taken])
+            decay, *others = self._planned[before][self._taken]
+            if self._decoupled:
+                _times(weight, weight, decay)
+            elif isinstance(decay, Tensor) or decay:
+                gradient = _times(gradient.clone(), weight, decay)
+            update(weight, gradient, self._states[place], *others)
         self._taken += 1
 
     def _factors(self, step: Any, lr: Any, decay: Any, first: Any, second: Any, eps: Any) -> Any:
         if not self._adam:
-            return -lr, decay, first, 1 - second * (first != 0) * (step > 1)
+            return decay, -lr, first, 1 - second * (first != 0) * (step > 1)
         root = np.sqrt(1 - second**step)
         size, decay = -lr * root / (1 - first**step), -lr * decay if self._decoupled else decay
-        return size, decay, 1 - first, 1 - second, eps * root
+        return decay, size, 1 - first, 1 - second, eps * root
 
     def _sgd_step(self, weight: Tensor, gradient: Tensor, state: Any, *factors: Setting) -> None:
-        size, decay, momentum, kept = factors
-        if isinstance(decay, Tensor) or decay:
-            gradient = _times(gradient.clone(), weight, decay)
+        size, momentum, kept = factors
         if isinstance(momentum, Tensor) or momentum:
             buffer = _times(_slot(state, "momentum_buffer", weight).mul_(momentum), gradient, kept)
             nesterov = self._first["nesterov"]
@@ -97,11 +100,7 @@ class StackedGroup:
         _times(weight, gradient, size)
 
     def _adam_step(self, weight: Tensor, gradient: Tensor, state: Any, *factors: Setting) -> None:
-        size, decay, first, second, eps = factors
-        if self._decoupled:
-            _times(weight, weight, decay)
-        elif isinstance(decay, Tensor) or decay:
-            gradient = _times(gradient.clone(), weight, decay)
+        size, first, second, eps = factors
         mean = _slot(state, "exp_avg", weight).lerp_(gradient, first)
         scratch = gradient * gradient
         square = _slot(state, "exp_avg_sq", weight).lerp_(scratch, second)

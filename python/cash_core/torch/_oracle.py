@@ -20,7 +20,7 @@ from .._spec.jobs import Job
 from ..checkpoints import CheckpointStore, MissingCheckpointError
 from . import _files, _randomness
 from ._run import Config, Data, Recipe, for_row
-from ._stacking import Stacking
+from ._stacking import Shapes, Stacking
 from ._training import Loss
 
 # The most jobs that go to a worker at once, if no cap is given.
@@ -109,7 +109,7 @@ class TorchOracle:
                 raise TypeError(f"{name} must give batches: wrap the data set in a DataLoader")
         if not isinstance(self.checkpoints, CheckpointStore):
             self.checkpoints = CheckpointStore(self.checkpoints)
-        self._store, self._stacking = self.checkpoints, Stacking()
+        self._store, self._shapes = self.checkpoints, Shapes()
         if isinstance(self.stack, bool | np.bool_):
             self._most_stacked = _MOST_STACKED * bool(self.stack)
         else:
@@ -127,7 +127,7 @@ class TorchOracle:
     def _call_stack(self, jobs: Sequence[Job]) -> list[Outcome]:
         recipe = self._recipe()
         with _randomness.borrowed(recipe.device):
-            return self._stacking.train(jobs, recipe)
+            return Stacking(recipe, self._shapes).train(jobs)
 
     def best_model(self, result: Result, seed: int = 0) -> nn.Module:
         """The result's network with the weights that gave its score, on the CPU, in evaluation

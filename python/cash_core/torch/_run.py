@@ -81,8 +81,7 @@ class Recipe:
 
     def build(self, config: Config, seed: int, order: int, steps: int) -> Training:
         _randomness.seed_all(seed, 0, self.device)
-        model = self.model(config)
-        model = model if self.device.type == "cpu" and _on_cpu(model) else model.to(self.device)
+        model = self.model(config).to(self.device)
         optimizer = self.optimizer(model, config)
         schedule = None if self.schedule is None else self.schedule(optimizer, steps)
         return Training(model, optimizer, schedule, self.device, self.precision, seed, order)
@@ -206,7 +205,3 @@ class Recipe:
                 state = _files.load(path, lazily=True)
             scores.append(state["score"])
         return scores
-
-
-def _on_cpu(model: nn.Module) -> bool:
-    return all(own.is_cpu for own in model.parameters())

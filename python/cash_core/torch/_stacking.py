@@ -85,17 +85,11 @@ def _obstacle(run: Run) -> str:
     return "they have hooks on their gradients or their optimiser" if any(hooks) else ""
 
 
-class Stacking:
-    """It remembers the shapes that this process has timed."""
-
-    def __init__(self) -> None:
-        self._shapes: dict[tuple[Any, ...], Shape] = {}
+class Shapes(dict[tuple[Any, ...], Shape]):
+    """Those that this process has timed. They are not sent to another."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stacking, ()
-
-    def train(self, jobs: Sequence[Job], recipe: Recipe) -> list[Outcome]:
-        return _Call(recipe, _room(recipe.device), self._shapes).train(jobs)
+        return Shapes, ()
 
 
 def _room(device: torch.device) -> int:
@@ -109,11 +103,9 @@ def _room(device: torch.device) -> int:
     return int(_SHARE * (own.mem_get_info(device)[0] + cached))
 
 
-@dataclass
-class _Call:
-    _recipe: Recipe
-    _room: int
-    _shapes: dict[tuple[Any, ...], Shape]
+class Stacking:
+    def __init__(self, recipe: Recipe, shapes: Shapes) -> None:
+        self._recipe, self._room, self._shapes = recipe, _room(recipe.device), shapes
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
         recipe, room, held = self._recipe, self._room, 0
@@ -133,7 +125,7 @@ class _Call:
                 outcomes[job.id] = Outcome(error, time.perf_counter() - began)
                 continue
             run.seconds = time.perf_counter() - began
-            key = shape, *map(id, data), run.training.steps, run.steps, run.training.order
+            key = shape, *map(id, data), run.training.steps, run.steps
             group = groups.setdefault(key, _Group(shape, data[0], size))
             group.runs.append(run)
             group.rates.append(rates)

@@ -17,11 +17,9 @@ class Stack(NamedTuple):
     def id(self) -> int:
         return self.jobs[0].id
 
-    def halves(self) -> list[Job | Stack]:
-        """To try in its place, after a fault that no one job is to blame for."""
-        middle = len(self.jobs) // 2
-        parts = filter(None, [self.jobs[:middle], self.jobs[middle:]])
-        return [Stack(part) if len(part) > 1 else part[0] for part in parts]
+
+# What a worker is given.
+Call = Job | Stack
 
 
 class Shape(NamedTuple):

@@ -7,7 +7,7 @@ import re
 import time
 from datetime import timedelta
 
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._spec.arguments import number
 from ..workers.base import Finished
 
@@ -38,7 +38,7 @@ def seconds_of(deadline: object) -> float:
 class Deadline:
     """Tells the search each job's seconds, and how many are left."""
 
-    def __init__(self, seconds: float, search: Driven) -> None:
+    def __init__(self, seconds: float, search: AskTell) -> None:
         self._search, self._end = search, time.monotonic() + seconds
         # The jobs told, their fidelity and seconds, and the seconds that the search itself took.
         self._jobs, self._trained, self._seconds, self.thinking = 0, 0.0, 0.0, 0.0

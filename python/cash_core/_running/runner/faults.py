@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._spec.jobs import Job
 from ..calls.attempt import Attempt, Fault, is_invalid
 from ..workers.base import Finished, Workers
@@ -47,7 +47,7 @@ class Faults:
     """
 
     def __init__(
-        self, search: Driven, workers: Workers, retries: int, tell: Callable[[Finished], None]
+        self, search: AskTell, workers: Workers, retries: int, tell: Callable[[Finished], None]
     ) -> None:
         self._search, self._workers, self._retries, self._tell = search, workers, retries, tell
         self.health = Health(workers)
@@ -115,7 +115,7 @@ class Faults:
             and self._is_first(job)
             and attempt.seconds < max(_AT_ONCE, _AT_ONCE_SHARE * usual)
         ):
-            self._search._refund(job)
+            self._search._mark("refund", job)
         self.held[work] = job, attempt
         if attempt.fault is Fault.NO_SCORE and not self._working_rungs and self._retries:
             raise ValueError(attempt.reason.partition(": ")[2])
@@ -129,8 +129,8 @@ class Faults:
         if not known and self.health.note_fault(worker, work, attempt.reason):
             self._blame_worker_for_all(worker)
         self._retry_if_allowed(work)
-        if work in self.held:
-            self._search._suspect(job)
+        if work in self.held and self._search._settings.axes:
+            self._search._mark("suspect", job)
         if invalid and work in self.held:
             self._repeated[_kind(attempt)].add(job.arm)
         kind = attempt.reason.partition(":")[0]
@@ -208,7 +208,7 @@ class Faults:
         if attempt.fault is Fault.DIVERGED:
             self._tell([(job, attempt)])
         elif is_invalid(attempt, self._is_first(job)) and _kind(attempt) not in self._passing:
-            self._search._reject(job, attempt.reason)
+            self._search._mark("reject", job, reason=attempt.reason)
             self._given_up += 1
         else:
             self._search.fail(job, attempt.reason, retry=False)

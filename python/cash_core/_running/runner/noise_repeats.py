@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..._engine import later_seed, many_digits
 from ..._results.facts import inside
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._spec.folders import remove, remove_saved
 from ..._spec.jobs import Job
 from ..._spec.notes import FIRST_REPEAT_ID, Repeat
@@ -21,7 +21,7 @@ from ..calls.attempt import Attempt
 _MOST = 3
 
 
-def to_repeat(search: Driven) -> list[Job]:
+def to_repeat(search: AskTell) -> list[Job]:
     """Those that are still to run. A journal keeps the others."""
     result, settings = search._glance(), search._settings
     done, others = inside(result).repeats, dict(inside(result).summary["runners_up"])
@@ -44,7 +44,7 @@ def to_repeat(search: Driven) -> list[Job]:
     return jobs
 
 
-def note_repeat(search: Driven, job: Job, attempt: Attempt, cost: float | None) -> None:
+def note_repeat(search: AskTell, job: Job, attempt: Attempt, cost: float | None) -> None:
     result, score = search._glance(), attempt.peak.score if attempt.peak else attempt.score
     first = dict(inside(result).summary["runners_up"])[job.arm]
     sound = attempt.fault is None and math.isfinite(score)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._spec.jobs import Job
 from ..calls.attempt import Attempt, LoopState
 from ..calls.workspace import saved_progress
@@ -24,7 +24,7 @@ class _Held(NamedTuple):
 
 
 class PausedLoops:
-    def __init__(self, search: Driven) -> None:
+    def __init__(self, search: AskTell) -> None:
         self._search = search
         self._held: dict[Run, _Held] = {}
         # The last attempt of each loop that has ended below the top rung.

@@ -9,7 +9,7 @@ import time
 from tqdm import tqdm
 
 from ..._results.wording import progress_line
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 
 # Seconds between updates: on a terminal or in a notebook, and in a file.
 _LIVE, _LOGGED = 0.2, 10.0
@@ -30,26 +30,26 @@ class Progress:
         self._next = -math.inf if on else math.inf
         self._source_shown = not on
 
-    def show(self, search: Driven) -> None:
+    def show(self, search: AskTell) -> None:
         if (started := time.monotonic()) >= self._next:
             self._draw(search)
             now = time.monotonic()
             self._next = now + max(_LIVE if self._live else _LOGGED, _THRIFT * (now - started))
 
-    def show_source(self, source: str, search: Driven) -> None:
+    def show_source(self, source: str, search: AskTell) -> None:
         """Says where the first score was read, so that a misreading shows at once."""
         if not self._source_shown:
             self._source_shown = True
             better = "Lower" if search._settings.minimize else "Higher"
             tqdm.write(f"{source} {better} is better.", sys.stderr)
 
-    def close(self, search: Driven) -> None:
+    def close(self, search: AskTell) -> None:
         if self._next < math.inf:
             self._draw(search)
         if self._line is not None:
             self._line.close()
 
-    def _draw(self, search: Driven) -> None:
+    def _draw(self, search: AskTell) -> None:
         text = progress_line(search._glance())
         if self._line is None:
             tqdm.write(text, sys.stderr)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._spec.folders import remove_partial
 from ..._spec.jobs import Job
 from ..._spec.notes import LOG_COLUMNS
 from ..._spec.summary import BEST_FIDELITY
 from ...checkpoints import CheckpointStore
 from ..calls.attempt import Attempt, Fault, MisuseError
-from ..calls.stack import Stack
+from ..calls.stack import Call, Stack
 from ..log import LOG
-from ..workers.base import Finished, Route, Workers
+from ..workers.base import Answers, Finished, Route, Workers
 from .deadline import Deadline
 from .faults import Faults, work_of
 from .ignored_arguments import IgnoredFidelity, IgnoredStart, ShortLoops
@@ -54,7 +54,7 @@ class _Running:
 
 @dataclass
 class Runner:
-    search: Driven
+    search: AskTell
     workers: Workers
     progress: Progress
     timeout: float | None = None
@@ -82,14 +82,12 @@ class Runner:
         self._ignored_fidelity = IgnoredFidelity(self._rungs)
         self._short_loops = ShortLoops()
         # Jobs that need no worker.
-        self._answered: Finished = []
+        self._answered: Answers = []
         # Jobs that ran out of memory beside others, and wait to be tried alone; and all that have.
         self._crowded_out: list[Job] = []
         self._tried_alone: set[Work] = set()
-        self._holding, self._priced = False, self.timed
+        self._holding = self._priced = False
         self._stacker = Stacker(self.search, self.most_stacked) if self.most_stacked > 1 else None
-        # The halves of stacks that went wrong.
-        self._split: list[Job | Stack] = []
 
     def run(self) -> None:
         try:
@@ -146,12 +144,16 @@ class Runner:
                 late = self.workers.now() - began > (self.timeout or math.inf) * len(self._rungs)
                 if late or (self.deadline and self.deadline.passed):
                     return
-                for job, attempt in self.workers.wait(self.tick):
-                    if waiting.pop(job.id, None):
-                        note_repeat(self.search, job, attempt, self._cost(job, attempt))
+                for call, attempt in self.workers.wait(self.tick):
+                    if own := waiting.pop(call.id, None):
+                        note_repeat(self.search, own, attempt, self._cost(own, attempt))
 
     def _goes_on(self) -> bool:
         return not (self.deadline and self.deadline.passed) and not self.search.done
+
+    def _hold(self) -> None:
+        self._holding = True
+        self.search._hold()
 
     def _commit(self) -> None:
         self._holding = False
@@ -172,16 +174,13 @@ class Runner:
             + (min(self.workers.blocked(), slots) if self._running else 0)
         )
 
-    def _submit(self, job: Job | Stack) -> None:
-        if isinstance(job, Stack):
-            self._running[job.id] = _Running(job.jobs[0], self.workers.now(), stack=job)
-            self.workers.submit(cast(Job, job), Route(None, self._faults.avoid(job.jobs[0])))
-            return
-        self._running[job.id] = _Running(job, self.workers.now())
+    def _submit(self, call: Call) -> None:
+        job, stack = (call.jobs[0], call) if isinstance(call, Stack) else (call, None)
+        self._running[job.id] = _Running(job, self.workers.now(), stack=stack)
         if self.workers.loops and (known := self._paused.known_answer(job)):
             self._answered.append((job, known))
             return
-        self.workers.submit(job, Route(self._paused.of(job), self._faults.avoid(job)))
+        self.workers.submit(call, Route(self._paused.of(job), self._faults.avoid(job)))
         if self.workers.loops and self.workers.alone and (to := self.workers.destination(job)):
             self._paused.lose(to, but=job)
 
@@ -205,16 +204,16 @@ class Runner:
         if now >= self._next_look and self._free() > 0:
             self._next_look = now + self.tick
             self._back_up_straggler(_HOLDS_UP * (now - self._began))
-        while self._stacker and self._free() > 0:
-            if (stack := self._split.pop() if self._split else self._stacker.ask()) is None:
-                return
-            self._submit(stack)
         while (free := self._free()) > 0:
-            jobs = self.search.ask(free)
             # A paused loop must get its job before another takes its place.
-            for job in sorted(jobs, key=lambda j: not self._paused.of(j)) if free > 1 else jobs:
-                self._submit(job)
-            if not len(jobs) and not self._back_up_straggler(0.0):
+            calls = (
+                self._stacker.ask()
+                if self._stacker
+                else sorted(self.search.ask(free), key=lambda j: not self._paused.of(j))
+            )
+            for call in calls:
+                self._submit(call)
+            if not calls and not self._back_up_straggler(0.0):
                 return
 
     def _back_up_straggler(self, least_seconds: float) -> bool:
@@ -250,10 +249,12 @@ class Runner:
         # Scores first: a fault may end the run.
         if len(finished) > 1:
             finished.sort(key=lambda pair: pair[1].fault is not None)
-        for job, attempt in finished:
-            running = self._running.pop(job.id)
-            if running.stack is not None:
-                self._take_stack(running, running.stack, attempt)
+        for call, attempt in finished:
+            running = self._running.pop(call.id)
+            job = running.job
+            if running.stack and self._stacker:
+                if running.awaited:
+                    self._take(self._stacker.parts(running.stack, attempt), True)
                 continue
             if self.deadline is not None and self.workers.slots() == 1 and not attempt.worker:
                 # It ran in this thread, for all that time.
@@ -290,22 +291,6 @@ class Runner:
                 if scored:
                     self._faults.note_success(*scored[0])
 
-    def _take_stack(self, running: _Running, stack: Stack, whole: Attempt) -> None:
-        assert self._stacker is not None
-        if whole.fault in (Fault.OUT_OF_MEMORY, Fault.TIMED_OUT):
-            self._stacker.most = max(1, min(self._stacker.most, len(stack.jobs) // 2))
-        if not running.awaited:
-            return
-        if whole.fault is not None:
-            self._split += stack.halves()
-            return
-        finished = list(zip(stack.jobs, whole.parts, strict=True))
-        for job, attempt in finished:
-            attempt.worker = whole.worker
-            if attempt.shape is not None:
-                self._stacker.note(job, attempt.shape)
-        self._take(finished, True)
-
     def _summarise(self, job: Job, attempt: Attempt) -> None:
         """Gives the attempt its arm's score so far."""
         so_far, peak = self.search._summarised(), attempt.peak
@@ -337,20 +322,22 @@ class Runner:
                 if attempt.loop.restarted:
                     self.search._note(restarted=[job.arm])
         if self.deadline is not None:
-            self._holding = True
-            self.search._hold()
+            self._hold()
             self.deadline.note(finished, self.workers.slots())
         for job, attempt in finished:
             if attempt.folder:
                 self._snapshots.keep(job, attempt)
         # Callbacks and the store act on a score, so for them it must be in the journal.
         if attempt.seconds < _QUICK and not (attempt.folder or self.checkpoints or self.callbacks):
-            self._holding = True
-            self.search._hold()
+            self._hold()
         self._tell_scores(finished)
-        if not self._priced:
-            self._priced = True
-            self._check_budget(attempt)
+        if not self._priced and attempt.cost is None:
+            # Only now is it known that the oracle reports no costs of its own.
+            if self.timed:
+                self.search._note(timed=True)
+            elif self.search._settings.unit_cost is None:
+                self.search._settings.check_budget()
+        self._priced = True
         for job, attempt in finished:
             if attempt.source:
                 self.progress.show_source(attempt.source, self.search)
@@ -384,12 +371,6 @@ class Runner:
             }
             scores = [attempt.score for attempt in attempts]
             self.search._tell(jobs, scores, None if costs[0] is None else costs, metrics or None)
-
-    def _check_budget(self, attempt: Attempt) -> None:
-        """Only now is it known that the oracle reports no costs of its own."""
-        settings = self.search._settings
-        if attempt.cost is None and settings.unit_cost is None:
-            settings.check_budget()
 
     def _watch(self, job: Job, attempt: Attempt) -> None:
         if self._summary == "mean":
@@ -442,12 +423,8 @@ class Runner:
                 worker = self.workers.worker_of(job)
                 if self.workers.stop(job):
                     del self._running[job.id]
-                if running.stack is not None:
-                    self._take_stack(
-                        replace(running, awaited=True),
-                        running.stack,
-                        Attempt(fault=Fault.TIMED_OUT),
-                    )
+                if running.stack and self._stacker:
+                    self._stacker.parts(running.stack, Attempt(fault=Fault.TIMED_OUT))
                 elif awaited:
                     reason = f"TimeoutError: no result after {timeout:g} s"
                     self._fault(job, Attempt(fault=Fault.TIMED_OUT, reason=reason, worker=worker))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ..._search.driven import Driven
+from ..._search.ask_tell import AskTell
 from ..._search.superseding import drop_superseded
 from ..._spec.folders import (
     BEST,
@@ -29,7 +29,7 @@ from .worker_health import Work
 
 
 class Snapshots:
-    def __init__(self, search: Driven) -> None:
+    def __init__(self, search: AskTell) -> None:
         self._search = search
         self._kept: set[Work] = set()
 
@@ -68,7 +68,7 @@ class Snapshots:
         remove_saved(arm, job.seed, lambda at, suffix: suffix == BEST and at != best)
 
 
-def lost_winners(search: Driven, store: CheckpointStore | None) -> list[Job]:
+def lost_winners(search: AskTell, store: CheckpointStore | None) -> list[Job]:
     """A job from scratch for each arm of the answer that once had files, and now has none."""
     origin, result = search._origin, search._glance()
     home = Path(origin.folders.directory, origin.search)
@@ -82,9 +82,10 @@ def lost_winners(search: Driven, store: CheckpointStore | None) -> list[Job]:
     return [replace(job, start=type(job.start)(0), start_vector=None) for job in jobs]
 
 
-def remove_losers(search: Driven, goes_on: bool) -> None:
+def remove_losers(search: AskTell, goes_on: bool, stored: bool = False) -> None:
     """The search is done. The folders of the arms in its answer stay. If it `goes_on` from a
-    journal, another limit may make any arm the winner, so only those of failed arms go."""
+    journal, another limit may make any arm the winner, so only those of failed arms go. What a
+    store has saved goes only if `stored`."""
     origin = search._origin
     home = Path(origin.folders.directory, origin.search)
     if not home.is_dir():
@@ -97,9 +98,8 @@ def remove_losers(search: Driven, goes_on: bool) -> None:
         answer |= set(result.arms.filter(~pl.col("status").is_in(out))["arm"])
     own = (SNAPSHOT, BEST, PROGRESS)
     found = [(arm, name) for arm, name in entries(home) if name[0].isdecimal()]
-    losers = [
-        (arm, n) for arm, n in found if arm not in answer and (n.endswith(own) or n.isdecimal())
-    ]
+    losers = [(arm, n) for arm, n in found if stored or n.endswith(own) or n.isdecimal()]
+    losers = [entry for entry in losers if entry[0] not in answer]
     if losers:
         # The search hears first, as it may yet go on with a larger budget.
         search.forget(sorted({arm for arm, _ in losers}))

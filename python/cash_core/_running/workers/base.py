@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from ..._spec.jobs import Job
 from ..calls.attempt import Attempt
+from ..calls.stack import Call
 from ..loops import paused
 from .caller import Caller
 
 Finished = list[tuple[Job, Attempt]]
+Answers = list[tuple[Call, Attempt]]
 
 
 class Route(NamedTuple):
@@ -48,10 +50,10 @@ class Workers:
         """How many workers there are."""
         return self.slots() + len(self.benched)
 
-    def submit(self, job: Job, route: Route) -> None:
+    def submit(self, job: Call, route: Route) -> None:
         raise NotImplementedError
 
-    def wait(self, seconds: float) -> Finished:
+    def wait(self, seconds: float) -> Answers:
         """The jobs that have ended, after waiting at most this long for one."""
         raise NotImplementedError
 
@@ -59,22 +61,22 @@ class Workers:
         """How many jobs wait for a particular worker, and so leave a slot free."""
         return 0
 
-    def starting(self, job: Job) -> bool:
+    def starting(self, job: Call) -> bool:
         """Whether this job is still waiting for a worker."""
         return False
 
-    def worker_of(self, job: Job) -> str:
+    def worker_of(self, job: Call) -> str:
         """Empty if that is not known."""
         return ""
 
-    def destination(self, job: Job) -> str:
+    def destination(self, job: Call) -> str:
         """Where a job that was just submitted will run. Empty if that is not known."""
         return self.worker_of(job)
 
     def gone(self, worker: str) -> bool:
         return False
 
-    def stop(self, job: Job) -> bool:
+    def stop(self, job: Call) -> bool:
         """Tries to stop a job. Returns whether its slot is free, and no report will come."""
         return False
 
@@ -96,15 +98,15 @@ class Inline(Workers):
     def __init__(self, caller: Caller) -> None:
         self._serve(caller)
         self._caller = caller
-        self._jobs: list[Job] = []
+        self._jobs: list[Call] = []
 
     def slots(self) -> int:
         return 1
 
-    def submit(self, job: Job, route: Route) -> None:
+    def submit(self, job: Call, route: Route) -> None:
         self._jobs.append(job)
 
-    def wait(self, seconds: float) -> Finished:
+    def wait(self, seconds: float) -> Answers:
         job = self._jobs.pop()
         return [(job, self._caller(job))]
 
@@ -114,13 +116,13 @@ class Named(Workers):
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = list(names)
-        self._queue: list[tuple[Job, Route]] = []
-        self._busy: dict[str, Job] = {}
+        self._queue: list[tuple[Call, Route]] = []
+        self._busy: dict[str, Call] = {}
 
     def _ready(self, worker: str) -> bool:
         return True
 
-    def _begin(self, worker: str, job: Job) -> None:
+    def _begin(self, worker: str, job: Call) -> None:
         raise NotImplementedError
 
     def _usable(self) -> list[str]:
@@ -132,7 +134,7 @@ class Named(Workers):
     def count(self) -> int:
         return len(self._names)
 
-    def submit(self, job: Job, route: Route) -> None:
+    def submit(self, job: Call, route: Route) -> None:
         self._queue.append((job, route))
         self._hand_out()
 
@@ -150,10 +152,10 @@ class Named(Workers):
         usable = self._usable()
         return sum(all(w in self._busy for w in route.among(usable)) for _, route in self._queue)
 
-    def starting(self, job: Job) -> bool:
+    def starting(self, job: Call) -> bool:
         return not self.worker_of(job)
 
-    def worker_of(self, job: Job) -> str:
+    def worker_of(self, job: Call) -> str:
         return next((worker for worker, own in self._busy.items() if own.id == job.id), "")
 
     def gone(self, worker: str) -> bool:

@@ -12,7 +12,7 @@ from ..._engine import READ_FIDELITY, READ_START
 from ..._spec.jobs import Job
 from ..._spec.summary import Summary
 from ..calls.attempt import Attempt, Fault, NoScoreError, Run, classify, failure, read, read_each
-from ..calls.stack import Outcome, Stack
+from ..calls.stack import Call, Outcome, Stack
 from ..calls.workspace import Workspace
 from ..loops import paused
 from ..loops.loop import AfterLastScoreError, Loop, reports
@@ -35,7 +35,7 @@ class Caller:
     # Whether jobs come on the threads of an executor, which has other work too.
     pooled: bool = False
 
-    def __call__(self, job: Job | Stack) -> Attempt:
+    def __call__(self, job: Call) -> Attempt:
         if isinstance(job, Stack):
             return self._call_stack(job)
         dropped: list[tuple[Run, int]] = []

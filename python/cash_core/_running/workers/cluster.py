@@ -12,11 +12,11 @@ from typing import Any
 import cloudpickle
 from distributed import Client, get_worker
 
-from ..._spec.jobs import Job
 from ..calls.attempt import Attempt, Fault
+from ..calls.stack import Call
 from ..log import LOG
 from ..loops import paused
-from .base import Finished, Route, pickled
+from .base import Answers, Route, pickled
 from .caller import Caller
 from .futures import Futures
 
@@ -24,7 +24,7 @@ from .futures import Futures
 _RECOUNT, _EMPTY = 1.0, 10.0
 
 
-def _attempt(caller: Caller, job: Job, topic: str) -> Attempt:
+def _attempt(caller: Caller, job: Call, topic: str) -> Attempt:
     worker: Any = get_worker()
     worker.log_event(topic, [job.id, worker.address])
     return replace(caller(job), worker=worker.address)
@@ -46,7 +46,7 @@ class OnDask(Futures):
         self._counted, self._remark = -float("inf"), self.now() + _EMPTY
         # Where each job began, the worker that it is confined to, and those that have finished one.
         self._began: dict[int, str] = {}
-        self._confined: dict[int, tuple[Job, str]] = {}
+        self._confined: dict[int, tuple[Call, str]] = {}
         self._worked: set[str] = set()
         self._unplaced: dict[int, Route] = {}
         # Sent once, as a task: unlike scattered data, that outlives the workers that hold it.
@@ -97,7 +97,7 @@ class OnDask(Futures):
     def gone(self, worker: str) -> bool:
         return worker not in self._threads
 
-    def _start(self, job: Job, route: Route) -> Any:
+    def _start(self, job: Call, route: Route) -> Any:
         allowed = route.among(sorted(self._threads.keys() - self.benched or self._threads))
         load = Counter(worker for _, worker in self._confined.values())
         alone = self.loops and self.alone
@@ -111,7 +111,7 @@ class OnDask(Futures):
             _attempt, self._caller, job, self._topic, pure=False, workers=[to]
         )
 
-    def wait(self, seconds: float) -> Finished:
+    def wait(self, seconds: float) -> Answers:
         finished = super().wait(seconds)
         self._recount()
         self._worked.update(attempt.worker for _, attempt in finished if attempt.fault is None)
@@ -125,7 +125,7 @@ class OnDask(Futures):
             self._began.pop(job.id, None)
         return finished
 
-    def _read(self, job: Job, future: Any) -> Attempt | None:
+    def _read(self, job: Call, future: Any) -> Attempt | None:
         if future.status == "cancelled" or job.id in self._unplaced:
             self._counted = -float("inf")
             self._recount()
@@ -142,13 +142,13 @@ class OnDask(Futures):
         idle = sum(max(0, room[worker] - load[worker]) for worker in room.keys() - self.benched)
         return waiting if idle else 0
 
-    def starting(self, job: Job) -> bool:
+    def starting(self, job: Call) -> bool:
         return self.gone(self.worker_of(job))
 
-    def worker_of(self, job: Job) -> str:
+    def worker_of(self, job: Call) -> str:
         return self._began.get(job.id, "")
 
-    def destination(self, job: Job) -> str:
+    def destination(self, job: Call) -> str:
         return self._confined.get(job.id, (job, ""))[1]
 
     def close(self, search: str) -> None:

@@ -16,9 +16,9 @@ from concurrent.futures import (
 from dataclasses import replace
 from typing import Any
 
-from ..._spec.jobs import Job
 from ..calls.attempt import Attempt, Fault, failure
-from .base import Finished, Route, Workers, pickled
+from ..calls.stack import Call
+from .base import Answers, Route, Workers, pickled
 from .caller import Caller
 
 # A worker that declines a job waits this long, so that another takes it next.
@@ -30,12 +30,12 @@ _MOST_REFUSALS = 25
 class Futures(Workers):
     def __init__(self) -> None:
         self._futures: dict[int, Any] = {}
-        self._ended: queue.SimpleQueue[tuple[Job, Any]] = queue.SimpleQueue()
+        self._ended: queue.SimpleQueue[tuple[Call, Any]] = queue.SimpleQueue()
 
-    def _start(self, job: Job, route: Route) -> Any:
+    def _start(self, job: Call, route: Route) -> Any:
         raise NotImplementedError
 
-    def _read(self, job: Job, future: Any) -> Attempt | None:
+    def _read(self, job: Call, future: Any) -> Attempt | None:
         """None if the job has gone out again."""
         try:
             return future.result()  # type: ignore[no-any-return]
@@ -43,11 +43,11 @@ class Futures(Workers):
             # The oracle's own errors come back as values, so this one is the worker's.
             return replace(failure(error, Fault.DIED), worker=self.worker_of(job))
 
-    def submit(self, job: Job, route: Route) -> None:
+    def submit(self, job: Call, route: Route) -> None:
         self._futures[job.id] = future = self._start(job, route)
         future.add_done_callback(lambda _: self._ended.put((job, future)))
 
-    def wait(self, seconds: float) -> Finished:
+    def wait(self, seconds: float) -> Answers:
         try:
             ended = [self._ended.get(timeout=seconds)]
         except queue.Empty:
@@ -63,7 +63,7 @@ class Futures(Workers):
         super().close(search)
 
 
-def _attempt_unless(caller: Caller, job: Job, unwanted: frozenset[str]) -> Attempt | None:
+def _attempt_unless(caller: Caller, job: Call, unwanted: frozenset[str]) -> Attempt | None:
     """An executor cannot be told where to run a job, so the wrong worker declines it."""
     worker = f"{threading.current_thread().name} of process {os.getpid()} on {socket.gethostname()}"
     if worker in unwanted:
@@ -97,7 +97,7 @@ class OnExecutor(Futures):
             return 1
         return max(1, self._slots - len(self.benched))
 
-    def _start(self, job: Job, route: Route) -> Any:
+    def _start(self, job: Call, route: Route) -> Any:
         _, refusals = self._routes.get(job.id, (route, -1))
         self._routes[job.id] = route, refusals + 1
         unwanted = self.benched | route.avoid if refusals < _MOST_REFUSALS else self.benched
@@ -110,7 +110,7 @@ class OnExecutor(Futures):
                 "call run() again with a new one, or use workers=n, which replaces dead workers"
             ) from error
 
-    def _read(self, job: Job, future: Any) -> Attempt | None:
+    def _read(self, job: Call, future: Any) -> Attempt | None:
         if (attempt := super()._read(job, future)) is None:
             self._declined.add(job.id)
             self.submit(job, self._routes[job.id][0])
@@ -119,7 +119,7 @@ class OnExecutor(Futures):
             self._declined.discard(job.id)
         return attempt
 
-    def starting(self, job: Job) -> bool:
+    def starting(self, job: Call) -> bool:
         # The executor may be busy with other work. Only the standard ones say so reliably.
         standard = type(self._executor).__module__.startswith("concurrent.futures")
         future = self._futures[job.id]

@@ -16,12 +16,12 @@ from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any
 
-from ..._spec.jobs import Job
 from ..calls.attempt import Attempt, Fault, failure
 from ..calls.killing import kill_tree
+from ..calls.stack import Call
 from ..log import LOG
 from ..loops import paused
-from .base import Finished, Named, pickled
+from .base import Answers, Named, pickled
 from .caller import Caller
 from .devices import GPUS, environments
 
@@ -167,10 +167,10 @@ class Processes(Named):
     def _ready(self, worker: str) -> bool:
         return self._workers[worker].loaded
 
-    def _begin(self, worker: str, job: Job) -> None:
+    def _begin(self, worker: str, job: Call) -> None:
         self._workers[worker].send(pickle.dumps(job))
 
-    def wait(self, seconds: float) -> Finished:
+    def wait(self, seconds: float) -> Answers:
         self._hand_out()
         answered = wait([worker.pipe for worker in self._workers.values()], seconds)
         finished = []
@@ -215,7 +215,7 @@ class Processes(Named):
         self._workers[worker] = _Worker(self._caller, self._workers[worker].environment)
         return True
 
-    def stop(self, job: Job) -> bool:
+    def stop(self, job: Call) -> bool:
         worker = self.worker_of(job)
         del self._busy[worker]
         return self.renew(worker)

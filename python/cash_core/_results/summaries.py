@@ -44,10 +44,12 @@ class Summaries:
         own = score, job.fidelity if at is None or math.isnan(at) else at
         return own if before is None or self._summary.beats(score, best[0]) else best
 
-    def told_at(self, job: Job) -> float:
-        """The fidelity of the job that first gave its run's best score so far."""
-        known = self._known.get((job.arm, job.seed), {job.fidelity: (0, 0)})
-        return min(fidelity for fidelity, own in known.items() if own == known[max(known)])
+    def peak(self, arm: int, seed: int, default: float) -> tuple[float, float]:
+        """Of a run's best score so far: the fidelity of the job that first gave it, and the one at
+        which it was had."""
+        known = self._known.get((arm, seed), {default: (0, default)})
+        best = known[max(known)]
+        return min(fidelity for fidelity, own in known.items() if own == best), best[1]
 
     def mean(self, job: Job, scores: Any) -> float:
         """`scores` are those of the job's own examples. One that is not finite fails the arm."""
