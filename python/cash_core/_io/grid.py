@@ -7,9 +7,8 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from .._spec.arguments import Floats, Integers, floats
+from .._spec.ladder import FACTOR
 
-# The default rungs step down from the last fidelity by about this factor.
-_FACTOR = 1.6
 # The default top rung is reached by a tenth of the runs, or by this many. A stray long run would
 # fail all others.
 _ENOUGH_RUNS = 3
@@ -73,7 +72,7 @@ class Grid:
         enough = (
             len(exact) >= max(min(3, len(loose)), 1)
             and exact[-1] == loose[-1]
-            and exact[0] <= _FACTOR * loose[0]
+            and exact[0] <= FACTOR * loose[0]
         )
         return np.asarray(exact if enough else loose)
 
@@ -83,8 +82,8 @@ class Grid:
         stops = self.stops(top)
         stops = np.array([top or stops[-1]]) if not len(stops) else stops
         last = top or stops[-1]
-        steps = round(np.log(last / stops[0]) / np.log(_FACTOR))
-        aims = np.append(last / _FACTOR ** np.arange(steps), stops[0])
+        steps = round(np.log(last / stops[0]) / np.log(FACTOR))
+        aims = np.append(last / FACTOR ** np.arange(steps), stops[0])
         ahead = aims[aims > stops[-1]]
         stops = np.append(stops, ahead.round() if _whole(stops) else ahead)
         return plain(

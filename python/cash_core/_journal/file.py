@@ -18,6 +18,7 @@ from .locks import Locks
 FORMAT_VERSION = 3
 # "CASH", where SQLite keeps a file's kind.
 _APPLICATION_ID = 0x43415348
+# SQLite's smallest page.
 _LEAST_DATABASE = 512
 # A write this many seconds after the last flush to the disk is flushed too. Flushing every one
 # would cap a search at a few hundred calls a second.

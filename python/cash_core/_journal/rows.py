@@ -15,6 +15,7 @@ from .file import Row
 Columns = dict[str, NDArray[Any]]
 
 _RUNS = "runs"
+# A run is stored as two numbers, so shorter ones save too little.
 _LEAST_RUN = 8
 
 

@@ -20,6 +20,7 @@ _NEAR, _LUCK = 3.0, 0.6
 _SPREAD = 0.75
 # A repeat that differs by less, over the size of the score, differs by rounding.
 _ROUNDING = 1e-9
+# Only the nearest rivals count, which keeps this quick in a large pool.
 _RIVALS = 200
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from .._spec.settings import Settings
 from .facts import Facts, inside
 from .remarks import remarks
 
-# The most failed arms that are named.
+# The most items of a list that are named.
 _NAMED = 10
 # The most settings that are shown, and the most letters of each.
 _SHOWN, _LETTERS = 12, 40
@@ -44,7 +45,7 @@ def assumptions(result: Facts) -> list[str]:
         sized = settings.signals is not None or settings.capacity.min() < settings.capacity.max()
         others = ["capacity"] * int(sized) + ["prior"] * (settings.prior is not None)
         besides = f", besides each arm's {' and '.join(others)}" if others else ""
-        columns = _listed(range(len(read)), len(read), read.__getitem__)
+        columns = listed(read)
         said.insert(1, f"The forecast reads the columns {columns}{besides}.")
     if settings.of_space == "sample":
         said.append(
@@ -87,9 +88,9 @@ def assumptions(result: Facts) -> list[str]:
         said.append(f"Arms whose logs end too soon are not covered ({ended:,}).")
     if summary["failed"] > ended:
         rows = result.arms.filter(pl.col("reason").ne_missing(ENDED), status="failed")
-        failed = rows["arm"].head(_NAMED)
-        listed = _listed(failed.to_list(), len(rows), name)
-        said.append(f"Failed arms are not covered ({len(rows):,}: {listed}).")
+        failed = rows["arm"].head(_NAMED + 1).to_list()
+        some = listed(failed, name)
+        said.append(f"Failed arms are not covered ({len(rows):,}: {some}).")
         reason = " ".join(str(result.arms["reason"][failed[0]]).split())
         reason = reason if len(reason) < 400 else f"{reason[:100]} ... {reason[-300:]}"
         said.append(f"Arm {name(failed[0])} failed with: {reason}")
@@ -163,8 +164,8 @@ def _noise(settings: Settings) -> str:
     return f"Seeds are independent, and their noise is sub-Gaussian with sigma = {sigma}."
 
 
-def _listed(arms: Sequence[int], count: int, name: Callable[[int], str]) -> str:
-    return ", ".join(map(name, arms[:_NAMED])) + (" and more" if count > _NAMED else "")
+def listed(items: Sequence[Any], name: Callable[[Any], str] = str) -> str:
+    return ", ".join(map(name, items[:_NAMED])) + (" and more" if len(items) > _NAMED else "")
 
 
 def _claim(result: Facts) -> str:
@@ -307,8 +308,8 @@ def verdict(result: Facts) -> list[str]:
         lines.append(f"Its settings: {shown}.")
     if len(summary["answer"]) > 1:
         kind = "Top" if result.front is None else "Front"
-        listed = _listed(summary["answer"], len(summary["answer"]), name)
-        lines.append(f"{kind} of {len(summary['answer']):,}: arms {listed}.")
+        some = listed(summary["answer"], name)
+        lines.append(f"{kind} of {len(summary['answer']):,}: arms {some}.")
     if summary["runners_up"] and result.front is None:
         others = (f"arm {name(arm)} ({score:.6g})" for arm, score in summary["runners_up"])
         lines.append(f"Runners-up: {', '.join(others)}.")

@@ -28,10 +28,10 @@ from .._spec.arguments import flag
 from .._spec.boundary import setup_of
 from .._spec.errors import Argument
 from .._spec.folders import Root, copy_arm, remove
-from .._spec.ladder import ladder
+from .._spec.ladder import FACTOR, ladder
 from .._spec.notes import Repeat
 from .._spec.pool import Pool
-from .._spec.settings import FACTOR, Settings
+from .._spec.settings import Settings
 from . import hints
 from .carrying import Carried, Old, into_space, into_table
 from .earlier_sweeps import with_earlier

@@ -27,6 +27,7 @@ from .adding import batch_of
 from .baselines import settings_in
 from .search import Search
 
+# It takes a sample of about 4,000 points, which is not yet a large pool.
 _WITHIN_TOP = 0.001
 # By arm.
 Rows = Mapping[int, dict[str, Any]]

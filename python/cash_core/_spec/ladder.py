@@ -8,6 +8,9 @@ import numbers
 from .._engine import MAX_RUNGS
 from .arguments import number
 
+# Default rungs lie about this factor apart, over at most this range.
+FACTOR, RANGE = 1.6, 256
+
 
 def ladder(first: float, last: float, factor: float = 3) -> list[float]:
     """Rungs from `first` to `last`, each about `factor` times the one before.

@@ -28,14 +28,11 @@ from .errors import EITHER_DIRECTION, NeedsArgumentError
 from .features import feature_names, read_features
 from .fitted import FittedEnvelope
 from .goals import read_goal
-from .ladder import ladder
+from .ladder import FACTOR, RANGE, ladder
 from .pool import Pool
 from .rounds import read_policy
 from .rungs import Rungs, read_rungs
 from .summary import KINDS
-
-# One number for `fidelities` gives rungs about this factor apart, over at most this range.
-FACTOR, _RANGE = 1.6, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,7 +274,7 @@ def _check_fitted(envelope: FittedEnvelope, settings: Settings) -> None:
 def _rungs_up_to(last: Any) -> list[float]:
     if not 1 < number("fidelities", last) < math.inf:
         return _fidelities(last)
-    first = max(1, last / _RANGE)
+    first = max(1, last / RANGE)
     whole = last == int(last)
     return ladder(math.ceil(first), int(last), FACTOR) if whole else ladder(first, last, FACTOR)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .._io.logs.log import Hints
 from .._io.logs.sweep import FORMATS, REPEATS
+from .._results.wording import listed
 from ..tables import CurveTable
 from . import _options
 
@@ -54,6 +55,6 @@ def reading(table: CurveTable) -> str:
     better = "lower" if table.direction == "minimize" else "higher"
     said = f"Read {len(table):,} runs from {table._sweep.reading}; {better} is better."
     if left_out := table._sweep.left_out():
-        some = ", ".join(left_out[:10]) + (" and more" if len(left_out) > 10 else "")
+        some = listed(left_out)
         said += f" {len(left_out):,} more have no score that counts, and are left out: {some}."
     return said

@@ -9,14 +9,13 @@ import polars as pl
 
 from .._results.facts import inside
 from .._results.result import Result
-from .._results.wording import amount
+from .._results.wording import amount, listed
 from .._search.halving import halve_pool
 from .._spec.arguments import Floats, Integers
 from .._spec.notes import ENDED
 from ..tables import CurveTable
 
 _ETA = 3
-_NAMED = 10
 # Fewer finished runs than this say nothing about capacity.
 _FEWEST = 8
 
@@ -112,10 +111,6 @@ def refutation(table: CurveTable, result: Result) -> str:
     )
 
 
-def _some(runs: list[Any]) -> str:
-    return ", ".join(map(str, runs[:_NAMED])) + (" and more" if len(runs) > _NAMED else "")
-
-
 def _found(pick: Any, regret: float, winner: Any, epsilon: float) -> str:
     if pick is not None and pick == winner:
         return f"Yes: {pick}"
@@ -150,17 +145,17 @@ def findings(fields: dict[str, Any], result: Result) -> list[str]:
         lines.append(
             f"{len(early):,} run(s) are taken to have ended by their own "
             "early stopping, so their last "
-            f"score is final: {_some(early)}. If any was pruned, say so in a column 'state'."
+            f"score is final: {listed(early)}. If any was pruned, say so in a column 'state'."
         )
     if unfinished := fields["unfinished"]:
         lines.append(
             f"Not covered by the log: {len(unfinished):,} run(s) were pruned, "
             "failed or are still going, "
-            f"so how they end is not known: {_some(unfinished)}. Your winner "
+            f"so how they end is not known: {listed(unfinished)}. Your winner "
             "is the best of the others."
         )
     if ahead := fields["unfinished_ahead"]:
-        lines.append(f"Some of those had already scored better than it: {_some(ahead)}.")
+        lines.append(f"Some of those had already scored better than it: {listed(ahead)}.")
     if fields["cut_short"]:
         lines.append(
             f"It would have gone on with {fields['cut_short']:,} run(s) past the end of their "

@@ -16,10 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from .._eliminator import Eliminator
 from .._io.logs.studies import is_feasible
 from .._spec.features import read_as
-from .._spec.ladder import ladder
+from .._spec.ladder import FACTOR, RANGE, ladder
 
-# Trials are judged at rungs about this factor apart, over at most this range.
-_FACTOR, _RANGE = 1.6, 256
 # How values follow from reports is learned from this many complete trials, the latest.
 _RECENT = 40
 
@@ -48,8 +46,8 @@ class Reading:
         self._shift = int(any(0 in trial.intermediate_values for trial in complete))
         steps = [step for t in complete for step in t.intermediate_values] or [1]
         top = round(max(max_resource or 1, max(steps) + self._shift))
-        first = min(top, max(min(steps) + self._shift, math.ceil(top / _RANGE)))
-        self.rungs = [float(rung) for rung in ladder(first, top, _FACTOR)]
+        first = min(top, max(min(steps) + self._shift, math.ceil(top / RANGE)))
+        self.rungs = [float(rung) for rung in ladder(first, top, FACTOR)]
         pairs = [(_finite(t), t.value) for t in complete if math.isfinite(t.value or 0)]
         fits = [_fit(summary, [pair for pair in pairs if pair[0]]) for summary in _SUMMARIES]
         _, self._summary, self._slope, self._offset = min(fits, key=operator.itemgetter(0))

@@ -12,6 +12,7 @@ from ..table_cells import TableFile, key_of
 from .log import RUNS, Hints
 from .metrics import direction_of, is_outcome
 
+# The rows that a guess reads, so that it stays quick in a long log.
 _SAMPLE = 20_000
 _SETTING = re.compile(r"(.*[_./])?(lr|learning_rate|dropout|weight_decay|momentum|batch_size)")
 # Seconds since 1970 are above this.

@@ -14,6 +14,7 @@ from .metrics import choose_metric, may_be_metric
 _RUN = ["arm", "seed"]
 # MLflow stores an infinity as about the largest float.
 _INFINITE = 1.79e308
+# The rows that a guess reads, so that it stays quick in a long log.
 _SAMPLE = 20_000
 
 

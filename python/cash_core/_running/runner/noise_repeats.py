@@ -18,6 +18,7 @@ from ..._spec.jobs import Job
 from ..._spec.notes import FIRST_REPEAT_ID, Repeat
 from ..calls.attempt import Attempt
 
+# Each costs a full training, and three give the size of the noise.
 _MOST = 3
 
 

@@ -9,6 +9,7 @@ from ..._spec.jobs import Job
 
 # A job is overdue at this many times the usual duration of its work.
 _PATIENCE = 1.5
+# A job that is slow on three workers is slow by nature.
 _MOST_BACKUPS = 2
 
 

@@ -13,6 +13,7 @@ from ..arguments import Floats, integer, number
 
 # A quantile function is infinite at 0 and 1.
 _MARGIN = 1e-12
+# More than a double has bits.
 _HALVINGS = 60
 # Packages whose objects describe a range, in a form that is not read here.
 _TUNERS = ("ConfigSpace", "flaml", "hyperopt", "ray", "skopt", "syne_tune")

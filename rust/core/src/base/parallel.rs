@@ -7,6 +7,7 @@ use std::thread;
 
 /// A thread is worth starting for this many items.
 const LEAST_PART: usize = 1 << 17;
+/// These passes wait on memory, and the machine's other cores are for training.
 const MOST_THREADS: usize = 8;
 
 /// Calls `work` on disjoint parts of `items`, with the index at which each starts. The threads end

@@ -1,5 +1,8 @@
 //! A hint that memory will soon be read.
 
+/// How many arms ahead a pass over them fetches: enough to hide a wait for main memory.
+pub(crate) const LOOK_AHEAD: usize = 32;
+
 /// Starts loading `value` into cache. Arms come up in the order of their bounds, which is random
 /// in memory, so without this a large pool spends most of each step waiting.
 #[inline]

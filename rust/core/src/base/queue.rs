@@ -13,6 +13,7 @@ const SLICES: usize = 32;
 const SAMPLE: usize = 512;
 /// Recent pushes join the slice once there are about this many: only the slice can be looked ahead in.
 const MERGE_AT: usize = 128;
+/// The counts of so many buckets still fit the cache.
 const BUCKET_BITS: u32 = 14;
 const GROUP: usize = 32;
 

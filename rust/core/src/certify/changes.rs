@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::state::{State, evidence};
+use crate::base::prefetch::LOOK_AHEAD;
 use crate::config::setup::{Question, Scores, Setup, Source};
 use crate::envelope::{Envelope, Event, Evidence};
 use crate::goal::Terms;
@@ -11,9 +12,6 @@ use crate::goal::shortlist::{FIRST_STAGE, Shortlist};
 use crate::store::arms::Arm;
 use crate::store::log::{Fate, Job};
 use crate::store::metrics::Finding;
-
-/// How many jobs ahead an arm is fetched into cache.
-const LOOK_AHEAD: usize = 24;
 
 impl State {
     /// Logs a job, at this price. It is `fresh` unless it repeats lost work.

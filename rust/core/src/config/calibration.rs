@@ -2,6 +2,7 @@
 
 use crate::base::error::{Result, ensure, ensure_each, ensure_non_negative};
 
+/// They halve the allowance for noise in a calibrated rise.
 const SEEDS_WITH_NOISE: u32 = 4;
 
 /// The settings of a calibrated envelope.

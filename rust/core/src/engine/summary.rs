@@ -11,6 +11,7 @@ use crate::envelope::{Fitted, Forecast, Statistics, Violation};
 use crate::scheduler::furthest;
 use crate::stats::ledger::Ledger;
 
+/// One for each of the repeats that measure noise after a stop.
 const RUNNERS_UP: usize = 3;
 
 /// The verdict so far. Scores are in the user's own sign.

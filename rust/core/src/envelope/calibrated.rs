@@ -21,6 +21,7 @@ use crate::config::ladder::Ladder;
 use crate::config::setup::Setup;
 use crate::store::capacity::Capacity;
 
+/// Calibrated arms are drawn evenly from this many parts of the capacities, so that large arms are among them.
 const BINS: usize = 4;
 /// The range of the default number of arms, 1/δ: a random arm tops n others with chance 1/(n + 1).
 const ARMS: (f64, f64) = (8.0, 200.0);

@@ -16,6 +16,7 @@ use crate::config::fitted::WEIGHTS;
 pub const INPUTS: usize = 25;
 /// How many it reads of the arm's level, and of the search as a whole.
 pub const CONTEXT: usize = 47;
+/// The widths of its layers. It runs for every arm of a pool, so they are small.
 const SUMMARY: usize = 32;
 const FIRST: usize = 48;
 const SECOND: usize = 32;

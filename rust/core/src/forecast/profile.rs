@@ -3,6 +3,7 @@
 use super::levels::Stage;
 use crate::config::fitted::ForecastOptions;
 
+/// A few hundred residuals give a mean at about this many places.
 const KNOTS: usize = 12;
 
 #[derive(Debug, Clone, Copy)]

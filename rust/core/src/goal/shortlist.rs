@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::config::setup::{Question, Setup};
 use crate::goal::Leader;
 
+/// The prior's best arms that are settled first: about the fewest that a forecast can be fitted on.
 pub(crate) const FIRST_STAGE: usize = 32;
 
 #[derive(Debug, Clone, Default)]

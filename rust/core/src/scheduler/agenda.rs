@@ -4,7 +4,7 @@
 use super::hints;
 use crate::base::buckets::Buckets;
 use crate::base::draw::draw;
-use crate::base::prefetch::prefetch;
+use crate::base::prefetch::{LOOK_AHEAD, prefetch};
 use crate::base::queue::Queue;
 use crate::base::transcendental::{exp, ln};
 use crate::certify::state::State;
@@ -15,9 +15,7 @@ use crate::envelope::Predictive;
 const KEPT: usize = 256;
 /// With more arms than this, ranks are rounded, so that arms go out in their order in memory.
 const MANY: usize = 1 << 15;
-/// How many arms ahead a pass over them fetches into cache.
-const LOOK_AHEAD: usize = 32;
-/// An arm with a lower chance is not worth a place among the promising.
+/// An arm with a lower chance has no place among the promising, which keeps that queue short in a large pool.
 const LEAST_CHANCE: f32 = 0.002;
 
 /// The step from one rung to the next stop.

@@ -235,13 +235,13 @@ impl Guided {
         if sure && !(state.spends_budget() && planner.hopes(state)) {
             return None;
         }
-        let Some(step) = self.planner.as_mut()?.next(state) else {
+        let Some(arm) = planner.best(state) else {
             self.budget.short |= state.budget().is_some();
             return None;
         };
-        self.agenda.note_sent(state, step.arm);
-        self.improving = Some(step.arm);
-        Some(step)
+        self.agenda.note_sent(state, arm);
+        self.improving = Some(arm);
+        Some(step::toward_the_top(state, arm, Purpose::Improve))
     }
 
     /// A step of an unfinished arm, while the needs of those that wait are more than is allowed.

@@ -102,18 +102,6 @@ impl Incumbent {
         }
     }
 
-    /// Where all members guard together, turns to the one whose L looks set to be lowest.
-    pub fn favour_weakest(&mut self, state: &State) {
-        if !self.finished.one_guard() && self.finished.speaks_for_the_rest(self.rival) {
-            let members = self.finished.members().iter().map(|member| member.arm);
-            let lowers = members.map(|arm| (lower_to_come(state, arm), arm));
-            self.arm = self
-                .arm
-                .and(lowers.min_by(|a, b| a.0.total_cmp(&b.0)))
-                .map(|(_, arm)| arm);
-        }
-    }
-
     /// Enters every finished arm again if merit may have changed with σ, or a goal may have
     /// forgotten some.
     pub fn rebuild(&mut self, state: &State) {
@@ -135,7 +123,8 @@ impl Incumbent {
         state.bar(self.rival).max(lower + state.setup().epsilon)
     }
 
-    /// Whether more seeds for the incumbent look set to park an arm with this U.
+    /// Whether more seeds for the incumbent look set to park an arm with this U. Not waiting for them
+    /// makes many workers spend about half as much again.
     #[inline]
     pub fn will_park(&self, state: &State, upper: f64) -> bool {
         let epsilon = state.setup().epsilon;

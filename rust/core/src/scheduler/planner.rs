@@ -4,7 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::agenda::free;
-use super::{Purpose, Step, hints, step};
+use super::hints;
 use crate::certify::state::State;
 use crate::store::log::Fate;
 use crate::store::points::ArmPoints;
@@ -13,11 +13,9 @@ use crate::surrogate::{
     Surrogate,
 };
 
-/// The untried arms that are looked at for one step: at random, those that came out best last time, and
-/// the newest.
+/// The untried arms that are looked at for one step: some at random, and the newest, which were proposed.
 const DRAWN: usize = 24;
-const KEPT: usize = 16;
-const NEWEST: usize = 8;
+const NEWEST: u32 = 8;
 /// Proposals start from this many of the best runs.
 const SEEDS: usize = 6;
 /// The hyperparameters take these steps each time that the scores have grown by this part, or by that of this many.
@@ -47,7 +45,6 @@ pub(super) struct Planner {
     hyperparameters: Hyperparameters,
     /// The jobs counted when they were last tuned.
     tuned: usize,
-    kept: Vec<u32>,
     trust: f64,
     /// How many arms had finished when one last did, and the spend then.
     finished: (usize, f64),
@@ -66,7 +63,6 @@ impl Planner {
             read: 0,
             hyperparameters: Hyperparameters::default(),
             tuned: 0,
-            kept: Vec::new(),
             trust: 0.0,
             finished: (0, 0.0),
             fitted_at: (0, 0, None),
@@ -209,12 +205,7 @@ impl Planner {
             .map(|_| field.at(rng.usize(..field.len())))
             .collect();
         let size = state.arms().len() as u32;
-        arms.extend(
-            self.kept
-                .iter()
-                .copied()
-                .chain(size.saturating_sub(NEWEST as u32)..size),
-        );
+        arms.extend(size.saturating_sub(NEWEST)..size);
         arms.retain(|&arm| !state.arms()[arm].started() && !state.arms()[arm].failed());
         arms.sort_unstable();
         arms.dedup();
@@ -292,20 +283,6 @@ impl Planner {
     /// The arm that is worth most.
     pub fn best(&self, state: &State) -> Option<u32> {
         self.ranking(state).ranked.first().map(|own| own.1)
-    }
-
-    pub fn next(&mut self, state: &State) -> Option<Step> {
-        let ranking = Arc::clone(self.ranking(state));
-        let arms = || ranking.ranked.iter().map(|own| own.1);
-        self.kept = arms()
-            .filter(|&arm| !state.arms()[arm].started())
-            .take(KEPT)
-            .collect();
-        Some(step::toward_the_top(
-            state,
-            arms().next()?,
-            Purpose::Improve,
-        ))
     }
 
     /// A point of the space that is worth more than any arm of the pool.

@@ -6,11 +6,10 @@ use super::agenda::free;
 use crate::certify::state::State;
 use crate::store::log::Job;
 
-// These four were chosen on 17 real tables, with a simulated clock, `free` at 32, and one shape or three.
+// These three were chosen on 17 real tables, with a simulated clock, `free` at 32, and one shape or three.
 // Half or twice each changes the time by about a tenth.
-/// An arm joins if its need for its time is at least one over this of the neediest's,
-const REACH: f64 = 1.0;
-/// until the needs left at its rung are this part of the odds allowed.
+/// An arm joins if its need for its time is at least the neediest's, until the needs left at its rung are
+/// this part of the odds allowed.
 const LEFT: f64 = 0.1;
 /// Each stack teaches the forecast, so it holds at most this many times the arms that have got as far.
 const GROWTH: usize = 4;
@@ -54,7 +53,7 @@ pub(crate) fn companions(state: &State, lead: &Job, stack: Stack) -> Vec<u32> {
     let pays = |&&arm: &&u32| {
         let needed = left > LEFT * state.allowed_odds();
         left -= need(arm);
-        needed && need(arm) * stack.free * REACH >= highest
+        needed && need(arm) * stack.free >= highest
     };
     let beyond: usize = state.arms().at_rung()[lead.rung as usize..].iter().sum();
     let count = arms.iter().take_while(pays).count().min(GROWTH * beyond);

@@ -7,6 +7,7 @@ use super::budget::sweeps_all;
 use super::hints;
 use crate::certify::state::State;
 
+/// An opening never gets further than this, so the rest of a large pool is not shuffled.
 const SHUFFLED: usize = 1 << 16;
 
 /// Visits blocks of neighbouring arms in random order. The blocks keep memory access sequential,

@@ -10,6 +10,7 @@ use statrs::function::gamma::gamma_lr;
 use crate::config::setup::{Basis, Setup, Sigma};
 use crate::stats::tally::Tally;
 
+/// With fewer degrees of freedom the bound on σ is too wide to use, and a look would waste a part of d.
 const FIRST_LOOK: u32 = 4;
 /// Scores such as accuracies take few values, so a few exact ties do not yet mean no noise.
 const TIES_BELIEVED: u32 = 28;

@@ -10,7 +10,7 @@
 
 use std::collections::BTreeMap;
 
-/// c, in units of s.
+/// c, in units of s. A lower one makes τ larger, and a higher one allows only small λ.
 const CUT: f64 = 2.2;
 /// Each λ, as a part of the largest.
 const STAKES: [f64; 3] = [0.95, 0.5, 0.2];

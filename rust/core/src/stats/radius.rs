@@ -14,6 +14,7 @@ use statrs::function::erf::erfc_inv;
 
 use crate::config::setup::MAX_SEEDS;
 
+/// One for each doubling of n, to just beyond `MAX_SEEDS`.
 const TILTS: usize = 26;
 /// Radii up to this n are kept once computed.
 const KEPT: usize = 512;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::base::listed::Listed;
 use crate::base::parallel::for_arms;
-use crate::base::prefetch::prefetch;
+use crate::base::prefetch::{LOOK_AHEAD, prefetch};
 use crate::config::setup::Setup;
 use crate::stats::round_seeds::RoundSeeds;
 use crate::stats::tally::Tally;
@@ -19,8 +19,6 @@ use crate::store::log::{Job, Log, NO_JOB};
 const NO_RUNG: u8 = u8::MAX;
 /// A thread is worth starting for this many bounds.
 const LEAST_PART: usize = 8192;
-/// How many arms ahead a pass over them fetches into cache.
-const LOOK_AHEAD: usize = 32;
 
 const STARTED: u8 = 1;
 const BUSY: u8 = 2;

@@ -13,10 +13,12 @@ use crate::surrogate::{Hyperparameters, Points, Regression};
 /// The regression reads this many arms: the first, which were drawn at random, and the latest.
 const FIRST: usize = 16;
 const LATEST: usize = 32;
+/// Those of the hyperparameters at a refit, which goes on from the last.
 const STEPS: usize = 4;
 /// Prices lean high by this part of the regression's error, so that jobs seldom overrun a budget.
 const LEANING: f64 = 0.7;
-/// The overhead of a job is judged on this many pairs of jobs at most.
+/// The overhead of a job is judged on this many pairs of jobs at most. Without it, short first jobs make
+/// every arm look dear.
 const PAIRS: usize = 64;
 
 /// An arm's training since it last began.

@@ -13,10 +13,9 @@ const DRAWN: usize = 96;
 const SIZES: [f64; 4] = [0.15, 0.07, 0.03, 0.01];
 const STEPS: usize = 64;
 const PARENTS: usize = 5;
-/// Those steps seldom add more than this to the logarithm of the value.
-const HOPE: f64 = 0.5;
-/// Nor does a low price add more than this.
-const CHEAPEST: f64 = 2.5;
+/// Those steps seldom add more than this to the logarithm of the value. Giving up by it saves a tenth of
+/// the time, at the same regret.
+const MOST_GAIN: f64 = 0.5;
 
 /// A point is crowded if this many runs lie this near it on every axis.
 const CROWD: usize = 4;
@@ -107,14 +106,17 @@ impl Proposer<'_> {
         };
         let first = near(self, DRAWN / 3);
         let mut best = self.ranked(Vec::new(), first);
-        if best.first().is_some_and(|own| own.0 + 2.0 * HOPE < wanted) {
+        if best
+            .first()
+            .is_some_and(|own| own.0 + 2.0 * MOST_GAIN < wanted)
+        {
             return None;
         }
         let mut more = near(self, DRAWN - DRAWN / 3);
         more.extend((0..DRAWN).map(|_| self.drawn()));
         best = self.ranked(best, more);
         for size in SIZES {
-            if best.first()?.0 + HOPE < wanted {
+            if best.first()?.0 + MOST_GAIN < wanted {
                 return None;
             }
             let steps = (0..STEPS)
@@ -132,26 +134,11 @@ impl Proposer<'_> {
     ) -> Vec<(f64, Candidate)> {
         new.retain(|own| !self.crowded(&own.point));
         let outlooks = self.surrogate.posterior(&new);
-        let value = |outlook, price| self.acquisition.value(outlook, false, price);
-        let usual = |outlook| {
-            value(
-                outlook,
-                Some(Price {
-                    relative: 1.0,
-                    left: 1.0,
-                }),
-            )
-        };
-        let highest = outlooks.iter().copied().map(usual).fold(f64::MIN, f64::max);
-        // A point that is hopeless at any price is not priced, unless no other can be paid for.
-        let mut each: Vec<_> = outlooks.into_iter().zip(new).collect();
-        each.sort_by_cached_key(|own| usual(own.0) < highest - CHEAPEST);
-        for (outlook, own) in each {
-            if usual(outlook) < highest - CHEAPEST && best.len() >= PARENTS {
-                break;
-            }
-            let own = (value(outlook, (self.price)(&own.point)), own);
-            best.extend(own.0.is_finite().then_some(own));
+        for (outlook, own) in outlooks.into_iter().zip(new) {
+            let value = self
+                .acquisition
+                .value(outlook, false, (self.price)(&own.point));
+            best.extend(value.is_finite().then_some((value, own)));
         }
         best.sort_by(|a, b| b.0.total_cmp(&a.0));
         best.dedup_by(|a, b| same(&a.1.point, &b.1.point));

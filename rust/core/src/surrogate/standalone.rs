@@ -14,6 +14,7 @@ use crate::config::tuning::Tuning;
 /// The steps up the likelihood: from the prior, and from the last fit.
 const FIRST_STEPS: usize = 20;
 const LATER_STEPS: usize = 3;
+/// Proposals start from this many of the best runs.
 const SEEDS: usize = 6;
 
 /// Runs that were made elsewhere.

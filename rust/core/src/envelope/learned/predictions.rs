@@ -9,7 +9,7 @@ use super::odds::OddsBySize;
 use super::risk_model::{RiskModel, Target};
 use super::screen::{Need, Screen};
 use crate::base::parallel::in_parts_of;
-use crate::base::prefetch::prefetch;
+use crate::base::prefetch::{LOOK_AHEAD, prefetch};
 use crate::envelope::{Evidence, Predictions, Predictive};
 use crate::store::arms::{Arm, Arms};
 
@@ -17,8 +17,6 @@ use crate::store::arms::{Arm, Arms};
 const LEAST_PART: usize = 1024;
 /// This many are made before any is stored, and still fit the cache then.
 const BATCH: usize = 1 << 15;
-/// How many arms ahead a pass over them fetches into cache.
-const LOOK_AHEAD: usize = 32;
 /// A sample must be this part below the allowed odds, so that the whole pool is forecast only once.
 const MARGIN: f64 = 0.15;
 
