@@ -11,7 +11,7 @@ from .._spec.settings import Settings
 from .frames import OWN_COLUMNS
 
 # With an exponential tail, the chance falls by e to this power from the median to the 90% quantile.
-_TAIL_RATE = 1.609
+_TAIL_RATE = np.log(0.5 / 0.1)
 # On real tables, an answer that is within epsilon is about this share of that behind, and one that
 # is not is this many times as far behind as that tail says: the best of several arms beats it.
 _WITHIN, _BEYOND = 0.05, 1.2

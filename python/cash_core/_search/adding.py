@@ -14,7 +14,7 @@ from .._spec.envelopes import Heuristic, PowerLaw
 from .._spec.features import features_like
 from .._spec.pool import Pool
 from .._spec.settings import Settings, read_settings
-from . import hints
+from . import earlier_fits
 
 # The fields of `Settings` with a value for each arm, or several such columns end to end.
 _PER_ARM = ("capacity", "signals", "g", "unit_cost", "metric_values", "prior")
@@ -47,8 +47,8 @@ def read_batch(pool: Any, first: Settings, given: dict[str, Any], own: dict[str,
     if first.feature_kinds:
         columns["features"] = features_like(arms, first.feature_kinds, bool(first.named_features))
     if first.like:
-        cells = hints.columns_of(arms, first.of_space is not None)
-        columns["hints"] = hints.predict(first.like, cells, len(arms))
+        cells = earlier_fits.columns_of(arms, first.of_space is not None)
+        columns["hints"] = earlier_fits.predict(first.like, cells, len(arms))
     return Batch(
         {
             name: np.full(len(arms), value) if isinstance(value, float) else value

@@ -24,7 +24,7 @@ from .._spec.arguments import Floats, check_direction
 from .._spec.errors import NeedsArgumentError
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from . import hints
+from . import earlier_fits
 
 _READING = [field.name for field in fields(Hints)]
 
@@ -100,17 +100,17 @@ def with_earlier(settings: Settings, pool: Pool, like: Any) -> Settings:
     """The settings, with what these searches predict of each arm."""
     if settings.basis != "learned":
         raise ValueError(f"like guides the learned envelope, and this one is {settings.basis}")
-    columns, fits = hints.columns_of(pool, settings.of_space is not None), []
+    columns, fits = earlier_fits.columns_of(pool, settings.of_space is not None), []
     for at, given in enumerate(like if isinstance(like, list | tuple) else [like]):
         runs = _read(given)
-        theirs = hints.plain_columns(runs.settings)
+        theirs = earlier_fits.plain_columns(runs.settings)
         shared = {name: cells for name, cells in theirs.items() if name in columns}
         if not shared:
             raise ValueError(
                 f"like[{at}] has no setting in common with this search: it has "
                 f"{list(theirs)[:20]}, and this has {list(columns)[:20]}"
             )
-        if len(runs.final) and (fit := hints.fit(shared, runs.final, runs.early)):
+        if len(runs.final) and (fit := earlier_fits.fit(shared, runs.final, runs.early)):
             fits.append(fit)
         else:
             warnings.warn(
@@ -120,4 +120,4 @@ def with_earlier(settings: Settings, pool: Pool, like: Any) -> Settings:
             )
     if not fits:
         return settings
-    return replace(settings, like=fits, hints=hints.predict(fits, columns, len(pool)))
+    return replace(settings, like=fits, hints=earlier_fits.predict(fits, columns, len(pool)))

@@ -32,7 +32,7 @@ from .._spec.ladder import FACTOR, ladder
 from .._spec.notes import Repeat
 from .._spec.pool import Pool
 from .._spec.settings import Settings
-from . import hints
+from . import earlier_fits
 from .carrying import Carried, Old, into_space, into_table
 from .earlier_sweeps import with_earlier
 from .space_pool import SpacePool
@@ -111,8 +111,10 @@ class _Edit:
 
     def _with_hints(self, settings: Settings, pool: Pool) -> Settings:
         if fits := self._old.settings.like:
-            columns = hints.columns_of(pool, settings.of_space is not None)
-            settings = replace(settings, like=fits, hints=hints.predict(fits, columns, len(pool)))
+            columns = earlier_fits.columns_of(pool, settings.of_space is not None)
+            settings = replace(
+                settings, like=fits, hints=earlier_fits.predict(fits, columns, len(pool))
+            )
         if self._counts or settings.basis != "learned" or not len(self._tried):
             return settings
         return with_earlier(settings, pool, read_journal(self._journal.path))

@@ -1,7 +1,7 @@
 //! The unfinished arms, ranked by their forecasts in three ways: by how much of the risk a step would
 //! buy, by how well they may end, and not at all.
 
-use super::hints;
+use super::earlier_sweeps;
 use crate::base::buckets::Buckets;
 use crate::base::draw::draw;
 use crate::base::prefetch::{LOOK_AHEAD, prefetch};
@@ -116,7 +116,7 @@ impl Agenda {
         (self.policy, self.volatile) = (policy, state.arms().volatile());
         self.usual_cost =
             Some(state.training() / top).filter(|&usual| usual > 0.0 && state.spend().uneven());
-        self.trust = hints::trust(state);
+        self.trust = earlier_sweeps::trust(state);
         self.liking = state.setup().tuning.like.need * f32::from(state.low_budget());
         self.needs.clear();
         self.rough_needs.clear();

@@ -5,8 +5,8 @@
 mod agenda;
 mod best_first;
 mod budget;
+mod earlier_sweeps;
 mod guided;
-mod hints;
 mod incumbent;
 mod planner;
 mod probes;

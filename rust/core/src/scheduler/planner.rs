@@ -4,7 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::agenda::free;
-use super::hints;
+use super::earlier_sweeps;
 use crate::certify::state::State;
 use crate::store::log::Fate;
 use crate::store::points::ArmPoints;
@@ -105,7 +105,8 @@ impl Planner {
         }
         if counted > self.tuned + (GROWTH * self.tuned.min(LATE) as f64) as usize {
             let steps = if self.tuned == 0 { 4 * STEPS } else { STEPS };
-            self.trust = f64::from(hints::trust(state) * state.setup().tuning.like.prior_mean);
+            self.trust =
+                f64::from(earlier_sweeps::trust(state) * state.setup().tuning.like.prior_mean);
             let mut fitted = self.hyperparameters.clone();
             self.model = self.fit(state, (&mut fitted, steps)).into();
             (self.hyperparameters, self.tuned) = (fitted, counted);

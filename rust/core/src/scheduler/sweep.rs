@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::budget::sweeps_all;
-use super::hints;
+use super::earlier_sweeps;
 use crate::certify::state::State;
 
 /// An opening never gets further than this, so the rest of a large pool is not shuffled.
@@ -41,7 +41,7 @@ impl Sweep {
                 let other = rng.usize(at..arms.len());
                 arms.swap(at, other);
             }
-            hints::order(state, &mut arms);
+            earlier_sweeps::order(state, &mut arms);
             order = arms.into();
         }
         let arms = state.shortlist().stage.unwrap_or(if order.is_empty() {

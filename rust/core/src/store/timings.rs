@@ -18,7 +18,7 @@ const STEPS: usize = 4;
 /// Prices lean high by this part of the regression's error, so that jobs seldom overrun a budget.
 const LEANING: f64 = 0.7;
 /// The overhead of a job is judged on this many pairs of jobs at most. Without it, short first jobs make
-/// every arm look dear.
+/// every arm look expensive.
 const PAIRS: usize = 64;
 
 /// An arm's training since it last began.
