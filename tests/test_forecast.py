@@ -267,6 +267,33 @@ def test_training_fits_the_network_that_the_engine_runs():
     assert seen["outputs"][:, 3] == pytest.approx(medians, abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_numbers_that_training_may_try_give_finite_forecasts(seed):
+    import prior
+    import rollouts
+    import tasks
+
+    def look(el):
+        seen = el._search.engine.snapshot(True).statistics()
+        looks.append(seen is None or np.isfinite(seen["inputs"]).all())
+        assert all(looks)
+
+    task, looks = tasks.Task(prior.synthetic(np.random.default_rng(seed), 100), seed, 8), []
+    rollouts.search(task, {"forecast.below_weight": 0.1, "forecast.target_noise": 0.9}, look)
+    assert looks
+
+
+def test_a_search_ends_even_if_its_forecasts_are_not_numbers():
+    import head
+    import prior
+    import rollouts
+    import tasks
+
+    task = tasks.Task(prior.synthetic(np.random.default_rng(0), 100), 0, 8)
+    result = rollouts.search(task, {"weights": np.tile(head.untrained(), 2) * np.nan}).result()
+    assert task.problem.place(result.best) == 1
+
+
 def test_the_heads_read_what_they_were_trained_on():
     import statistics_check
 

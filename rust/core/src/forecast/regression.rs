@@ -157,7 +157,7 @@ impl Regression {
             let fit = Posterior::new(coordinates.as_ref(), targets.as_ref(), &total)?;
             for (i, &(miss, own)) in fit.misses.iter().enumerate() {
                 forecasts[i] = target(&samples[i]) - miss;
-                squares[i] = miss * miss * own * (1.0 - of_target(i) / total[i]);
+                squares[i] = miss * miss * own * (1.0 - of_target(i) / total[i]).max(0.0);
             }
             posterior = Some(fit);
         }

@@ -231,7 +231,7 @@ impl Agenda {
         loop {
             let (key, arm) = self.needs.peek(|_, arm| free(state, arm))?;
             let now = self.need_key(state, arm);
-            if key <= now {
+            if key.total_cmp(&now).is_le() {
                 return Some((key, arm));
             }
             self.needs.pop();
@@ -264,7 +264,7 @@ impl Agenda {
         loop {
             let (key, arm) = self.promising.peek(|_, arm| free(state, arm))?;
             let now = self.exploit_key(state, arm);
-            if key == now {
+            if key.total_cmp(&now).is_eq() {
                 return Some((key, arm));
             }
             self.promising.pop();
