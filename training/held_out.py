@@ -25,6 +25,8 @@ FOLDS = (
     ("arlbench", "metaqnn", "resnet", "lstm", "nasbench201", "deepcave", "routing"),
     ("taskset", "metalc", "momo", "naap440", "nasbench", "lightgbm", "trimtuner"),
 )
+# No table is near a million rows, so the rounds with such pools are skipped.
+_WITHOUT_TABLES = [own for own in train.ROUNDS if own.arms < 10**6]
 _WITH_TABLES = [train.Round(1500, 3000), train.Round(3500, 8000)]
 # Three factors on the odds were chosen with the tables in view. This takes them out.
 _NO_CAUTION = {"guided.caution": 1 / head.CAUTION, "evidence.floor": 1.0}
@@ -59,7 +61,7 @@ if __name__ == "__main__":
     searched, tasks = tables(given.folder), Tasks(None, given.work / "sweeps.pickle")
     if unknown := {table.maker for table in searched}.difference(*FOLDS):
         parser.error(f"no fold has {', '.join(sorted(unknown))}: add it to FOLDS")
-    bare = train.from_nothing(tasks, given.scale, True, given.work)
+    bare = train.from_nothing(tasks, _WITHOUT_TABLES, given.scale, True, given.work)
     _report("No tables", searched, [bare.tuning()] * len(searched), given.trials)
     of_maker = {}
     for fold in FOLDS:

@@ -149,11 +149,13 @@ def train(tasks: Tasks, rounds: list[Round], build: Build, cache: Path) -> Build
     return build
 
 
-def from_nothing(tasks: Tasks, scale: float, with_options: bool, cache: Path) -> Build:
+def from_nothing(
+    tasks: Tasks, rounds: list[Round], scale: float, with_options: bool, cache: Path
+) -> Build:
     numbers = options.read(TRAINED / "options.txt")
     rounds = [
         Round(*(math.ceil(scale * n) for n in (searches, steps, pairs * with_options)), arms)
-        for searches, steps, pairs, arms in ROUNDS
+        for searches, steps, pairs, arms in rounds
     ]
     return train(tasks, rounds, Build(options.guesses(numbers) if with_options else numbers), cache)
 
@@ -169,7 +171,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
     tasks = Tasks(given.tables, given.work / "sweeps.pickle", given.league)
-    built = from_nothing(tasks, given.scale, given.options, given.work)
+    built = from_nothing(tasks, ROUNDS, given.scale, given.options, given.work)
     options.write(given.output / "options.txt", built.numbers)
     statistics_check.record(given.output)
     for name, weights in zip(("head.f32", "large_head.f32"), built.weights(), strict=True):
