@@ -232,7 +232,9 @@ impl BestFirst {
                 }
                 continue;
             }
-            if expected <= self.incumbent.mean || expected < self.hope(state) {
+            if expected <= self.incumbent.mean
+                || expected < self.hope(state) - self.doubt(state, arm)
+            {
                 return None;
             }
             self.hopefuls.pop();
@@ -250,6 +252,12 @@ impl BestFirst {
                 return Some(step);
             }
         }
+    }
+
+    /// How far an arm may look behind the favourite and still be served beside it. With none, a large
+    /// pool is longer without a finished arm.
+    fn doubt(&self, state: &State, arm: u32) -> f64 {
+        0.5 * (state.arms()[arm].upper - state.expected(arm, HOPE))
     }
 
     /// The expected value of the favourite, while its job is out. Arms below it wait: with many workers,
