@@ -126,8 +126,8 @@ options! {
         /// While the audit runs on, spare workers take the odds down to this part. Under noise they do not:
         /// the seeds of a near tie can run for long enough to train much of the pool. Nor in a large pool.
         least_risk: f64 = 0.1,
-        /// A factor on the odds. With it, searches of sources that the head was not trained on, and of
-        /// tables with shuffled rows, are wrong a little less often than δ.
+        /// A factor on the odds. With it, searches of tables with shuffled rows are wrong a little less
+        /// often than δ. Those of sources that were left out are not: see docs/benchmarks.md.
         caution: f32 = 0.9,
         /// The same for the head of large pools, which has seen far fewer searches.
         caution_when_large: f32 = 2.5,
