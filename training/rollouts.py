@@ -13,13 +13,15 @@ ROWS, _WINNERS, LEVELS = 32, 4, 15
 # With no guard there is no event that the answer is right. This keeps the odds finite.
 _UNGUARDED_RIGHT = 0.1
 _LOWEST = -7.0
+# The defaults' cautions are chosen after training, so it must not depend on them.
+_CAUTIONS = {"guided.caution": 1, "guided.caution_on_front": 1.6, "guided.caution_when_large": 2.5}
 
 
 def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | None = None):
     """Runs it to its end, and calls `look` now and then. Returns the search."""
     problem, rng = task.problem, np.random.default_rng(task.seed)
     full, sigma = problem.rungs[-1], task.arguments.get("sigma", 0)
-    with tuned(tuning):
+    with tuned(_CAUTIONS | tuning):
         el = problem.eliminator(
             seed=task.seed, budget=task.trainings and task.trainings * full, **task.arguments
         )

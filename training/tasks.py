@@ -54,6 +54,10 @@ def _thinned(rng: Rng, problem: Tabulated) -> Tabulated:
     return replace(problem, rungs=[problem.rungs[k] for k in at], scores=problem.scores[:, at])
 
 
+def _no_columns(arms: int) -> pl.DataFrame:
+    return pl.DataFrame({"arm": range(arms)})
+
+
 def _recast(rng: Rng, problem: Tabulated, least: int = 12) -> Tabulated:
     rungs, scores, pool = problem.rungs, problem.scores, problem.pool
     if rng.random() < 0.3:
@@ -75,7 +79,7 @@ def _recast(rng: Rng, problem: Tabulated, least: int = 12) -> Tabulated:
     if rng.random() < 0.2:
         hidden = rng.choice([0.3, 1.0])
         pool = pool.drop(name for name in names if rng.random() < hidden)
-    pool = pool if pool.width else pl.DataFrame({"arm": range(len(scores))})
+    pool = pool if pool.width else _no_columns(len(scores))
     epsilon = problem.epsilon * log_uniform(rng, 0.3, 3)
     return Tabulated(
         rungs, scores[rows], pool[rows], epsilon, problem.resume and rng.random() > 0.1
@@ -187,8 +191,9 @@ class Tasks:
                 problem = prior.synthetic(rng, arms)
             if np.isfinite(problem.scores[:, -1]).mean() >= 0.5:
                 break
-        if rng.random() < 0.2:
-            problem = replace(problem, pool=problem.pool[:, : rng.integers(1, 3)])
+        if (hidden := rng.random()) < 0.35:
+            few = problem.pool[:, : rng.integers(1, 3)]
+            problem = replace(problem, pool=_no_columns(len(few)) if hidden < 0.18 else few)
         # With a low δ, poor arms get far too, and the head learns that they stay poor.
         stated = {"delta": float(rng.choice([0.05, 0.05, 0.01, 0.002]))}
         if kind < 0.15:

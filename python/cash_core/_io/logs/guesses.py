@@ -13,7 +13,7 @@ from .log import RUNS, Hints
 from .metrics import direction_of, is_outcome
 
 # The rows that a guess reads, so that it stays quick in a long log.
-_SAMPLE = 20_000
+SAMPLE = 20_000
 _SETTING = re.compile(r"(.*[_./])?(lr|learning_rate|dropout|weight_decay|momentum|batch_size)")
 # Seconds since 1970 are above this.
 _TIMESTAMP = 1e9
@@ -23,8 +23,8 @@ _WORSE, _FEWEST = 0.9, 4
 
 def _by_run(table: TableFile, hints: Hints) -> tuple[TableFile, pl.Series | pl.Expr]:
     """The first rows, and what tells their runs apart."""
-    rows = pl.int_range(min(len(table.frame), _SAMPLE), eager=True)
-    head, run = table.having(table.frame.head(_SAMPLE), rows), table.first_of(hints.runs)
+    rows = pl.int_range(min(len(table.frame), SAMPLE), eager=True)
+    head, run = table.having(table.frame.head(SAMPLE), rows), table.first_of(hints.runs)
     names = [name for name in (run, table.first_of(["seed"])) if name]
     return head, head.frame.select(names).hash_rows() if names else pl.zeros(len(rows), eager=True)
 

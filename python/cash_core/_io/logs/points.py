@@ -7,15 +7,13 @@ import polars as pl
 
 from ..._spec.errors import Argument, NeedsArgumentError
 from ..table_cells import TableFile
-from .guesses import is_clock, step_of
+from .guesses import SAMPLE, is_clock, step_of
 from .log import Hints, Log, Part
 from .metrics import choose_metric, may_be_metric
 
 _RUN = ["arm", "seed"]
 # MLflow stores an infinity as about the largest float.
 _INFINITE = 1.79e308
-# The rows that a guess reads, so that it stays quick in a long log.
-_SAMPLE = 20_000
 
 
 def arms_of(part: Part, hints: Hints) -> pl.Series:
@@ -46,7 +44,7 @@ def _varying(part: Part, hints: Hints, step: str | None) -> list[str]:
     names = [n for n in names if not (may_be_metric(n) and is_clock(table, n, step, hints))]
     if len(names) == 1:
         return names
-    sample = table.frame.head(_SAMPLE)
+    sample = table.frame.head(SAMPLE)
     numeric = [
         name
         for name in filter(may_be_metric, names)

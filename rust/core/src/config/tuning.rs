@@ -129,6 +129,9 @@ options! {
         /// A factor on the odds. With it, searches of tables with shuffled rows are wrong a little less
         /// often than δ. Those of sources that were left out are not: see docs/benchmarks.md.
         caution: f32 = 0.9,
+        /// The same on a front, whose many guards each have few arms like them. At the usual caution,
+        /// fronts of real tables are wrong about twice as often.
+        caution_on_front: f32 = 1.6,
         /// The same for the head of large pools, which has seen far fewer searches.
         caution_when_large: f32 = 2.5,
         /// A curve that had risen, and falls by this many of the warp's units to below its start, may

@@ -9,15 +9,13 @@ use crate::certify::state::State;
 use crate::store::log::Fate;
 use crate::store::points::ArmPoints;
 use crate::surrogate::{
-    Acquisition, Candidate, Frame, Hyperparameters, MOST_RUNS, Outlook, Price, Proposer, Run,
-    Surrogate,
+    Acquisition, Candidate, Frame, Hyperparameters, MOST_RUNS, Outlook, PARENTS, Price, Proposer,
+    Run, Surrogate,
 };
 
 /// The untried arms that are looked at for one step: some at random, and the newest, which were proposed.
 const DRAWN: usize = 24;
 const NEWEST: u32 = 8;
-/// Proposals start from this many of the best runs.
-const SEEDS: usize = 6;
 /// The hyperparameters take these steps each time that the scores have grown by this part, or by that of this many.
 const STEPS: usize = 4;
 const GROWTH: f64 = 0.08;
@@ -259,7 +257,7 @@ impl Planner {
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let untried = ranked.iter().filter(|own| !state.arms()[own.1].started());
-        let seeds = (best.iter().take(SEEDS).map(|&at| candidates[at].clone()))
+        let seeds = (best.iter().take(PARENTS).map(|&at| candidates[at].clone()))
             .chain(untried.take(2).map(|own| candidate(&(own.1, None))))
             .collect();
         Ranking {

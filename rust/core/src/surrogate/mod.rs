@@ -26,6 +26,8 @@ use regression::moments;
 /// It is fitted on about this many runs and scores at most, as its time is cubic in the scores.
 pub(crate) const MOST_RUNS: usize = 112;
 const MOST_SCORES: usize = 208;
+/// Proposals start from this many of the best runs.
+pub(crate) const PARENTS: usize = 6;
 /// A finished run keeps the scores of about this many rungs.
 const STOPS: usize = 4;
 

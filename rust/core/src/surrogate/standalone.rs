@@ -3,7 +3,8 @@
 
 use super::acquisition::Price;
 use super::{
-    Acquisition, Candidate, Frame, Hyperparameters, Points, Proposer, Regression, Run, Surrogate,
+    Acquisition, Candidate, Frame, Hyperparameters, PARENTS, Points, Proposer, Regression, Run,
+    Surrogate,
 };
 use crate::base::error::{Result, ensure};
 use crate::base::parallel::in_parts_of;
@@ -14,8 +15,6 @@ use crate::config::tuning::Tuning;
 /// The steps up the likelihood: from the prior, and from the last fit.
 const FIRST_STEPS: usize = 20;
 const LATER_STEPS: usize = 3;
-/// Proposals start from this many of the best runs.
-const SEEDS: usize = 6;
 
 /// Runs that were made elsewhere.
 #[derive(Debug, Clone, Default)]
@@ -104,7 +103,7 @@ impl Trials {
             },
             rng: fastrand::Rng::with_seed(seed),
         };
-        let seeds = ranked.into_iter().take(SEEDS).map(|own| own.1).collect();
+        let seeds = ranked.into_iter().take(PARENTS).map(|own| own.1).collect();
         Ok(proposer
             .best(seeds, f64::NEG_INFINITY)
             .map(|own| own.1.point))

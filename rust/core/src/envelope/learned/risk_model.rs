@@ -18,9 +18,6 @@ use crate::store::features::Columns;
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks. Without it, a front costs 3% more.
 const UNGUARDED_NEED: f32 = 0.05;
-/// The odds count this many times on a front, whose many guards each have few arms like them. At the usual
-/// caution, fronts of real tables are wrong about twice as often.
-const FRONT_CAUTION: f32 = 1.6;
 /// An untried arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
 /// a low budget they count this much in its need: enough to give it a turn when no other arm has a chance.
 const DOUBT_AS_HOPE: f32 = 0.03;
@@ -128,7 +125,7 @@ impl RiskModel {
         Self {
             caution: match front {
                 _ if evidence.large() => evidence.setup.tuning.guided.caution_when_large,
-                true => FRONT_CAUTION,
+                true => evidence.setup.tuning.guided.caution_on_front,
                 false => evidence.setup.tuning.guided.caution,
             },
             of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
