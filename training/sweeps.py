@@ -136,5 +136,7 @@ def boosting(seed: int) -> list[Tabulated]:
 def own_sweeps(cache: Path) -> list[Tabulated]:
     if not cache.exists():
         sweeps = [*map(networks, range(12)), *map(boosting, range(4))]
-        cache.write_bytes(pickle.dumps([problem for sweep in sweeps for problem in sweep]))
+        part = cache.with_suffix(".part")
+        part.write_bytes(pickle.dumps([problem for sweep in sweeps for problem in sweep]))
+        part.rename(cache)
     return pickle.loads(cache.read_bytes())

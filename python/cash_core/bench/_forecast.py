@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from . import _plots, _protocol
-from ._sources import RECASTS, Family, Table, sweeps, unseen_sweeps
+from ._sources import RECASTS, SHUFFLED, Family, Table, sweeps, unseen_sweeps
 from ._trials import Bench, Rows
 
 
@@ -23,6 +23,13 @@ def forecast(bench: Bench) -> None:
     """The cost of stopping, and how often the answer is wrong."""
     real = bench.each(_trial, bench.tables, 20)
     groups = {f"The {len(bench.tables)} table(s)": real} | _protocol.by_maker(real)
+    if medium := [table for table in bench.tables if 800 <= table.arms <= 5000]:
+        names = [table.name for table in medium]
+        groups[f"… the {len(names)} of 800 to 5,000 rows"] = real.filter(
+            pl.col("source").is_in(names)
+        )
+        shuffled = [replace(table, recast=SHUFFLED) for table in medium]
+        groups["Those, with their rows of settings shuffled"] = bench.each(_trial, shuffled, 20)
     for arms, count in ((500, 20), (5000, 8), (20_000, 4))[: bench.size(3, 1)]:
         made = sweeps(bench.size(arms, 50), bench.sweeps)
         groups[f"The sweeps, {made[0].arms:,} arms"] = bench.each(_trial, made, count)
@@ -33,7 +40,7 @@ def forecast(bench: Bench) -> None:
 
 
 def recast(bench: Bench) -> None:
-    """The tables with shorter training, a smaller ε, fewer arms or no columns."""
+    """The tables with shorter training, a smaller ε, fewer arms, or no useful columns."""
     groups = {
         how: bench.each(_trial, [replace(table, recast=how) for table in bench.tables], 5)
         for how in RECASTS

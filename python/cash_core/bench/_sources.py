@@ -117,6 +117,11 @@ def _stopped_at(share: float) -> Callable[[Tabulated], Tabulated]:
     return stopped
 
 
+def _shuffled(problem: Tabulated) -> Tabulated:
+    return replace(problem, pool=problem.pool.sample(fraction=1, shuffle=True, seed=0))
+
+
+SHUFFLED = "Rows of settings shuffled"
 # Other problems that a table holds. A shorter training has other winners, and curves still steep.
 RECASTS: dict[str, Callable[[Tabulated], Tabulated]] = {
     "Training ends at half its length": _stopped_at(1 / 2),
@@ -124,6 +129,7 @@ RECASTS: dict[str, Callable[[Tabulated], Tabulated]] = {
     "ε is a third": lambda problem: replace(problem, epsilon=problem.epsilon / 3),
     "60 arms at most": lambda problem: problem.take(np.arange(min(60, len(problem.pool)))),
     "No columns": lambda problem: replace(problem, pool=problem.pool.select("arm")),
+    SHUFFLED: _shuffled,
 }
 
 
