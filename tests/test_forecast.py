@@ -16,6 +16,7 @@ from cash_core.bench._sources import Family, sweeps, tables, unseen_sweeps
 from driving import finish, work
 
 UNSEEN = [family for family in unseen_sweeps(200) if family.family != "random_walk"]
+HEAD_ALONE = {"guided.caution": 1, "evidence.floor": 0, "evidence.floor_when_ahead": 0}
 
 
 def run(problem, **changes):
@@ -51,6 +52,28 @@ def test_without_columns_an_untried_arm_is_as_likely_to_be_best_as_a_tried_one()
     untried = (result.arms["fidelity"] == 0).mean()
     assert untried > 0.5
     assert result.risk >= untried
+
+
+def test_a_few_runs_that_never_learn_do_not_rule_out_all_that_look_like_them():
+    def found(seed):
+        learns = np.random.default_rng(seed).permutation(128) < 12
+        el = cc.Eliminator(np.ones(128), fidelities=10, epsilon=0.01, seed=seed)
+        return finish(el, lambda jobs: 1.0 * learns[jobs.arm] * (jobs.fidelity == 10)).score
+
+    assert sum(map(found, range(40))) >= 38
+
+
+def test_the_arm_that_leads_at_its_rung_keeps_odds_whatever_the_head_says(problem):
+    weights = np.zeros(2 * 7632, np.float32)
+    # The bias of the first output, which is the logarithm of the odds.
+    weights[48 * 32 + 33 * 88 - 8] = -30
+    for seed in range(5):
+        with tuned({"weights": weights}):
+            el = problem.eliminator(seed=seed)
+        arms = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung]).arms
+        seen = problem.scores[arms.filter(pl.col("fidelity") > 0)["arm"], 0]
+        first = np.flatnonzero(problem.scores[:, 0] == np.nanmax(seen))
+        assert arms["fidelity"][first].max() > problem.rungs[0]
 
 
 def test_the_tables_and_their_families(real_tables):
@@ -221,7 +244,7 @@ def test_a_large_pool_is_certified_on_every_arm():
 
 
 def test_the_head_agrees_with_a_plain_one(problem):
-    with tuned({"guided.caution": 1, "evidence.floor": 0}):
+    with tuned(HEAD_ALONE):
         el = problem.eliminator(budget=800)
     finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     seen = el._search.engine.statistics()
@@ -378,17 +401,17 @@ def test_odds_far_from_the_stop_are_discounted_in_the_risk(problem):
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
     assert odds > 0.5
-    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.8, rel=0.01)
+    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 5, rel=0.01)
 
 
 def test_the_risk_of_a_large_pool_is_estimated_from_a_sample():
     problem = Family("step_decay", 25_000).problem(0)
-    with tuned({"guided.caution": 1, "evidence.floor": 0}):
+    with tuned(HEAD_ALONE):
         el = problem.eliminator(budget=40 * problem.rungs[-1])
     result = finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
     odds = result._engine.statistics()["outputs"][:, 0].sum()
     assert result.gap == np.inf
-    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 1.8, rel=0.25)
+    assert result.risk / (1 - result.risk) == pytest.approx(0.15 + (odds - 0.15) / 5, rel=0.25)
 
 
 def test_a_few_arms_that_join_are_forecast_and_can_win():

@@ -28,8 +28,12 @@ FOLDS = (
 # No table is near a million rows, so the rounds with such pools are skipped.
 _WITHOUT_TABLES = [own for own in train.ROUNDS if own.arms < 10**6]
 _WITH_TABLES = [train.Round(1500, 3000), train.Round(3500, 8000)]
-# Three factors on the odds were chosen with the tables in view. This takes them out.
-_NO_CAUTION = {"guided.caution": 1 / head.CAUTION, "evidence.floor": 1.0}
+# Four factors on the odds were chosen with the tables in view. This takes them out.
+_NO_CAUTION = {
+    "guided.caution": 1 / head.CAUTION,
+    "evidence.floor": 1.0,
+    "evidence.floor_when_ahead": 0,
+}
 
 
 def _trials(count: int, table: Table, tuning: dict) -> list[dict]:

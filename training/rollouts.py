@@ -14,7 +14,7 @@ ROWS, _WINNERS, LEVELS = 32, 4, 15
 _UNGUARDED_RIGHT = 0.1
 _LOWEST = -7.0
 # The defaults' cautions are chosen after training, so it must not depend on them.
-_CAUTIONS = {"guided.caution": 1, "guided.caution_on_front": 1.6, "guided.caution_when_large": 2.5}
+_CAUTIONS = {"guided.caution": 1, "guided.caution_when_large": 2.5, "evidence.floor_when_ahead": 0}
 
 
 def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | None = None):

@@ -3,9 +3,9 @@
 use super::state::State;
 
 /// Odds up to these are stated as the stop rule counts them. Beyond, they are this many times too high on
-/// real tables, as the least odds of untried arms take columns for useless until they have shown skill.
+/// real tables: they hold the caution, and the floors take columns for useless until they have shown skill.
 const NEAR_THE_STOP: f64 = 0.15;
-const OVERSTATED: f64 = 1.8;
+const OVERSTATED: f64 = 5.0;
 
 impl State {
     /// The estimated chance that the answer is not what was asked for. 1 without a forecast or a leader.

@@ -126,12 +126,9 @@ options! {
         /// While the audit runs on, spare workers take the odds down to this part. Under noise they do not:
         /// the seeds of a near tie can run for long enough to train much of the pool. Nor in a large pool.
         least_risk: f64 = 0.1,
-        /// A factor on the odds. With it, searches of tables with shuffled rows are wrong a little less
-        /// often than δ. Those of sources that were left out are not: see docs/benchmarks.md.
-        caution: f32 = 0.9,
-        /// The same on a front, whose many guards each have few arms like them. At the usual caution,
-        /// fronts of real tables are wrong about twice as often.
-        caution_on_front: f32 = 1.6,
+        /// A factor on the odds. With it and the floors below, searches of sources that were left out of
+        /// training are wrong less often than δ, and so are fronts: see docs/benchmarks.md.
+        caution: f32 = 1.5,
         /// The same for the head of large pools, which has seen far fewer searches.
         caution_when_large: f32 = 2.5,
         /// A curve that had risen, and falls by this many of the warp's units to below its start, may
@@ -157,15 +154,18 @@ options! {
 }
 
 options! {
-    /// For the least odds of an untried arm: see `forecast/skill.rs`.
+    /// For the least odds of an arm, whatever the head says: see `forecast/skill.rs`.
     EvidenceOptions {
         /// The skill of the columns is judged on this share of the tried arms, the best, and on this many
         /// at least.
         best_share: f32 = 0.2,
         fewest_best: f32 = 8.0,
-        /// A factor on those odds, and on those of a kind of arm that has hardly been tried. With it, tables
-        /// whose columns say nothing are wrong less often than δ.
+        /// A factor on those of an untried arm, and of a kind of arm that has hardly been tried. With it,
+        /// tables whose columns say nothing are wrong less often than δ.
         floor: f32 = 2.0,
+        /// The same for an arm that stood first at its rung. On a new source, the head dismisses such
+        /// arms far too surely. This lowers the share of wrong answers at less cost than more caution.
+        floor_when_ahead: f32 = 0.3,
     }
 }
 

@@ -42,7 +42,8 @@ pub(crate) struct Prediction<T = f32> {
     pub chance: T,
     /// The 10%, 50% and 90% quantiles of its final score, warped.
     pub quantiles: [T; 3],
-    /// If it has not run: how likely it is to be best, over a tried arm, by the skill of the columns.
+    /// The part of its least odds that the evidence leaves, from 0 to 1. That is the skill of the
+    /// columns if it has not run, and otherwise its rank among the scores at its level.
     pub unexcluded: T,
 }
 

@@ -12,6 +12,11 @@ use crate::base::transcendental::ln;
 /// Counts are read up to this, the largest that training has seen. Odds are for one arm among so many.
 const MOST_ARMS: f32 = 1e6;
 
+/// Ranks at a level are counted this far. Those beyond would add 2% to the sum of 1/rank².
+const HIGHEST: usize = 32;
+/// Warped scores this close are equal, though each was rounded on its own.
+const ROUNDING: f32 = 1e-5;
+
 /// What the score to beat is, for one arm.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Goal {
@@ -100,6 +105,8 @@ pub(super) struct Peers {
     slowest: f32,
     /// The share that have just the score of some other.
     ties: f32,
+    /// The highest scores, falling.
+    highest: [f32; HIGHEST],
 }
 
 impl Peers {
@@ -123,6 +130,7 @@ impl Peers {
             leader: best().next().unwrap_or(quantiles[4]),
             slowest: best().reduce(f32::min).unwrap_or(quantiles[4]),
             ties: mean(all.windows(2).map(|pair| f32::from(pair[0] == pair[1]))),
+            highest: std::array::from_fn(|at| all.iter().nth_back(at).map_or(f32::MIN, |own| *own)),
             scale: Some(Scale::new(all, 0.02)),
             quantiles,
         }
@@ -130,6 +138,17 @@ impl Peers {
 
     pub fn median(&self) -> Option<f32> {
         self.scale.map(|_| self.quantiles[2])
+    }
+
+    /// One over the rank of this score among them. Equal scores all have the best of their ranks.
+    #[inline(always)]
+    pub fn reciprocal_rank(&self, score: f32) -> f32 {
+        let ahead = self
+            .highest
+            .iter()
+            .filter(|&&own| own > score + ROUNDING)
+            .count();
+        f32::from(ahead < HIGHEST) / (1 + ahead) as f32
     }
 
     #[inline(always)]

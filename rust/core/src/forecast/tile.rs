@@ -153,6 +153,9 @@ impl<'a> WithSimd for Pass<'a, '_> {
             by_skill[lane] = forecaster.skill.log_factor(estimates.mean[lane]);
             said.unexcluded[lane] = exp(by_skill[lane]);
         }
+        for lane in (0..LANES).filter(|_| level > 0) {
+            said.unexcluded[lane] = own.peers.reciprocal_rank(points.scores.score[lane]).powi(2);
+        }
         // A second pass, against bars of 0, is needed only where some lie below that.
         for raised in [true, false] {
             if raised && bars.iter().all(|&bar| bar >= 0.0) {

@@ -18,7 +18,7 @@ use crate::store::features::Columns;
 const UNGUARDED_ODDS: f32 = 1.0;
 /// Its need on a front, where it must be trained however poor it looks. Without it, a front costs 3% more.
 const UNGUARDED_NEED: f32 = 0.05;
-/// An untried arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
+/// An arm's least odds are a reason to doubt the answer, and little to hope for a better one. Under
 /// a low budget they count this much in its need: enough to give it a turn when no other arm has a chance.
 const DOUBT_AS_HOPE: f32 = 0.03;
 /// The curves of this many arms are fetched into cache at once.
@@ -36,17 +36,16 @@ pub(super) fn fetch(arms: &[u32], at: usize, columns: &Columns, evidence: &Evide
     }
 }
 
-/// The odds of an untried arm when nothing tells the arms apart. It is then as likely to be the best
-/// as any that was tried. With an exponential tail, one such record in k is by more than ε, where k
+/// The odds of an arm that nothing tells apart from so many `others`. It is then as likely to be the best
+/// as any of them. With an exponential tail, one such record in k is by more than ε, where k
 /// arms have ended within ε of the `best`. Each member of a wider answer is a record to beat.
-fn exchangeable_odds(best: f64, evidence: &Evidence) -> f32 {
+fn exchangeable_odds(others: usize, best: f64, evidence: &Evidence) -> f32 {
     let arms = evidence.arms;
     let ties =
         |&&arm: &&u32| !arms[arm].failed() && arms[arm].score >= best - evidence.terms.epsilon;
     let tied = arms.finished().iter().filter(ties).count();
-    let tried = arms.at_rung().iter().sum::<usize>() + arms.failed;
     let members = evidence.standings.members().len().max(1);
-    members as f32 / (tried.max(1) as f32 * tied.max(1) as f32)
+    members as f32 / (others.max(1) as f32 * tied.max(1) as f32)
 }
 
 /// What an arm is held against.
@@ -103,6 +102,8 @@ pub(super) struct RiskModel {
     caution: f32,
     /// The odds of an untried arm, were the columns to know nothing.
     of_untried: f32,
+    /// The least odds of an arm that no other was ahead of at its level.
+    of_ahead: f32,
     novelty: Novelty,
     of_novelty: f32,
     sampling: Sampling,
@@ -121,18 +122,20 @@ impl RiskModel {
         evidence: &Evidence,
     ) -> Self {
         let common = (evidence.standings.one_guard()).then(|| Target::of(0, evidence, unguarded));
-        let front = evidence.setup.question == Question::Front;
+        let (arms, tuning) = (evidence.arms, &evidence.setup.tuning);
+        let tried = arms.at_rung().iter().sum::<usize>() + arms.failed;
+        let among = |others| exchangeable_odds(others, best, evidence);
         Self {
-            caution: match front {
-                _ if evidence.large() => evidence.setup.tuning.guided.caution_when_large,
-                true => evidence.setup.tuning.guided.caution_on_front,
-                false => evidence.setup.tuning.guided.caution,
+            caution: match evidence.large() {
+                true => tuning.guided.caution_when_large,
+                false => tuning.guided.caution,
             },
-            of_untried: evidence.setup.tuning.evidence.floor * exchangeable_odds(best, evidence),
+            of_untried: tuning.evidence.floor * among(tried),
+            of_ahead: tuning.evidence.floor_when_ahead * among(arms.finished().len()),
             novelty,
             sampling,
             low_budget: evidence.low_budget,
-            of_novelty: evidence.setup.tuning.evidence.floor,
+            of_novelty: tuning.evidence.floor,
             common_bar: common.map(|target| forecaster.warp.apply(target.bar - target.centre)),
             forecaster: Arc::new(forecaster),
             columns,
@@ -219,7 +222,7 @@ impl RiskModel {
         let least = match level {
             0 => (self.of_untried * said.unexcluded)
                 .max(self.of_novelty * self.novelty.odds(&self.columns, arm)),
-            _ => 0.0,
+            _ => self.of_ahead * said.unexcluded,
         };
         let weight = if self.low_budget { DOUBT_AS_HOPE } else { 1.0 };
         let need = said.raised_odds.max(weight * least);
