@@ -16,6 +16,8 @@ const MOST_ARMS: f32 = 1e6;
 const HIGHEST: usize = 32;
 /// Warped scores this close are equal, though each was rounded on its own.
 const ROUNDING: f32 = 1e-5;
+/// Fewer equal scores than this may be chance.
+const FEWEST_ALIKE: usize = 4;
 
 /// What the score to beat is, for one arm.
 #[derive(Debug, Clone, Copy, Default)]
@@ -107,6 +109,9 @@ pub(super) struct Peers {
     ties: f32,
     /// The highest scores, falling.
     highest: [f32; HIGHEST],
+    /// Whether most have moved to one score, which none exceeds: the metric has saturated, or the
+    /// arms are the same. A tie at the score that they started from may be a plateau.
+    converged: bool,
 }
 
 impl Peers {
@@ -126,7 +131,11 @@ impl Peers {
                 .take(3)
                 .filter_map(|&at| here(&scores[at]))
         };
+        let [_, _, median, _, top] = quantiles;
+        let at_top = || scores.iter().filter(|own| here(own) == Some(top));
+        let moved = at_top().filter(|own| own[0].1 != top).count();
         Self {
+            converged: median == top && moved >= FEWEST_ALIKE.max(at_top().count() / 2),
             leader: best().next().unwrap_or(quantiles[4]),
             slowest: best().reduce(f32::min).unwrap_or(quantiles[4]),
             ties: mean(all.windows(2).map(|pair| f32::from(pair[0] == pair[1]))),
@@ -141,6 +150,7 @@ impl Peers {
     }
 
     /// One over the rank of this score among them. Equal scores all have the best of their ranks.
+    /// It is 0 where they have converged.
     #[inline(always)]
     pub fn reciprocal_rank(&self, score: f32) -> f32 {
         let ahead = self
@@ -148,7 +158,7 @@ impl Peers {
             .iter()
             .filter(|&&own| own > score + ROUNDING)
             .count();
-        f32::from(ahead < HIGHEST) / (1 + ahead) as f32
+        f32::from(ahead < HIGHEST && !self.converged) / (1 + ahead) as f32
     }
 
     #[inline(always)]
