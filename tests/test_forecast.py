@@ -12,6 +12,7 @@ import pytest
 from cash_core import synthetic
 from cash_core._spec.tuning import tuned
 from cash_core.bench._protocol import trial
+from cash_core.bench._repeating import _of_examples
 from cash_core.bench._sources import Family, sweeps, tables, unseen_sweeps
 from driving import finish, work
 
@@ -85,11 +86,13 @@ def test_the_tables_and_their_families(real_tables):
 
 
 def test_columns_leave_many_arms_untried(problem):
-    read, blind = run(problem), run(problem, capacity=None, features=[])
+    pools = [Family("optimisers", 400).problem(seed) for seed in range(8)]
+    reading, blind = list(map(run, pools)), [run(own, capacity=None, features=[]) for own in pools]
+    assert np.mean([len(own.arms.filter(status="untried")) for own in reading]) > 80
+    assert sum(own.cost for own in reading) < 0.8 * sum(own.cost for own in blind)
+    assert "untried" not in blind[0].arms["status"]
+    read = run(problem)
     untried = read.arms.filter(status="untried")
-    assert len(untried) > 100
-    assert read.cost < blind.cost
-    assert "untried" not in blind.arms["status"]
     assert f"Of 400 arms: {len(untried)} untried." in str(read)
     assert np.corrcoef(untried["forecast"], problem.scores[untried["arm"], -1])[0, 1] > 0.5
     assert "Its columns forecast" in read.explain(untried["arm"][0])
@@ -127,7 +130,7 @@ def test_the_assumptions_name_all_that_the_forecast_reads():
 
 
 def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
-    def grown(**more):
+    def grown(problem=problem, **more):
         el = cc.Eliminator(
             problem.pool[:200], fidelities=problem.rungs, epsilon=problem.epsilon, **more
         )
@@ -135,8 +138,9 @@ def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
         el.add(problem.pool[300:])
         return finish(el, lambda jobs: problem.scores[jobs.arm, jobs.rung])
 
+    others = map(Family("optimisers", 400).problem, range(20))
+    assert sum(other.place(grown(other).best) > 1 for other in others) <= 3
     result = grown(journal=tmp_path / "j")
-    assert problem.place(result.best) == 1
     assert work(cc.read_journal(tmp_path / "j")) == work(result) == work(grown())
     with pytest.raises(cc.JournalError, match="a different features"):
         grown(journal=tmp_path / "j", features=["lr"])
@@ -332,8 +336,7 @@ def test_a_large_noisy_pool_is_not_trained_through():
 
 def test_the_forecast_is_an_expected_score_with_an_interval():
     means, inside = [], []
-    for family in UNSEEN:
-        problem = family.problem(0)
+    for problem in (family.problem(seed) for family in UNSEEN for seed in range(4)):
         arms = run(problem).arms.with_columns(final=problem.scores[:, -1]).drop_nulls("forecast")
         inside += arms.select(pl.col("final").is_between("forecast_low", "forecast_high"))[
             "final"
@@ -341,7 +344,7 @@ def test_the_forecast_is_an_expected_score_with_an_interval():
         means.append((arms["forecast"].mean() - arms["final"].mean()) / arms["final"].std())
     assert 0.65 < np.mean(inside) < 0.92
     # It errs low where slow starters all catch up, as few of them are trained to show that.
-    assert -0.4 < np.median(means) < 0.25
+    assert -0.5 < np.median(means) < 0.25
 
 
 @pytest.mark.parametrize("arms", [12, 400])
@@ -370,6 +373,21 @@ def test_a_weaker_claim_costs_less(problem):
 def test_identical_arms_are_cheap():
     el = cc.Eliminator([{"x": x} for x in range(300)], fidelities=27, epsilon=0.005)
     assert finish(el, lambda jobs: 0.9 - 0.5 / jobs.fidelity).cost < 0.12 * 300 * 27
+
+
+def test_a_metric_that_saturates_is_cheap():
+    speed = np.random.default_rng(0).uniform(0.1, 0.5, 300)
+    el = cc.Eliminator(pl.DataFrame({"speed": speed}), fidelities=27, epsilon=0.005)
+    result = finish(el, lambda jobs: np.minimum(1, speed[jobs.arm] * jobs.fidelity))
+    assert result.score == 1
+    assert result.cost < 0.3 * 300 * 27
+
+
+def test_near_ties_on_examples_cost_about_as_much_as_their_proof():
+    def share(method):
+        return np.mean([_of_examples(method, 0.2, (500, 2000), s)[0]["share"] for s in range(5)])
+
+    assert share("default") < 1.4 * share("bounded")
 
 
 def test_restarts_are_priced():

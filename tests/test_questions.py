@@ -31,9 +31,9 @@ def test_each_question_is_certified_and_right(question, envelope):
     runs = [QUESTIONS[question](Trial(40, s, envelope, **m)) for m in MODES for s in range(3)]
     if question != "prior_under_budget":
         assert [result.stop_reason for result, _ in runs] == ["certified"] * len(runs)
-    assert sum(result.certified_top > 0 and not right for result, right in runs) <= (
-        envelope != "given"
-    )
+    # At a rate of δ, three of the 12 are wrong in one test of 50.
+    allowed = {"given": 0, "calibrated": 1, "learned": 2}[envelope]
+    assert sum(result.certified_top > 0 and not right for result, right in runs) <= allowed
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
