@@ -127,7 +127,7 @@ options! {
         /// the seeds of a near tie can run for long enough to train much of the pool. Nor in a large pool.
         least_risk: f64 = 0.1,
         /// A factor on the odds. With it and the floors below, searches of sources that were left out of
-        /// training are wrong less often than δ, and so are fronts: see docs/benchmarks.md.
+        /// training are wrong less often than δ, and fronts about as often: see docs/benchmarks.md.
         caution: f32 = 1.5,
         /// The same for the head of large pools, which has seen far fewer searches.
         caution_when_large: f32 = 2.5,
