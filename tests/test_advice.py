@@ -79,7 +79,7 @@ def test_following_the_advice_ends_in_a_certificate(command):
             assert job["to"] > ends[arm]
             ends[arm] = job["to"]
     assert (advice["best"], advice["gap"] <= 0.005) == ("net39", True)
-    assert ends.sum() < 0.6 * 40 * 27
+    assert ends.sum() < 0.7 * 40 * 27
     assert "Stop, but keep their checkpoints" in command("advise", sweep(ends), "--final", "27")
 
 

@@ -34,8 +34,9 @@ def test_the_importance_is_that_of_a_known_function():
         kind=rng.choice(["a", "b"], 1000)
     )
     finals = (2 * pool["most"] + pool["some"]).to_numpy()
-    el = cc.Eliminator(pool, fidelities=27, epsilon=0.01)
-    shares = dict(finish(el, lambda jobs: finals[jobs.arm] - 1 / jobs.fidelity).importance.rows())
+    searches = [cc.Eliminator(pool, fidelities=27, epsilon=0.01, seed=seed) for seed in range(8)]
+    found = [finish(el, lambda jobs: finals[jobs.arm] - 1 / jobs.fidelity) for el in searches]
+    shares = pl.DataFrame(dict(own.importance.rows()) for own in found).mean().row(0, named=True)
     assert shares == pytest.approx({"most": 0.8, "some": 0.2, "none": 0, "kind": 0}, abs=0.12)
 
 

@@ -45,7 +45,10 @@ def alone(oracle, job, folder):
 
 def assert_as_alone(oracle, tmp_path, **where):
     result, jobs = searched(oracle, tmp_path, **where)
-    assert (result.certified, len(result.lost)) == (True, 0)
+    assert result.certified
+    assert "failed" not in result.arms["status"]
+    # The search may end while the second worker's job is out.
+    assert len(result.lost) <= bool(where)
     for arm, job in jobs.items():
         own, seen = alone(oracle, job, tmp_path / "alone"), result.log.filter(arm=arm)
         assert seen["score"].to_list() == [own[fidelity] for fidelity in seen["fidelity"]]

@@ -46,7 +46,7 @@ def test_in_a_pipeline_it_finds_what_the_full_grid_does_for_less(n_jobs):
     assert ours.best_score_ == full.cv_results_["mean_test_score"][at] >= full.best_score_ - 0.005
     table = pd.DataFrame(ours.cv_results_)
     assert table["rank_test_score"][ours.best_index_] == 1
-    assert (table["n_resources"] == 569).sum() < 64
+    assert table.query("n_resources == 569")["params"].astype(str).nunique() < 48
     assert pickle.loads(pickle.dumps(ours)).result_.certified
 
 
