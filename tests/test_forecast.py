@@ -85,13 +85,13 @@ def test_the_tables_and_their_families(real_tables):
     assert wrong(sweeps(200), 10) <= 0.05
 
 
-def test_columns_leave_many_arms_untried(problem):
+def test_columns_leave_many_arms_untried():
     pools = [Family("optimisers", 400).problem(seed) for seed in range(8)]
     reading, blind = list(map(run, pools)), [run(own, capacity=None, features=[]) for own in pools]
     assert np.mean([len(own.arms.filter(status="untried")) for own in reading]) > 80
     assert sum(own.cost for own in reading) < 0.8 * sum(own.cost for own in blind)
     assert "untried" not in blind[0].arms["status"]
-    read = run(problem)
+    problem, read = pools[0], reading[0]
     untried = read.arms.filter(status="untried")
     assert f"Of 400 arms: {len(untried)} untried." in str(read)
     assert np.corrcoef(untried["forecast"], problem.scores[untried["arm"], -1])[0, 1] > 0.5
@@ -141,6 +141,7 @@ def test_features_go_through_a_journal_and_a_growing_pool(problem, tmp_path):
     others = map(Family("optimisers", 400).problem, range(20))
     assert sum(other.place(grown(other).best) > 1 for other in others) <= 3
     result = grown(journal=tmp_path / "j")
+    assert problem.place(result.best) == 1
     assert work(cc.read_journal(tmp_path / "j")) == work(result) == work(grown())
     with pytest.raises(cc.JournalError, match="a different features"):
         grown(journal=tmp_path / "j", features=["lr"])
@@ -344,7 +345,7 @@ def test_the_forecast_is_an_expected_score_with_an_interval():
         means.append((arms["forecast"].mean() - arms["final"].mean()) / arms["final"].std())
     assert 0.65 < np.mean(inside) < 0.92
     # It errs low where slow starters all catch up, as few of them are trained to show that.
-    assert -0.5 < np.median(means) < 0.25
+    assert -0.4 < np.median(means) < 0.25
 
 
 @pytest.mark.parametrize("arms", [12, 400])

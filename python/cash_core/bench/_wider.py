@@ -31,7 +31,7 @@ _MODES = {
 def _judged(question: str, arms: int, seed: int) -> Rows:
     rows = []
     # The last two modes run on every fifth pool.
-    for mode, (envelope, changes) in list(_MODES.items())[: 3 if seed % 5 else None]:
+    for mode, (envelope, changes) in list(_MODES.items())[: -2 if seed % 5 else None]:
         result, right = QUESTIONS[question](Trial(arms, seed, envelope, **changes))
         claimed = result.certified_top > 0
         rows.append(
