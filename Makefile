@@ -33,6 +33,9 @@ lint: tools
 	"$(BIN)/lint-imports" --no-cache
 
 # Trains the forecast from random weights, in about two hours on two cores. FLAGS go to the script.
+# Unless glibc keeps freed memory, page faults take half of the time of the large sweeps.
+train: export MALLOC_MMAP_THRESHOLD_ = 2000000000
+train: export MALLOC_TRIM_THRESHOLD_ = 2000000000
 train: tools
 	OMP_NUM_THREADS=1 "$(BIN)/python" training/train.py $(WITH_TABLES) $(FLAGS)
 	$(PIP) --editable .

@@ -311,6 +311,19 @@ def test_numbers_that_training_may_try_give_finite_forecasts(seed):
     assert looks
 
 
+@pytest.mark.parametrize("kind", ["synthetic", "near_ties", "running_means", "well_behaved"])
+def test_every_kind_of_synthetic_sweep_gives_states_to_train_on(kind):
+    import prior
+    import rollouts
+    import tasks
+
+    for seed in range(10):
+        task = tasks.Task(getattr(prior, kind)(np.random.default_rng(seed), 30), seed, 8)
+        found = rollouts.states(task, {})
+        assert found
+        assert all(np.isfinite(state["inputs"]).all() for state in found)
+
+
 def test_a_search_ends_even_if_its_forecasts_are_not_numbers():
     import head
     import prior

@@ -36,6 +36,11 @@ def test_each_question_is_certified_and_right(question, envelope):
     assert sum(result.certified_top > 0 and not right for result, right in runs) <= allowed
 
 
+def test_a_tie_for_the_lead_is_not_taken_for_the_top_score():
+    trials = [Trial(48, seed, "learned", noise=0.0) for seed in range(100)]
+    assert sum(not own.good(own.finish(own.start()).best) for own in trials) <= 5
+
+
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_the_judge_catches_bounds_that_ignore_noise(question):
     trials = (Trial(40, seed, "given", sigma=0.0, noise=0.02) for seed in range(20))

@@ -170,6 +170,43 @@ def synthetic(rng: Rng, arms: int) -> Tabulated:
     return Tabulated(rungs, -errors, settings.table(), float(spread * share), rng.random() > 0.12)
 
 
+def near_ties(rng: Rng, arms: int) -> Tabulated:
+    """Many arms end within a few ε of the best, and until late their scores are far further apart.
+    Scores may come in steps, so that a tie for the lead does not show that the lead is the top."""
+    settings, rungs = _Settings(rng, arms), np.array(_ladder(rng))
+    # Arms with more of this lag further, and may end better.
+    size = settings.some()
+    final = settings.effect(rng.choice([1.0, rng.uniform(0.3, 1)])) * log_uniform(rng, 0.4, 2)
+    final += rng.choice([0, 1, 1]) * rng.uniform(0, 3) * size
+    if rng.random() < 0.15:
+        final = final.clip(None, np.quantile(final, rng.uniform(0.8, 1)))
+    if rng.random() < 0.55:
+        step = log_uniform(rng, 0.8, 3)
+        final = np.round(final / step + rng.random()) * step
+    poor = rng.random(arms) < rng.choice([0, 1, 1]) * rng.uniform(0.1, 0.8)
+    final -= poor * rng.exponential(log_uniform(rng, 2, 20), arms)
+    lag = rng.uniform(0, 3) * (size - 0.5) + rng.uniform(0.1, 0.6) * settings.effect(rng.random())
+    left = (rungs / rungs[0]) ** -rng.uniform(0.2, 0.9)
+    # The lag fades out, or lasts until the last rung, as under a schedule that anneals.
+    left = np.append(left[:-1] - rng.integers(2) * left[-1], 0)
+    scores = final[:, None] - log_uniform(rng, 4, 60) * np.exp(lag)[:, None] * left
+    return Tabulated(rungs.tolist(), scores, settings.table(), 1.0, rng.random() > 0.12)
+
+
+def running_means(rng: Rng, arms: int) -> Tabulated:
+    """Means over ever more examples or folds, which are the same for every arm."""
+    settings, count = _Settings(rng, arms), round(log_uniform(rng, 5, 4000))
+    rungs = np.array(cc.ladder(max(1, round(count / log_uniform(rng, 30, 300))), count, 1.6))
+    skill = log_uniform(rng, 0.08, 1.2) * settings.effect(rng.choice([1.0, rng.random()]))
+    ease = rng.normal(rng.uniform(-1, 2), rng.uniform(0, 2.5), count)
+    scores = skill[:, None] + ease + rng.logistic(size=(arms, count))
+    scores = scores > 0 if count > 50 and rng.random() < 0.7 else scores
+    means = scores.cumsum(1)[:, rungs - 1] / rungs
+    epsilon = float(scores.std() / math.sqrt(count) * log_uniform(rng, 0.2, 2.5))
+    pool = settings.table() if rng.random() < 0.5 else pl.DataFrame({"arm": range(arms)})
+    return Tabulated(rungs.tolist(), means, pool, epsilon)
+
+
 def well_behaved(rng: Rng, arms: int) -> Tabulated:
     """Power laws with normal noise, whose settings say little of the final score. No arm surprises,
     however many are trained."""

@@ -14,7 +14,12 @@ ROWS, _WINNERS, LEVELS = 32, 4, 15
 _UNGUARDED_RIGHT = 0.1
 _LOWEST = -7.0
 # The defaults' cautions are chosen after training, so it must not depend on them.
-_CAUTIONS = {"guided.caution": 1, "guided.caution_when_large": 2.5, "evidence.floor_when_ahead": 0}
+_CAUTIONS = {
+    "guided.caution": 1,
+    "guided.caution_when_large": 2.5,
+    "guided.caution_for_sets": 1,
+    "evidence.floor_when_ahead": 0,
+}
 
 
 def search(task: Task, tuning: dict, look: Callable[[cc.Eliminator], object] | None = None):

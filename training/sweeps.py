@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 from cash_core.bench._tabulated import Tabulated
 
-_ARMS, _WIDTH = 240, 48
+_WIDTH = 48
+# The arms of most sweeps, and of a few more. Only among thousands does noise make many near ties.
+_FEW, _MANY = 240, 2000
 _SCHEDULES = {
     "constant": lambda t: 1.0,
     "cosine": lambda t: (1 + math.cos(math.pi * t)) / 2,
@@ -40,11 +42,11 @@ def _data(kind: int) -> list[np.ndarray]:
     return list(model_selection.train_test_split(x, y, test_size=0.4, random_state=0))
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> np.ndarray:
-    return np.exp(rng.uniform(math.log(low), math.log(high), _ARMS))
+def _log_uniform(rng: np.random.Generator, arms: int, low: float, high: float) -> np.ndarray:
+    return np.exp(rng.uniform(math.log(low), math.log(high), arms))
 
 
-def networks(seed: int) -> list[Tabulated]:
+def networks(seed: int, arms: int = _FEW) -> list[Tabulated]:
     """One sweep, judged by accuracy and by loss."""
     import torch
 
@@ -53,21 +55,21 @@ def networks(seed: int) -> list[Tabulated]:
     x, x_valid, y, y_valid = map(torch.as_tensor, _data(seed))
     schedule, epochs = list(_SCHEDULES.values())[(seed + seed // 4) % 4], (20, 30, 50)[seed % 3]
     pool = {
-        "lr": _log_uniform(rng, *((1e-4, 0.3) if adam else (2e-3, 3.0))),
-        "weight_decay": _log_uniform(rng, 1e-5, 0.3 if adam else 0.03),
-        "width": _log_uniform(rng, 6, _WIDTH).round(),
-        "dropout": rng.uniform(0, 0.5, _ARMS),
-        "momentum": rng.uniform(0.3, 0.98, _ARMS),
+        "lr": _log_uniform(rng, arms, *((1e-4, 0.3) if adam else (2e-3, 3.0))),
+        "weight_decay": _log_uniform(rng, arms, 1e-5, 0.3 if adam else 0.03),
+        "width": _log_uniform(rng, arms, 6, _WIDTH).round(),
+        "dropout": rng.uniform(0, 0.5, arms),
+        "momentum": rng.uniform(0.3, 0.98, arms),
     }
     lr, decay, width, dropout, momentum = (
         torch.tensor(values, dtype=torch.float32)[:, None, None] for values in pool.values()
     )
     used, sizes = torch.arange(_WIDTH) < width, (x.shape[1], _WIDTH, _WIDTH, int(y.max()) + 1)
     weights = [
-        (torch.randn(_ARMS, a, b) / (width if at else a) ** 0.5).requires_grad_()
+        (torch.randn(arms, a, b) / (width if at else a) ** 0.5).requires_grad_()
         for at, (a, b) in enumerate(pairwise(sizes))
     ]
-    biases = [torch.zeros(_ARMS, 1, size, requires_grad=True) for size in sizes[1:]]
+    biases = [torch.zeros(arms, 1, size, requires_grad=True) for size in sizes[1:]]
     parameters = weights + biases
     moments = [[torch.zeros_like(each), torch.zeros_like(each)] for each in parameters]
 
@@ -103,17 +105,17 @@ def networks(seed: int) -> list[Tabulated]:
     return [Tabulated(rungs, accuracy, table, 0.005), Tabulated(rungs, -loss, table, 0.01)]
 
 
-def boosting(seed: int) -> list[Tabulated]:
+def boosting(seed: int, arms: int = _FEW) -> list[Tabulated]:
     import lightgbm
 
     rng, (x, x_valid, y, y_valid), rounds = np.random.default_rng(seed), _data(seed), 60
     pool = pl.DataFrame(
         {
-            "learning_rate": _log_uniform(rng, 0.01, 1.0),
-            "num_leaves": _log_uniform(rng, 2, 48).round().astype(int),
-            "min_data_in_leaf": _log_uniform(rng, 2, 100).round().astype(int),
-            "feature_fraction": rng.uniform(0.2, 1, _ARMS),
-            "lambda_l2": _log_uniform(rng, 1e-3, 30),
+            "learning_rate": _log_uniform(rng, arms, 0.01, 1.0),
+            "num_leaves": _log_uniform(rng, arms, 2, 48).round().astype(int),
+            "min_data_in_leaf": _log_uniform(rng, arms, 2, 100).round().astype(int),
+            "feature_fraction": rng.uniform(0.2, 1, arms),
+            "lambda_l2": _log_uniform(rng, arms, 1e-3, 30),
         }
     )
     fixed = {"objective": "binary", "metric": ["binary_logloss", "auc"], "verbose": -1}
@@ -136,6 +138,7 @@ def boosting(seed: int) -> list[Tabulated]:
 def own_sweeps(cache: Path) -> list[Tabulated]:
     if not cache.exists():
         sweeps = [*map(networks, range(12)), *map(boosting, range(4))]
+        sweeps += [networks(seed, _MANY) for seed in (12, 13, 15, 16)]
         part = cache.with_suffix(".part")
         part.write_bytes(pickle.dumps([problem for sweep in sweeps for problem in sweep]))
         part.rename(cache)

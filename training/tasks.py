@@ -10,9 +10,6 @@ import cash_core as cc
 import numpy as np
 import polars as pl
 import prior
-from cash_core.bench._league.records import records
-from cash_core.bench._league.study import RECORDS
-from cash_core.bench._league.tasks import TASKS
 from cash_core.bench._sources import Table, sweeps, tables
 from cash_core.bench._tabulated import Tabulated
 from prior import Rng, log_uniform
@@ -111,27 +108,12 @@ def _costs(rng: Rng, pool: pl.DataFrame) -> np.ndarray:
     return costs / costs.mean()
 
 
-def _recorded(league: Path) -> list[Tabulated]:
-    """The league's runs, but for those of the tasks that are held out."""
-    found = []
-    for task in TASKS.values():
-        if not task.held_out:
-            made = records(league, task.name, RECORDS)
-            pool = pl.DataFrame(made.points).with_row_index("arm")
-            whole = Tabulated(
-                list(range(1, task.steps + 1)), -made.losses, pool, 0.02 * (made.median - made.best)
-            )
-            found += [whole, whole.take(np.arange(600)), whole.take(np.arange(600))]
-    return found
-
-
 @dataclass(frozen=True)
 class Tasks:
     # The folder of the real tables, if there is one.
     folder: Path | None
-    # Where the small sweeps are kept, and the league's runs if they are wanted. Both are made once.
+    # Where the small sweeps are kept, once they are made.
     sweeps: Path
-    league: Path | None = None
     # Makers of tables.
     left_out: tuple[str, ...] = ()
 
@@ -153,18 +135,30 @@ class Tasks:
 
     @cached_property
     def own(self) -> list[Tabulated]:
-        return own_sweeps(self.sweeps) + (_recorded(self.league) if self.league else [])
+        return own_sweeps(self.sweeps)
+
+    def _own_sweep(self, rng: Rng) -> Tabulated:
+        """A large one is drawn more often. Users also ask for an ε well above the noise."""
+        sizes = np.sqrt([len(sweep.pool) for sweep in self.own])
+        sweep = _thinned(rng, self.own[rng.choice(len(sizes), p=sizes / sizes.sum())])
+        return replace(sweep, epsilon=sweep.epsilon * rng.choice([1, log_uniform(rng, 1, 8)]))
 
     def _problem(self, rng: Rng) -> Tabulated:
         kind = rng.random()
-        if kind < 0.06:
+        if kind < 0.05:
             families = sweeps(round(log_uniform(rng, 50, 12_000)))
             return families[rng.integers(len(families))].problem(rng.integers(10**6, 2**32))
-        if kind < (0.42 if self.folder else 0.7):
+        if kind < 0.12:
+            return prior.near_ties(rng, round(log_uniform(rng, 10, 400)))
+        if kind < 0.15:
+            return prior.running_means(rng, round(log_uniform(rng, 10, 1500)))
+        if kind < (0.44 if self.folder else 0.7):
             low, high = (1500, 25_000) if rng.random() < 0.12 else (6, 1500)
             return prior.synthetic(rng, round(log_uniform(rng, low, high)))
-        if kind < 0.54 or not self.folder:
-            problem = _thinned(rng, self.own[rng.integers(len(self.own))])
+        if kind < 0.57 or not self.folder:
+            problem = self._own_sweep(rng)
+            if rng.random() < 0.3:
+                return problem.take(rng.permutation(len(problem.pool)))
         else:
             table = self.tables[rng.choice(len(self.tables), p=self._chances)]
             run = rng.integers(10) if table.maker == "arlbench" and rng.random() < 0.5 else 0
@@ -216,7 +210,7 @@ class Tasks:
         if rng.random() < (0.5 if plain else 0.3) and arms >= 20:
             trainings, one_loop = log_uniform(rng, 3.5, min(30, arms / 4)), rng.random() < 0.15
             return replace(task, batch=1, trainings=trainings, one_loop=one_loop and problem.resume)
-        if rng.random() < 0.14 and problem.resume and arms < 1500:
+        if rng.random() < 0.14 and problem.resume and arms < _LARGE:
             return replace(task, batch=1, one_loop=True)
         return task if plain else _varied(rng, task)
 

@@ -3,7 +3,7 @@
 Each round searches under the last round's head, and fits the next on the states that were reached.
 The searches are of synthetic sweeps, of small real ones that are trained here, and of the real
 tables in --tables, if that is given. A run that is stopped goes on from its last round, unless
-its inputs have changed. Build the package again afterwards.
+its inputs or this code have changed. Build the package again afterwards.
 """
 
 import argparse
@@ -46,7 +46,7 @@ ROUNDS = [
     Round(14_000, 40_000),
     # The head of large pools starts as a copy of the other.
     *2 * [Round(700, 12_000, arms=150_000)],
-    *3 * [Round(650, 10_000, arms=1_200_000)],
+    *2 * [Round(700, 12_000, arms=1_200_000)],
     Round(2000, 12_000, arms=50_000),
 ]
 # A head is fitted on the states of this many rounds. That of large pools is fitted on all of its
@@ -122,6 +122,8 @@ def _round(
     torch.manual_seed(at)
     states = _remembered(work, size.arms > 0)
     network = copy.deepcopy((size.arms and build.large) or build.usual) or head.Head(states)
+    # The workers are idle meanwhile. A fixed count keeps the sums in one order on any machine.
+    torch.set_num_threads(2)
     losses = head.fit(network, states, size.steps, 1.5e-3 if size.arms else 4e-3).round(3)
     seconds = time.monotonic() - began
     print(
@@ -136,7 +138,8 @@ def train(tasks: Tasks, rounds: list[Round], build: Build, cache: Path) -> Build
     cache.mkdir(parents=True, exist_ok=True)
     print(f"{len(tasks.own)} small sweeps and {len(tasks.tables)} tables", flush=True)
     inputs = (tasks, tasks.tables, rounds, build.numbers, build.tuning()["weights"].tolist())
-    key = repr((inputs, statistics_check.present().round(4).tolist()))
+    code = [file.read_text("utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
+    key = repr((inputs, code, statistics_check.present().round(4).tolist()))
     work = cache / hashlib.sha256(key.encode()).hexdigest()[:12]
     work.mkdir(exist_ok=True)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as workers:
@@ -163,14 +166,13 @@ def from_nothing(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, help="a folder with real tables, two levels down")
-    parser.add_argument("--league", type=Path, help="a folder for the live league's runs, to use")
     parser.add_argument("--options", action="store_true", help="fit options.txt too, from guesses")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on each round's size")
     parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--output", type=Path, default=TRAINED)
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
-    tasks = Tasks(given.tables, given.work / "sweeps.pickle", given.league)
+    tasks = Tasks(given.tables, given.work / "sweeps.pickle")
     built = from_nothing(tasks, ROUNDS, given.scale, given.options, given.work)
     options.write(given.output / "options.txt", built.numbers)
     statistics_check.record(given.output)

@@ -127,10 +127,14 @@ options! {
         /// the seeds of a near tie can run for long enough to train much of the pool. Nor in a large pool.
         least_risk: f64 = 0.1,
         /// A factor on the odds. With it and the floors below, searches of sources that were left out of
-        /// training are wrong less often than δ, and fronts about as often: see docs/benchmarks.md.
+        /// training are wrong less often than δ: see docs/benchmarks.md.
         caution: f32 = 1.5,
-        /// The same for the head of large pools, which has seen far fewer searches.
-        caution_when_large: f32 = 2.5,
+        /// The same in a large pool, whose head has seen far fewer searches. At 2.5 it misses a
+        /// quarter of the winners that start deep in 100,000 arms with no columns.
+        caution_when_large: f32 = 10.0,
+        /// A further factor for the top k, a front or `smallest`. Few searches in training ask for
+        /// those, and without it 7% of the fronts of real tables are wrong.
+        caution_for_sets: f32 = 2.0,
         /// A curve that had risen, and falls by this many of the warp's units to below its start, may
         /// have had one bad epoch. It is forecast without that score, until the next one is in.
         collapse: f32 = 1.0,

@@ -125,11 +125,12 @@ impl RiskModel {
         let (arms, tuning) = (evidence.arms, &evidence.setup.tuning);
         let tried = arms.at_rung().iter().sum::<usize>() + arms.failed;
         let among = |others| exchangeable_odds(others, best, evidence);
+        let caution = match evidence.large() {
+            true => tuning.guided.caution_when_large,
+            false => tuning.guided.caution,
+        };
         Self {
-            caution: match evidence.large() {
-                true => tuning.guided.caution_when_large,
-                false => tuning.guided.caution,
-            },
+            caution: caution * common.map_or(tuning.guided.caution_for_sets, |_| 1.0),
             of_untried: tuning.evidence.floor * among(tried),
             of_ahead: tuning.evidence.floor_when_ahead * among(arms.finished().len()),
             novelty,
