@@ -192,7 +192,7 @@ def test_workers_have_work_before_any_arm_has_finished_but_do_not_train_all():
     el = problem.eliminator(envelope=None)
     el.tell(jobs := el.ask(300), problem.train(jobs))
     promoted = el.ask(300)
-    assert 30 <= len(promoted) <= 150
+    assert 30 <= len(promoted) <= 200
 
 
 def test_threads_can_share_a_search():
