@@ -285,7 +285,7 @@ def test_training_fits_the_network_that_the_engine_runs():
     states["frequency"] = np.ones(len(found))
     torch.manual_seed(0)
     network = head.Head(states)
-    before = head.fit(network, states, 21, 1e-9).sum()
+    before = head.fit(network, states, 20, 1e-9).sum()
     assert head.fit(network, states, 60, 1e-2).sum() < 0.8 * before
     seen = rollouts.search(task, train.Build({}, network).tuning())._search.engine.statistics()
     inputs, contexts, levels = (

@@ -90,7 +90,8 @@ def fit(head: Head, states: dict[str, np.ndarray], steps: int, rate: float) -> n
     optimiser = torch.optim.AdamW(
         head.parameters(), rate, (0.9, 0.99), weight_decay=0.02, fused=True
     )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
+    # It divides by zero if the warm-up is one step long.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, max(steps, 40), pct_start=0.05)
     seen = []
     frequency = data.pop("frequency")
     for rows in frequency.multinomial(steps * _BATCH, True).view(steps, _BATCH):

@@ -122,7 +122,7 @@ def _round(
     torch.manual_seed(at)
     states = _remembered(work, size.arms > 0)
     network = copy.deepcopy((size.arms and build.large) or build.usual) or head.Head(states)
-    # The workers are idle meanwhile. A fixed count keeps the sums in one order on any machine.
+    # The workers are idle meanwhile. The count is fixed, as it changes how sums are rounded.
     torch.set_num_threads(2)
     losses = head.fit(network, states, size.steps, 1.5e-3 if size.arms else 4e-3).round(3)
     seconds = time.monotonic() - began
