@@ -18,6 +18,10 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
+def no_columns(arms: int) -> pl.DataFrame:
+    return pl.DataFrame({"arm": range(arms)})
+
+
 def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() + 1e-9)
 
@@ -203,7 +207,7 @@ def running_means(rng: Rng, arms: int) -> Tabulated:
     scores = scores > 0 if count > 50 and rng.random() < 0.7 else scores
     means = scores.cumsum(1)[:, rungs - 1] / rungs
     epsilon = float(scores.std() / math.sqrt(count) * log_uniform(rng, 0.2, 2.5))
-    pool = settings.table() if rng.random() < 0.5 else pl.DataFrame({"arm": range(arms)})
+    pool = settings.table() if rng.random() < 0.5 else no_columns(arms)
     return Tabulated(rungs.tolist(), means, pool, epsilon)
 
 

@@ -105,17 +105,17 @@ def networks(seed: int, arms: int = _FEW) -> list[Tabulated]:
     return [Tabulated(rungs, accuracy, table, 0.005), Tabulated(rungs, -loss, table, 0.01)]
 
 
-def boosting(seed: int, arms: int = _FEW) -> list[Tabulated]:
+def boosting(seed: int) -> list[Tabulated]:
     import lightgbm
 
     rng, (x, x_valid, y, y_valid), rounds = np.random.default_rng(seed), _data(seed), 60
     pool = pl.DataFrame(
         {
-            "learning_rate": _log_uniform(rng, arms, 0.01, 1.0),
-            "num_leaves": _log_uniform(rng, arms, 2, 48).round().astype(int),
-            "min_data_in_leaf": _log_uniform(rng, arms, 2, 100).round().astype(int),
-            "feature_fraction": rng.uniform(0.2, 1, arms),
-            "lambda_l2": _log_uniform(rng, arms, 1e-3, 30),
+            "learning_rate": _log_uniform(rng, _FEW, 0.01, 1.0),
+            "num_leaves": _log_uniform(rng, _FEW, 2, 48).round().astype(int),
+            "min_data_in_leaf": _log_uniform(rng, _FEW, 2, 100).round().astype(int),
+            "feature_fraction": rng.uniform(0.2, 1, _FEW),
+            "lambda_l2": _log_uniform(rng, _FEW, 1e-3, 30),
         }
     )
     fixed = {"objective": "binary", "metric": ["binary_logloss", "auc"], "verbose": -1}

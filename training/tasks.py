@@ -12,7 +12,7 @@ import polars as pl
 import prior
 from cash_core.bench._sources import Table, sweeps, tables
 from cash_core.bench._tabulated import Tabulated
-from prior import Rng, log_uniform
+from prior import Rng, log_uniform, no_columns
 from sweeps import own_sweeps
 
 # Its licence asks that works derived from it be shared alike, which the crate's does not.
@@ -51,10 +51,6 @@ def _thinned(rng: Rng, problem: Tabulated) -> Tabulated:
     return replace(problem, rungs=[problem.rungs[k] for k in at], scores=problem.scores[:, at])
 
 
-def _no_columns(arms: int) -> pl.DataFrame:
-    return pl.DataFrame({"arm": range(arms)})
-
-
 def _recast(rng: Rng, problem: Tabulated, least: int = 12) -> Tabulated:
     rungs, scores, pool = problem.rungs, problem.scores, problem.pool
     if rng.random() < 0.3:
@@ -76,7 +72,7 @@ def _recast(rng: Rng, problem: Tabulated, least: int = 12) -> Tabulated:
     if rng.random() < 0.2:
         hidden = rng.choice([0.3, 1.0])
         pool = pool.drop(name for name in names if rng.random() < hidden)
-    pool = pool if pool.width else _no_columns(len(scores))
+    pool = pool if pool.width else no_columns(len(scores))
     epsilon = problem.epsilon * log_uniform(rng, 0.3, 3)
     return Tabulated(
         rungs, scores[rows], pool[rows], epsilon, problem.resume and rng.random() > 0.1
@@ -187,7 +183,7 @@ class Tasks:
                 break
         if (hidden := rng.random()) < 0.35:
             few = problem.pool[:, : rng.integers(1, 3)]
-            problem = replace(problem, pool=_no_columns(len(few)) if hidden < 0.18 else few)
+            problem = replace(problem, pool=no_columns(len(few)) if hidden < 0.18 else few)
         # With a low δ, poor arms get far too, and the head learns that they stay poor.
         stated = {"delta": float(rng.choice([0.05, 0.05, 0.01, 0.002]))}
         if kind < 0.15:
